@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.22)
+project(proa LANGUAGES C CXX) # LLVM's package runs C checks.
+
+option(PROA_TESTS "Build the C++ tests" OFF)
+option(PROA_PYTHON "Build the Python extension" ON)
+option(PROA_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/llvm.cmake)
+include(cmake/layers.cmake)
+
+proa_layer(core)
+proa_layer(graph USES core)
+proa_layer(ops USES graph)
+proa_layer(compile USES graph)
+proa_layer(device USES compile)
+proa_layer(run USES ops device)
+
+target_link_libraries(proa_device PRIVATE proa_llvm Threads::Threads)
+# These layers run once per signature, never per call, so they are built small and quickly.
+foreach(layer graph ops compile)
+  target_compile_options(proa_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
+
+# Nothing refers to an op's registration, so its objects are linked whole.
+add_library(proa INTERFACE)
+target_link_libraries(proa INTERFACE $<TARGET_OBJECTS:proa_ops> proa_run)
+
+if(PROA_PYTHON)
+  include(cmake/python.cmake)
+endif()
+if(PROA_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

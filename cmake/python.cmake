@@ -1,0 +1,21 @@
+# The extension proa._core. A build outside pip puts it beside the Python sources.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/python/*.cpp)
+nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
+proa_export_folder(_core python)
+target_link_libraries(_core PRIVATE proa)
+
+# Another LLVM in the process (PoCL's, Numba's) must never see this one's symbols.
+file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit_*; local: *; };")
+target_link_options(_core PRIVATE
+                    LINKER:--exclude-libs,ALL,--version-script=${PROJECT_BINARY_DIR}/exports.map)
+
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION proa)
+else()
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/proa)
+endif()

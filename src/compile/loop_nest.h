@@ -1,0 +1,76 @@
+// The kernel of every primitive but the contractions and externs: loops around an expression.
+//
+// It says what is computed and in which order reductions go, and nothing of vectors or threads.
+// It holds no size: those are its parameters, so equal nests share their machine code.
+#pragma once
+
+#include "core/dim.h"
+#include "graph/element_op.h"
+
+namespace proa {
+
+/// An index into LoopNest::exprs. An expression's operands come before it.
+using ExprId = int;
+
+struct Expr {
+  enum class Kind : uint8_t {
+    Constant,   ///< `number`.
+    Parameter,  ///< parameters[slot], an int64.
+    Counter,    ///< The int64 position of loops[slot].
+    Apply,      ///< `op` of the operands. Only Cast, Bitcast and Select see a half dtype.
+    Load,       ///< buffers[slot] at (index); or at (index, condition), and anything where false.
+    Reduce,     ///< Combines (element) over `loops`, outermost first, one element after another.
+    RowReduce,  ///< The same, but the innermost loop runs along memory, so lanes may share it.
+    Scan,       ///< Combines (element) over loops[slot], the innermost, up to its position.
+  };
+
+  Kind kind;
+  DType dtype;
+  std::vector<ExprId> operands;
+  int slot = 0;
+  ElementOp op = ElementOp::Add;
+  Combine combine = Combine::Sum;
+  Scalar number;
+  std::vector<int> loops;
+};
+
+struct Loop {
+  /// May depend on the counters of enclosing loops, unless the loop is parallel.
+  ExprId extent;
+  /// Whether separate threads may take parts of it.
+  bool parallel = false;
+  /// Whether an iteration may touch what an earlier one stored.
+  bool ordered = false;
+};
+
+/// Runs inside the first `depth` loops of the nest. All loads of an iteration precede its stores.
+struct Store {
+  int slot;
+  ExprId index;
+  ExprId value;
+  int depth;
+};
+
+struct LoopNest {
+  /// The first `depth` are the nest, outermost first; the others belong to reductions.
+  std::vector<Loop> loops;
+  int depth = 0;
+  std::vector<Expr> exprs;
+  std::vector<Store> stores;
+
+  // What follows is not part of the code.
+
+  /// The plan's buffer for each slot.
+  std::vector<int> buffers;
+  Dims parameters;
+  /// For each loop of the nest, its extent if it is parallel.
+  Dims parallel_extents;
+  /// A rough count of the operations on single elements, to judge whether threads will pay.
+  Dim work;
+  Dim bytes_stored;
+};
+
+/// The code, as text. Nests with equal text do the same.
+std::string to_text(const LoopNest& nest);
+
+}  // namespace proa

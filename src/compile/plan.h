@@ -1,0 +1,63 @@
+// From a graph of primitives to a list of kernels over buffers, for all sizes at once.
+#pragma once
+
+#include "compile/layout.h"
+#include "compile/loop_nest.h"
+#include "compile/view.h"
+#include "graph/graph.h"
+
+namespace proa {
+
+/// Where the caller wants an output.
+struct Destination {
+  enum class Kind : uint8_t {
+    Fresh,  ///< A new buffer of its own, packed in whichever axis order suits the kernels.
+    Plain,  ///< The same, in row-major order.
+    Input,  ///< Over the elements of `input`, which has the same type, and overlaps no other input.
+  };
+  Kind kind = Kind::Fresh;
+  int input = 0;
+
+  auto operator<=>(const Destination&) const = default;
+};
+
+/// A primitive that the device has a skeleton or a library for. The planner provides:
+///   Matmul         operands with any strides, then perhaps a bias of shape [n] and stride 1, to
+///   add
+///                  to each finished sum; a row-major result.
+///   Conv...        x and y packed as [n, space..., channels], and w as [taps..., c / groups, o],
+///                  though the views list their axes as the primitive does. Conv and ConvInputGrad
+///                  may have a bias, as Matmul does.
+///   Fft, externs   a row-major operand and result.
+/// Check and ReadSize are calls too, which the executor carries out.
+struct Call {
+  std::shared_ptr<const Primitive> primitive;
+  std::vector<View> operands;
+  std::optional<View> result;
+};
+
+using Step = std::variant<LoopNest, Call>;
+
+struct Plan {
+  /// The size of each buffer in bytes. The graph's inputs come first, and have none here.
+  Dims buffer_bytes;
+  std::vector<Step> steps;
+  std::vector<View> outputs;
+  /// For each input, the axis order that would spare a kernel its reordering; empty if it is fine
+  /// as it is. A caller that will pass the same tensor again, such as a weight, may take the hint.
+  std::vector<Ints> better_orders;
+};
+
+/// The graph's symbols are the first `symbol_count`; the layouts' Free strides follow, input by
+/// input. An input's buffer starts at its first element. Planning never guards.
+Plan make_plan(const Graph& graph, int symbol_count, const std::vector<Layout>& layouts,
+               const std::vector<Destination>& destinations);
+
+/// `output` as a view of one of the graph's inputs, whose number is the view's buffer, if it only
+/// moves that input's elements and strides can express the move. Symbols are as for `make_plan`.
+std::optional<View> output_as_view(const Graph& graph, size_t output, int symbol_count,
+                                   const std::vector<Layout>& layouts);
+
+std::string to_text(const Plan& plan);
+
+}  // namespace proa

@@ -1,0 +1,28 @@
+// The thread pool.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace proa::cpu {
+
+/// PROA_NUM_THREADS, or else OMP_NUM_THREADS, or else the cores that the process may use.
+int thread_count();
+void set_thread_count(int count);
+
+void run_tasks(int64_t count, void (*task)(const void* context, int64_t index),
+               const void* context);
+
+/// Runs task(0) to task(count - 1) and waits for them. Each thread starts on its own contiguous
+/// share, so the same data tends to meet the same core, and then helps the others. A caller that
+/// finds the pool busy runs them all itself. An exception is raised again in the caller.
+template <class Task>
+void parallel_for(int64_t count, const Task& task) {
+  if (count == 1) return task(0);
+  run_tasks(
+      count,
+      [](const void* context, int64_t index) { (*static_cast<const Task*>(context))(index); },
+      &task);
+}
+
+}  // namespace proa::cpu

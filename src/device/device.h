@@ -1,0 +1,37 @@
+// What the executor asks of a device.
+#pragma once
+
+#include "compile/plan.h"
+
+namespace proa {
+
+/// One step with its sizes filled in. Any thread may run it, any number of times.
+class Launch {
+ public:
+  virtual ~Launch() = default;
+  /// `buffers` holds the address of each of the plan's buffers.
+  virtual void run(std::byte* const* buffers) const = 0;
+  /// A rough count of the operations on single elements.
+  virtual int64_t work() const = 0;
+};
+
+/// A loop nest's machine code, for all sizes.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  virtual std::unique_ptr<Launch> bind(std::span<const int64_t> symbols) const = 0;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+  virtual std::unique_ptr<Kernel> compile(const LoopNest& nest) = 0;
+  /// A Call of compile/plan.h. Its result has at least one element.
+  virtual std::unique_ptr<Launch> bind(const Primitive& primitive,
+                                       std::span<const BoundView> operands,
+                                       const BoundView& result) = 0;
+};
+
+Device& cpu_device();
+
+}  // namespace proa

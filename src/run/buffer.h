@@ -1,0 +1,55 @@
+// Blocks of memory, from a capped pool.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <utility>
+
+namespace proa {
+
+/// A shared handle to a block. The last one to go returns the block to the pool.
+class Buffer {
+ public:
+  Buffer() = default;
+  /// Uninitialised, and aligned to 64 bytes. Raises a MemoryError if there is no room.
+  static Buffer allocate(int64_t bytes);
+  /// Memory that belongs to someone else, until `release` is called.
+  static Buffer borrow(std::byte* data, int64_t bytes, std::function<void()> release);
+
+  Buffer(const Buffer& other) : block_(other.block_) {
+    if (block_) block_->references.fetch_add(1, std::memory_order_relaxed);
+  }
+  Buffer(Buffer&& other) noexcept : block_(std::exchange(other.block_, nullptr)) {}
+  Buffer& operator=(Buffer other) noexcept {
+    std::swap(block_, other.block_);
+    return *this;
+  }
+  ~Buffer() {
+    // A sole owner needs no atomic write, which is most of the cost of a tiny op's buffer.
+    if (block_ && (unique() || block_->references.fetch_sub(1, std::memory_order_acq_rel) == 1)) {
+      recycle(block_);
+    }
+  }
+
+  explicit operator bool() const { return block_ != nullptr; }
+  std::byte* data() const { return block_->data; }
+  /// As asked for.
+  int64_t bytes() const { return block_->bytes; }
+  bool unique() const { return block_->references.load(std::memory_order_acquire) == 1; }
+
+  struct Block {
+    std::atomic<int64_t> references;
+    std::byte* data;
+    int64_t bytes;
+  };
+
+ private:
+  explicit Buffer(Block* block) : block_(block) {}
+  static void recycle(Block* block) noexcept;
+
+  Block* block_ = nullptr;
+};
+
+}  // namespace proa
