@@ -1,0 +1,19 @@
+// Counter-based random numbers: each element is a hash of the seed and of its own position, so it
+// fuses into its consumer, and depends neither on layout nor on threads.
+#pragma once
+
+#include "ops/argument.h"
+
+namespace proa::ops {
+
+/// One seed always gives the same numbers. An op that draws twice takes a `stream` for each draw.
+Seed substream(const Seed& seed, int64_t stream);
+
+/// Uniform uint32 values. The cheapest coin is `random_bits(seed, shape) < threshold`.
+Value random_bits(const Seed& seed, const Shape& shape);
+/// Uniform in [0, 1), in float32 or float64.
+Value random_uniform(const Seed& seed, const Shape& shape, DType dtype = DType::Float32);
+/// Standard normal, in float32 or float64.
+Value random_normal(const Seed& seed, const Shape& shape, DType dtype = DType::Float32);
+
+}  // namespace proa::ops

@@ -1,0 +1,59 @@
+// The generator behind every random op.
+#include <numbers>
+
+#include "graph/prim.h"
+#include "ops/random.h"
+
+namespace proa::ops {
+namespace {
+
+constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
+/// SplitMix64's bijection. It runs once a call, to turn a seed into a key.
+Value mix64(Value x) {
+  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+  return x ^ (x >> 31);
+}
+
+/// A 32-bit bijection with full avalanche. Every vector unit has its multiplies.
+Value mix32(Value x) {
+  x = (x ^ (x >> 16)) * 0x21f0aaad;
+  x = (x ^ (x >> 15)) * 0x735a2d97;
+  return x ^ (x >> 15);
+}
+
+Value low_word(const Value& x) { return prim::cast(x, DType::UInt32); }
+Value high_word(const Value& x) { return low_word(x >> 32); }
+
+}  // namespace
+
+Seed substream(const Seed& seed, int64_t stream) {
+  return {mix64(seed.key + kGoldenRatio * static_cast<uint64_t>(stream + 2)), seed.call};
+}
+
+Value random_bits(const Seed& seed, const Shape& shape) {
+  const Value key = mix64(mix64(seed.key + kGoldenRatio) + seed.call * kGoldenRatio);
+  const Value position = prim::reshape(prim::iota(product(shape)), shape);
+  // Half of the key enters between the rounds, so that no stream is a shifted copy of another.
+  const Value first = mix32(low_word(position) + low_word(key));
+  return mix32(first ^ (high_word(position) + high_word(key)));
+}
+
+Value random_uniform(const Seed& seed, const Shape& shape, DType dtype) {
+  // Signed integers convert to floats in one instruction.
+  const auto fraction = [&](const Seed& from, int bits, double unit) {
+    const Value count = prim::cast(random_bits(from, shape) >> (32 - bits), DType::Int32);
+    return prim::cast(count, dtype) * unit;
+  };
+  if (dtype == DType::Float32) return fraction(seed, 24, 0x1p-24);
+  return fraction(seed, 26, 0x1p-26) + fraction(substream(seed, 0), 27, 0x1p-53);
+}
+
+Value random_normal(const Seed& seed, const Shape& shape, DType dtype) {
+  const Value u = random_uniform(substream(seed, 1), shape, dtype);
+  const Value turn = random_uniform(substream(seed, 2), shape, dtype);
+  return prim::sqrt(prim::log(1 - u) * -2) * prim::cos(turn * (2 * std::numbers::pi));
+}
+
+}  // namespace proa::ops
