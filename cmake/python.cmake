@@ -16,6 +16,7 @@ target_link_options(_core PRIVATE
 
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION proa)
+  install(FILES ${PROJECT_SOURCE_DIR}/python/proa_launcher/startup/proa_alias.pth DESTINATION .)
 else()
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/proa)
 endif()

@@ -1,0 +1,5 @@
+"""`python -m proa` is the `proa` command."""
+
+from proa_launcher.cli import main
+
+raise SystemExit(main())
