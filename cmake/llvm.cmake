@@ -16,8 +16,10 @@ foreach(name z zstd)
 endforeach()
 set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${support_libraries}")
 
-llvm_map_components_to_libnames(llvm_libraries orcjit ${LLVM_NATIVE_ARCH}codegen
+llvm_map_components_to_libnames(llvm_libraries runtimedyld ${LLVM_NATIVE_ARCH}codegen
                                 ${LLVM_NATIVE_ARCH}desc ${LLVM_NATIVE_ARCH}info)
 add_library(proa_llvm INTERFACE)
 target_include_directories(proa_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(proa_llvm INTERFACE ${llvm_libraries})
+# The kernel cache tells builds apart by this hash.
+target_link_options(proa_llvm INTERFACE LINKER:--build-id)

@@ -52,4 +52,16 @@ class Buffer {
   Block* block_ = nullptr;
 };
 
+/// Bytes are those of whole blocks, which are a little larger than what was asked for.
+struct PoolCounts {
+  int64_t allocations;        ///< Calls of Buffer::allocate.
+  int64_t fresh_allocations;  ///< Those for which the pool had no block.
+  int64_t live_bytes;
+  int64_t peak_live_bytes;
+  int64_t idle_bytes;
+};
+PoolCounts pool_counts();
+/// Gives the idle blocks back to the system.
+void empty_pool();
+
 }  // namespace proa

@@ -67,6 +67,8 @@ Reg splat(const Reg& x, int lanes);
 Reg apply(ElementOp op, Regs operands);
 Reg cast(const Reg& x, DType dtype);
 Reg bitcast(const Reg& x, DType dtype);
+/// The magnitude of the float `x`, with the sign bit of `sign`.
+Reg with_sign_of(const Reg& sign, const Reg& x);
 
 inline Reg operator-(const Reg& x) { return apply(ElementOp::Neg, {x}); }
 inline Reg operator~(const Reg& x) { return apply(ElementOp::Not, {x}); }
@@ -98,10 +100,13 @@ inline Reg smaller(const Reg& a, const Reg& b) { return select(a < b, a, b); }
 Pointer select(const Reg& condition, const Pointer& if_true, const Pointer& if_false);
 
 /// Lane i of the result is lane picks[i] of `a` followed by `b`, which may be undefined.
-Reg shuffle(const Reg& a, const Reg& b, const std::vector<int>& picks);
+/// (With `picks` a reference, lookup would prefer std::shuffle.)
+Reg shuffle(const Reg& a, const Reg& b, std::vector<int> picks);
 Reg lane(const Reg& x, int index);
 /// Whether any lane of a mask is set.
 Reg any(const Reg& mask);
+/// A mask of up to 64 lanes as the bits of an int64, lane 0 lowest.
+Reg lane_bits(const Reg& mask);
 /// The mask of the first `count` lanes. The count is any scalar int64.
 Reg first_lanes(const Reg& count, int lanes);
 /// Transposes a square of vectors.
@@ -134,6 +139,8 @@ void loop(const Reg& begin, const Reg& end, const Reg& step,
 Regs branch(const Reg& condition, const std::function<Regs()>& if_true,
             const std::function<Regs()>& if_false);
 void when(const Reg& condition, const std::function<void()>& body);
+/// A branch that is seldom taken, and so stays out of the way of the code around it.
+Regs rarely(const Reg& condition, const std::function<Regs()>& if_true, const Regs& otherwise);
 
 /// Calls a function of the C library on each lane.
 Reg call_libm(std::string_view name, const Regs& operands);

@@ -16,6 +16,7 @@ struct Code {
 
 /// The code for `key`, which says all that `generate` depends on, the target aside. Only if neither
 /// cache has it does `generate` run, and write the function's body through device/cpu/builder.h.
+/// Threads may compile at the same time, but `generate` may not call this again.
 Code code_for(const std::string& key, const std::function<void()>& generate);
 
 struct JitCounts {

@@ -1,0 +1,74 @@
+// The parts of device/cpu/builder.h that are short sequences of its other parts.
+#include <algorithm>
+#include <bit>
+
+#include "core/error.h"
+#include "device/cpu/builder.h"
+
+namespace proa::cpu {
+namespace {
+
+/// The shuffle of `a` and `b` whose lane i is pick(i).
+Reg shuffled(const Reg& a, const Reg& b, const std::function<int(int)>& pick) {
+  std::vector<int> picks(a.lanes());
+  for (int i = 0; i < a.lanes(); ++i) picks[i] = pick(i);
+  return shuffle(a, b, picks);
+}
+
+}  // namespace
+
+Reg lane_numbers(DType dtype, int lanes) {
+  std::vector<Scalar> numbers(lanes);
+  for (int i = 0; i < lanes; ++i) numbers[i] = i;
+  return constants(numbers, dtype);
+}
+
+Reg first_lanes(const Reg& count, int lanes) {
+  if (lanes == 1) return count > 0;
+  return lane_numbers(DType::Int32, lanes) < cast(smaller(larger(count, 0), lanes), DType::Int32);
+}
+
+// Shuffles are cheapest when they stay inside 16-byte blocks, or move whole blocks. So this
+// transposes inside each block, and then transposes the blocks.
+Regs transposed(Regs rows) {
+  const auto size = static_cast<int>(rows.size());
+  PROA_INVARIANT(std::has_single_bit(rows.size()) && rows[0].lanes() == size,
+                 "cannot transpose {} rows of {} lanes", size, rows[0].lanes());
+  const int block = std::min(size, static_cast<int>(16 / size_of(rows[0].dtype())));
+  Regs next(size);
+  for (int round = 1; round < block; round *= 2, rows = next) {
+    for (int row = 0; row < size; ++row) {
+      const int source = row / block * block + row % block / 2;
+      next[row] = shuffled(rows[source], rows[source + block / 2], [&](int i) {
+        return i % 2 * size + i / block * block + row % 2 * (block / 2) + i % block / 2;
+      });
+    }
+  }
+  for (int round = block; round < size; round *= 2, rows = next) {
+    for (int row = 0; row < size; ++row) {
+      const int source = row % (size / 2) / block * 2 * block + row % block;
+      next[row] = shuffled(rows[source], rows[source + block], [&](int i) {
+        return (i / block * 2 + row / (size / 2)) * block + i % block;
+      });
+    }
+  }
+  return rows;
+}
+
+void loop(const Reg& begin, const Reg& end, const Reg& step,
+          const std::function<void(const Reg&)>& body) {
+  loop(begin, end, step, {}, [&](const Reg& i, Regs& /*carried*/) { body(i); });
+}
+
+void when(const Reg& condition, const std::function<void()>& body) {
+  const auto nothing = [] { return Regs(); };
+  branch(
+      condition,
+      [&] {
+        body();
+        return nothing();
+      },
+      nothing);
+}
+
+}  // namespace proa::cpu

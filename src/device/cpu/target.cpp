@@ -1,0 +1,67 @@
+#include "device/cpu/target.h"
+
+#include <unistd.h>
+
+#include <mutex>
+#include <vector>
+
+#include "core/error.h"
+#include "device/cpu/environment.h"
+
+namespace proa::cpu {
+namespace {
+
+/// What this host can run, worst first.
+std::vector<Target> host_targets() {
+#if defined(__x86_64__)
+  std::vector<Target> targets{{"sse2", 16, 16, false, false}};
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      __builtin_cpu_supports("bmi2")) {
+    targets.push_back({"avx2", 32, 16, true, false});
+  }
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq")) {
+    targets.push_back({"avx512", 64, 32, true, true});
+  }
+  return targets;
+#elif defined(__aarch64__)
+  return {{"neon", 16, 32, true, false}};
+#else
+#error "proa generates code for x86-64 and AArch64 only"
+#endif
+}
+
+Target chosen_target() {
+  const std::vector<Target> targets = host_targets();
+  const std::string wanted = text_setting("PROA_CPU_TARGET");
+  if (wanted.empty()) return targets.back();
+  std::vector<std::string> names;
+  for (const Target& candidate : targets) {
+    if (candidate.name == wanted) return candidate;
+    names.push_back(candidate.name);
+  }
+  fail(ErrorKind::Value, "PROA_CPU_TARGET must be one of {} on this CPU, got '{}'", names, wanted);
+}
+
+/// Arm hosts, and some hypervisors, do not tell.
+int64_t cache_bytes(int level, int64_t typical) {
+  const int64_t bytes = sysconf(level);
+  return bytes > 0 ? bytes : typical;
+}
+
+}  // namespace
+
+const Target& target() {
+  // Unlike a static's guard, call_once starts again in the child of a fork that interrupts it.
+  static std::once_flag once;
+  static Target* chosen;
+  std::call_once(once, [] {
+    chosen = new Target(chosen_target());
+    chosen->l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 << 10);
+    chosen->l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10);
+    chosen->l3_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 8 << 20);
+  });
+  return *chosen;
+}
+
+}  // namespace proa::cpu

@@ -1,0 +1,283 @@
+// Each thread has a share of the tasks, and takes from the others' once its own is empty. So a
+// worker that is asleep, or has lost its core, holds up nothing but a task that it has begun.
+#include "device/cpu/threads.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <exception>
+#include <fstream>
+#include <memory>
+#include <thread>
+#include <utility>
+
+#include "core/error.h"
+#include "device/cpu/environment.h"
+
+namespace proa::cpu {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using TaskFunction = void (*)(const void* context, int64_t index);
+
+constexpr int kMaxThreads = 1024;
+/// A waiting thread keeps its core for this long. After that it gives way to any other that wants
+/// it.
+constexpr Clock::duration kKeepCore = 30us;
+/// An idle worker goes to sleep after this long. Waking it takes tens of microseconds.
+constexpr Clock::duration kStayAwake = 2ms;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#else
+  asm volatile("isb");
+#endif
+}
+
+/// Lets one thread wait for a condition that others make true.
+class Waiter {
+ public:
+  template <class Ready>
+  void wait(Clock::duration patience, const Ready& ready) {
+    if (ready()) return;
+    const Clock::time_point start = Clock::now();
+    for (Clock::duration waited{}; waited < patience; waited = Clock::now() - start) {
+      for (int i = 0; i < 16; ++i) {
+        relax();
+        if (ready()) return;
+      }
+      if (waited > kKeepCore) sched_yield();
+    }
+    for (asleep_ = 1; !ready(); asleep_ = 1) futex(FUTEX_WAIT_PRIVATE);
+    asleep_ = 0;
+  }
+
+  /// Follows the sequentially consistent write that makes the condition true.
+  void wake() {
+    if (asleep_ != 0 && asleep_.exchange(0) != 0) futex(FUTEX_WAKE_PRIVATE);
+  }
+
+ private:
+  void futex(int operation) { syscall(SYS_futex, &asleep_, operation, 1, nullptr); }
+
+  std::atomic<uint32_t> asleep_ = 0;
+};
+
+/// All that passes between the caller and one worker, in one cache line.
+struct alignas(128) Share {
+  struct alignas(8) Range {
+    uint32_t begin, end;
+  };
+
+  /// The tasks that nobody has taken.
+  std::atomic<Range> left{};
+  /// Whoever has taken a task may read these, since the call cannot end before the task does.
+  TaskFunction task = nullptr;
+  const void* context = nullptr;
+  int64_t first_index = 0;
+  int sharers = 0;
+  /// How many tasks the worker has ever finished, from any share.
+  std::atomic<uint64_t> finished = 0;
+  Waiter worker;
+
+  bool has_tasks() const {
+    const Range range = left;
+    return range.begin < range.end;
+  }
+
+  std::optional<int64_t> take(bool from_front) {
+    for (Range range = left; range.begin < range.end;) {
+      const Range rest =
+          from_front ? Range{range.begin + 1, range.end} : Range{range.begin, range.end - 1};
+      if (left.compare_exchange_weak(range, rest)) {
+        return first_index + (from_front ? range.begin : rest.end);
+      }
+    }
+    return std::nullopt;
+  }
+};
+
+class Pool {
+ public:
+  /// The caller is thread 0.
+  void run(int threads, int64_t count, TaskFunction task, const void* context) {
+    threads = std::min(threads, start_workers(threads));
+    for (int i = threads - 1; i >= 0; --i) {
+      Share& share = shares_[i];
+      share.task = task;
+      share.context = context;
+      share.first_index = count / threads * i + std::min<int64_t>(i, count % threads);
+      share.sharers = threads;
+      share.left = {0, static_cast<uint32_t>(count / threads + (i < count % threads ? 1 : 0))};
+      share.worker.wake();
+    }
+    const Clock::time_point start = Clock::now();
+    given_to_workers_ += count;
+    for (int i = 0; i < threads; ++i) given_to_workers_ -= drain(shares_[i], i == 0).tasks;
+    // A worker that is later than this has probably lost its core, and can have the caller's.
+    const Clock::duration patience = std::max(Clock::now() - start, 2 * kKeepCore);
+    caller_.wait(patience, [&] {
+      uint64_t finished = 0;
+      for (int i = 1; i < threads_; ++i) finished += shares_[i].finished;
+      return finished == given_to_workers_;
+    });
+    if (failed_) {
+      failed_ = false;
+      std::rethrow_exception(std::exchange(error_, nullptr));
+    }
+  }
+
+ private:
+  struct Drained {
+    uint64_t tasks = 0;
+    int sharers = 0;
+  };
+
+  Drained drain(Share& share, bool own) {
+    Drained drained;
+    while (const std::optional<int64_t> index = share.take(own)) {
+      drained = {drained.tasks + 1, share.sharers};
+      try {
+        share.task(share.context, *index);
+      } catch (...) {
+        if (!failed_.exchange(true)) error_ = std::current_exception();
+      }
+    }
+    return drained;
+  }
+
+  [[noreturn]] void work(int self) {
+    Share& own = shares_[self];
+    const auto help = [&](Share& share) {
+      const Drained drained = drain(share, &share == &own);
+      if (drained.tasks > 0) {
+        own.finished += drained.tasks;
+        caller_.wake();
+      }
+      return drained.sharers;
+    };
+    while (true) {
+      own.worker.wait(kStayAwake, [&] { return own.has_tasks(); });
+      const int sharers = help(own);
+      for (int step = 1; step < sharers; ++step) help(shares_[(self + step) % sharers]);
+    }
+  }
+
+  /// How many threads there are now: fewer than `wanted` if the system has no more to give.
+  int start_workers(int wanted) {
+    if (threads_ >= wanted) return threads_;
+    // Workers inherit this mask, which leaves the program's signals to its own threads.
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    try {
+      for (; threads_ < wanted; ++threads_) {
+        std::thread worker(&Pool::work, this, threads_);
+        pthread_setname_np(worker.native_handle(), "proa-worker");
+        worker.detach();
+      }
+    } catch (const std::system_error&) {
+      set_thread_count(threads_);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    return threads_;
+  }
+
+  std::array<Share, kMaxThreads> shares_;
+  alignas(128) Waiter caller_;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr error_;
+  alignas(128) int threads_ = 1;
+  uint64_t given_to_workers_ = 0;
+};
+
+std::atomic<int> chosen_count;
+/// Whoever sets this may use the pool, which is never destroyed: its workers never end.
+std::atomic<bool> pool_busy;
+Pool* pool;
+
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  pool = nullptr;
+  pool_busy = false;
+});
+
+/// The cores' worth of time that this process's control groups allow it.
+int core_quota() {
+  int64_t cores = kMaxThreads;
+  const auto limit = [&](int64_t quota, int64_t period) {
+    if (quota > 0 && period > 0) cores = std::min(cores, (quota + period - 1) / period);
+  };
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool version2 = line.starts_with("0::");
+    if (!version2 && line.find("cpu,") == line.npos && line.find("cpu:") == line.npos) continue;
+    std::string group = line.substr(std::min(line.find('/'), line.size()));
+    if (!group.ends_with('/')) group += '/';
+    for (; !group.empty(); group.resize(group.rfind('/') + 1)) {
+      int64_t quota = 0, period = 0;
+      if (version2) {
+        std::ifstream("/sys/fs/cgroup" + group + "cpu.max") >> quota >> period;
+      } else {
+        std::ifstream("/sys/fs/cgroup/cpu" + group + "cpu.cfs_quota_us") >> quota;
+        std::ifstream("/sys/fs/cgroup/cpu" + group + "cpu.cfs_period_us") >> period;
+      }
+      limit(quota, period);
+      group.pop_back();
+    }
+  }
+  return static_cast<int>(cores);
+}
+
+int default_count() {
+  if (const auto count = integer_setting("PROA_NUM_THREADS", 1, kMaxThreads)) {
+    return static_cast<int>(*count);
+  }
+  // This one is another library's variable, which may hold a list, so nothing in it is an error.
+  const int64_t openmp = std::strtol(text_setting("OMP_NUM_THREADS").c_str(), nullptr, 10);
+  if (openmp > 0) return static_cast<int>(std::min<int64_t>(openmp, kMaxThreads));
+  cpu_set_t allowed;
+  const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  return std::min(known ? CPU_COUNT(&allowed) : kMaxThreads, core_quota());
+}
+
+}  // namespace
+
+int thread_count() {
+  if (chosen_count == 0) chosen_count = default_count();
+  return chosen_count;
+}
+
+void set_thread_count(int count) {
+  if (count < 1 || count > kMaxThreads) {
+    fail(ErrorKind::Value, "the number of threads must be from 1 to {}, got {}", kMaxThreads,
+         count);
+  }
+  chosen_count = count;
+}
+
+void run_tasks(int64_t count, TaskFunction task, const void* context) {
+  const auto threads = static_cast<int>(std::min<int64_t>(count, thread_count()));
+  if (threads < 2 || count > UINT32_MAX || pool_busy.exchange(true, std::memory_order_acquire)) {
+    for (int64_t i = 0; i < count; ++i) task(context, i);
+    return;
+  }
+  const auto release = [](std::atomic<bool>* busy) {
+    busy->store(false, std::memory_order_release);
+  };
+  const std::unique_ptr<std::atomic<bool>, decltype(release)> held(&pool_busy);
+  if (pool == nullptr) pool = new Pool;
+  pool->run(threads, count, task, context);
+}
+
+}  // namespace proa::cpu

@@ -1,0 +1,215 @@
+// Fresh pages cost more than most kernels, so freed blocks wait in size classes to be used again.
+#include "run/buffer.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+
+#include "core/error.h"
+#include "device/cpu/environment.h"
+#include "device/cpu/pages.h"
+
+namespace proa {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+constexpr int64_t kLargestBytes = int64_t{1} << 48;
+/// Blocks this large have pages of their own, which the system gets back when they are evicted.
+constexpr int64_t kPagedBytes = 64 << 10;
+/// The pool may always hold this much, however little has been live.
+constexpr int64_t kSpareBytes = 32 << 20;
+constexpr int kBorrowed = -1;
+
+// The classes are 1 to 8 units of alignment, and then four for each doubling.
+constexpr int class_of(int64_t bytes) {
+  const uint64_t last_unit = std::max<int64_t>(bytes - 1, 0) / kAlignment;
+  const int shift = std::max(static_cast<int>(std::bit_width(last_unit)) - 3, 0);
+  return 4 * shift + static_cast<int>(last_unit >> shift);
+}
+constexpr int64_t capacity_of(int size_class) {
+  const int shift = std::max(size_class / 4 - 1, 0);
+  return (size_class - 4 * shift + 1) * kAlignment << shift;
+}
+constexpr int kClassCount = class_of(kLargestBytes) + 1;
+static_assert(capacity_of(class_of(0)) == 64 && capacity_of(class_of(513)) == 640 &&
+              capacity_of(class_of(1 << 20)) == 1 << 20);
+
+struct Node : Buffer::Block {
+  int size_class = kBorrowed;
+};
+
+struct Borrowed : Node {
+  std::function<void()> release;
+};
+
+struct Pooled : Node {
+  explicit Pooled(int its_class) {
+    size_class = its_class;
+    const int64_t capacity = capacity_of(size_class);
+    if (capacity >= kPagedBytes) {
+      pages = cpu::Pages(capacity);
+    } else {
+      heap.reset(std::aligned_alloc(kAlignment, capacity));
+      if (!heap) cpu::fail_to_allocate(capacity);
+    }
+    data = heap ? static_cast<std::byte*>(heap.get()) : pages.data();
+  }
+
+  Pooled* next = nullptr;
+  cpu::Pages pages;
+  std::unique_ptr<void, decltype([](void* memory) { std::free(memory); })> heap;
+};
+
+/// Held for a few instructions at a time. A mutex would double the cost of a tiny buffer.
+class SpinLock {
+ public:
+  void lock() {
+    while (held_.exchange(true, std::memory_order_acquire)) sched_yield();
+  }
+  void unlock() { held_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool> held_ = false;
+};
+
+class Pool {
+ public:
+  Pooled* take(int size_class) {
+    {
+      const std::lock_guard guard(lock);
+      ++counts_.allocations;
+      // A large block that is up to twice too large is better than fresh pages.
+      const int last = size_class + (size_class >= class_of(kPagedBytes) ? 4 : 0);
+      for (int candidate = size_class; candidate <= last; ++candidate) {
+        if (classes_[candidate].idle != nullptr) {
+          classes_[candidate].last_use = counts_.allocations;
+          return made_live(pop(candidate));
+        }
+      }
+    }
+    return take_fresh(size_class);
+  }
+
+  void give_back(Pooled* block) {
+    const int64_t capacity = capacity_of(block->size_class);
+    std::unique_lock guard(lock);
+    counts_.live_bytes -= capacity;
+    const int64_t limit = idle_limit_;
+    if (capacity > limit) {
+      guard.unlock();
+      delete block;
+      return;
+    }
+    block->next = std::exchange(classes_[block->size_class].idle, block);
+    counts_.idle_bytes += capacity;
+    if (counts_.idle_bytes > limit) {
+      guard.unlock();
+      evict_down_to(limit);
+    }
+  }
+
+  /// Frees idle blocks, starting with the class that has gone unused the longest.
+  void evict_down_to(int64_t idle_bytes) {
+    const auto staleness = [](const Class& c) {
+      return c.idle != nullptr ? c.last_use : INT64_MAX;
+    };
+    while (true) {
+      std::unique_ptr<Pooled> evicted;  // Freed after the lock is released.
+      const std::lock_guard guard(lock);
+      if (counts_.idle_bytes <= idle_bytes) return;
+      evicted.reset(pop(std::ranges::min_element(classes_, {}, staleness)->idle->size_class));
+    }
+  }
+
+  PoolCounts counts() {
+    const std::lock_guard guard(lock);
+    return counts_;
+  }
+
+  SpinLock lock;
+
+ private:
+  struct Class {
+    /// The block that was freed last comes first, since it is the likeliest to be in a cache.
+    Pooled* idle = nullptr;
+    int64_t last_use = 0;
+  };
+
+  Pooled* pop(int size_class) {
+    Pooled*& idle = classes_[size_class].idle;
+    counts_.idle_bytes -= capacity_of(size_class);
+    return std::exchange(idle, idle->next);
+  }
+
+  Pooled* made_live(Pooled* block) {
+    counts_.live_bytes += capacity_of(block->size_class);
+    counts_.peak_live_bytes = std::max(counts_.peak_live_bytes, counts_.live_bytes);
+    return block;
+  }
+
+  [[gnu::noinline]] Pooled* take_fresh(int size_class) {
+    if (idle_limit_ < 0) {
+      idle_limit_ = cpu::bytes_setting("PROA_POOL_MB", sysconf(_SC_PHYS_PAGES) * getpagesize() / 8);
+    }
+    // Live and idle blocks together stay within half as much again as was ever live, which keeps
+    // memory flat while sizes change.
+    const PoolCounts now = counts();
+    const int64_t live = now.live_bytes + capacity_of(size_class);
+    evict_down_to(std::max(now.peak_live_bytes, live) * 3 / 2 + kSpareBytes - live);
+    Pooled* block = nullptr;
+    try {
+      block = new Pooled(size_class);
+    } catch (const Error&) {
+      evict_down_to(0);
+      block = new Pooled(size_class);
+    }
+    const std::lock_guard guard(lock);
+    ++counts_.fresh_allocations;
+    classes_[size_class].last_use = counts_.allocations;
+    return made_live(block);
+  }
+
+  PoolCounts counts_{};
+  std::atomic<int64_t> idle_limit_ = -1;
+  std::array<Class, kClassCount + 4> classes_{};
+};
+
+constinit Pool pool;
+
+[[maybe_unused]] const int fork_handlers = pthread_atfork(
+    [] { pool.lock.lock(); }, [] { pool.lock.unlock(); }, [] { pool.lock.unlock(); });
+
+}  // namespace
+
+Buffer Buffer::allocate(int64_t bytes) {
+  if (bytes < 0 || bytes > kLargestBytes) cpu::fail_to_allocate(bytes);
+  Block* block = pool.take(class_of(bytes));
+  block->references.store(1, std::memory_order_relaxed);
+  block->bytes = bytes;
+  return Buffer(block);
+}
+
+Buffer Buffer::borrow(std::byte* data, int64_t bytes, std::function<void()> release) {
+  return Buffer(new Borrowed{{{1, data, bytes}}, std::move(release)});
+}
+
+void Buffer::recycle(Block* block) noexcept {
+  if (static_cast<Node*>(block)->size_class != kBorrowed) {
+    return pool.give_back(static_cast<Pooled*>(block));
+  }
+  const std::unique_ptr<Borrowed> borrowed(static_cast<Borrowed*>(block));
+  if (borrowed->release) borrowed->release();
+}
+
+PoolCounts pool_counts() { return pool.counts(); }
+
+void empty_pool() { pool.evict_down_to(0); }
+
+}  // namespace proa
