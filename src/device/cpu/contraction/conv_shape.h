@@ -1,0 +1,29 @@
+// The sizes of a convolution.
+#pragma once
+
+#include <array>
+
+#include "core/dtype.h"
+
+namespace proa::cpu {
+
+/// Which of x, w and y a pass computes from the other two.
+enum class ConvPass : uint8_t { Forward, InputGrad, WeightGrad };
+
+/// x is [batch, inputs..., groups * channels], w [taps..., channels, groups * features] and
+/// y [batch, outputs..., groups * features], all packed.
+struct ConvShape {
+  struct Axis {
+    int64_t inputs = 1, outputs = 1, taps = 1;
+    int64_t stride = 1, dilation = 1, padding = 0;
+
+    bool operator==(const Axis&) const = default;
+  };
+
+  DType dtype;
+  int64_t batch, groups, channels, features;
+  /// A convolution of fewer axes leaves the first as they are.
+  std::array<Axis, 3> space;
+};
+
+}  // namespace proa::cpu

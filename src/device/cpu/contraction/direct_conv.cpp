@@ -1,0 +1,258 @@
+// Runs a ConvProduct: slab by slab, and within those region by region.
+#include "device/cpu/contraction/direct_conv.h"
+
+#include "device/cpu/contraction/chunks.h"
+#include "device/cpu/contraction/conv_product.h"
+#include "device/cpu/contraction/pack.h"
+#include "device/cpu/contraction/tasks.h"
+#include "device/cpu/threads.h"
+
+namespace proa::cpu {
+namespace {
+
+/// About how many rows a task has, at most.
+constexpr int64_t kRowBlock = 512;
+/// How much of `b` a task works through before it passes over its rows again.
+constexpr int64_t kPanelGroupBytes = 128 << 10;
+
+using PerAxis = std::array<int64_t, kBoxRank>;
+
+/// One panel of one group, and the offsets of its first column in bytes.
+struct Panel {
+  int64_t index;
+  ConvProduct::Strides start;
+  int64_t bias;
+};
+
+class DirectConv final : public Launch {
+ public:
+  DirectConv(const Arrays& arrays, ConvProduct product);
+
+  void run(std::byte* const* buffers) const override;
+  int64_t work() const override {
+    return size_of(product_.rows) * (size_of(product_.depth) + 1) * all_columns();
+  }
+
+ private:
+  class Task;
+
+  int64_t all_columns() const { return product_.groups * product_.columns; }
+
+  Arrays arrays_;
+  ConvProduct product_;
+  Tiles tiles_;
+  Chunks chunks_;
+  std::vector<Panel> panels_;
+  Grid row_slabs_, depth_slabs_;
+  TaskSplit split_;
+  /// Only if `b` is packed.
+  std::optional<Packer> packer_;
+  /// The axis whose rows the packer copies at each call, with any inside it.
+  int packed_axis_;
+  int64_t packed_panel_bytes_, panels_per_group_;
+};
+
+/// Computes one chunk of the sums of one slab of rows, for some of the panels.
+class DirectConv::Task {
+ public:
+  struct Addresses {
+    const std::byte *a, *b;
+    std::byte* c;
+    const std::byte* bias;
+  };
+
+  Task(const DirectConv& conv, const Addresses& addresses, const Slab& rows)
+      : conv_(conv),
+        product_(conv.product_),
+        at_(addresses),
+        rows_(rows),
+        row_table_(size_of(rows) * sizeof(Offsets)),
+        segment_table_(conv.depth_slabs_.largest() * sizeof(Offsets)),
+        packed_(conv.packer_ ? conv.panels_per_group_ * conv.packed_panel_bytes_ : 0) {}
+
+  void run(Interval slabs, std::span<const Panel> panels) {
+    panels_ = panels;
+    if (product_.regions_overlap) clear();
+    for (int64_t slab = slabs.begin; slab < slabs.end; ++slab) {
+      depth_ = conv_.depth_slabs_[slab];
+      accumulate_ = product_.regions_overlap || slab > slabs.begin;
+      biased_ = at_.bias && slab + 1 == slabs.end;
+      if (conv_.packer_) {
+        pack();
+      } else {
+        for (int axis = 0; axis < kBoxRank; ++axis) b_strides_[axis] = strides(axis).b;
+      }
+      visit_regions(0, {}, {});
+    }
+  }
+
+ private:
+  const ConvProduct::Strides& strides(int axis) const { return product_.axes[axis].strides; }
+
+  void clear() {
+    Box rows, no_terms;
+    for (int axis = 0; axis < kBoxRank; ++axis) {
+      const Offsets step{0, strides(axis).c};
+      rows.nest(step * rows_[axis].begin, {rows_[axis].size(), step});
+    }
+    no_terms.nest({}, {0, {}});
+    accumulate_ = biased_ = false;
+    multiply(rows, no_terms);
+  }
+
+  /// Copies the slab of each panel of `b`, with the slab's axes in order and the columns last.
+  void pack() {
+    const int64_t size = size_of(product_.dtype), row = conv_.tiles_.panel_stride();
+    int64_t stride = row;
+    b_origin_ = 0;
+    for (int axis = kBoxRank - 1; axis >= 0; stride *= depth_[axis--].size()) {
+      b_strides_[axis] = stride;
+      b_origin_ -= depth_[axis].begin * stride;
+    }
+    Box runs;
+    int64_t start = 0;
+    for (int axis = 0; axis < kBoxRank; ++axis) {
+      start += depth_[axis].begin * strides(axis).b;
+      if (axis == conv_.packed_axis_) continue;
+      runs.nest({}, {depth_[axis].size(), {strides(axis).b, b_strides_[axis]}});
+    }
+    const int64_t length = depth_[conv_.packed_axis_].size();
+    if (length == 0) return;
+    Offsets* const starts = segment_table_.data<Offsets>();
+    runs.tabulate(starts);
+    std::byte* to = packed_.data();
+    for (const Panel& panel : panels_) {
+      for (const Offsets& run : std::span(starts, runs.size())) {
+        conv_.packer_->run(at_.b + panel.start.b + (start + run.a) * size, length,
+                           conv_.tiles_.width(panel.index), to + run.other * size, row);
+      }
+      to += conv_.packed_panel_bytes_;
+    }
+  }
+
+  /// Extends the boxes with each span of `axis`, as far as it lies in the slabs.
+  void visit_regions(int axis, const Box& rows, const Box& depth) {
+    if (axis == kBoxRank) return multiply(rows, depth);
+    const auto [a, b, c] = ConvProduct::Strides{strides(axis).a, b_strides_[axis], strides(axis).c};
+    for (const Span& whole : product_.axes[axis].spans) {
+      const Interval row_steps = whole.rows.within(rows_[axis]);
+      if (row_steps.size() == 0) continue;
+      const Span span = whole.part(row_steps, whole.depth.within(depth_[axis]));
+      if (span.depth.count == 0 && accumulate_ && !biased_) continue;
+      Box more_rows = rows, more_depth = depth;
+      more_rows.nest({span.a_first * a, span.rows.first * c},
+                     {span.rows.count, {span.rows.a_step * a, span.rows.step * c}});
+      more_depth.nest({0, span.depth.first * b},
+                      {span.depth.count, {span.depth.a_step * a, span.depth.step * b}});
+      visit_regions(axis + 1, more_rows, more_depth);
+    }
+  }
+
+  void multiply(const Box& rows, Box segments) {
+    const Box::Loop run = segments.unnest();
+    rows.tabulate(row_table_.data<Offsets>());
+    segments.tabulate(segment_table_.data<Offsets>());
+    TileCall call{.rows = row_table_.data<Offsets>(),
+                  .row_count = rows.size(),
+                  .segments = segment_table_.data<Offsets>(),
+                  .segment_count = segments.size(),
+                  .depth = run.count,
+                  .step = run.step,
+                  .accumulate = accumulate_};
+    int64_t packed = b_origin_ * size_of(product_.dtype);
+    for (const Panel& panel : panels_) {
+      call.a = at_.a + panel.start.a;
+      call.b = conv_.packer_ ? packed_.data() + packed : at_.b + panel.start.b;
+      call.c = at_.c + panel.start.c;
+      call.bias = biased_ ? at_.bias + panel.bias : nullptr;
+      conv_.tiles_.run(panel.index, call);
+      packed += conv_.packed_panel_bytes_;
+    }
+  }
+
+  const DirectConv& conv_;
+  const ConvProduct& product_;
+  const Addresses at_;
+  const Slab rows_;
+  const Scratch row_table_, segment_table_, packed_;
+
+  // The step in hand.
+  std::span<const Panel> panels_;
+  Slab depth_;
+  bool accumulate_ = false, biased_ = false;
+  /// How the kernel finds a term in `b`, or in its packed copy.
+  PerAxis b_strides_{};
+  int64_t b_origin_ = 0;
+};
+
+DirectConv::DirectConv(const Arrays& arrays, ConvProduct given)
+    : arrays_(arrays),
+      product_(std::move(given)),
+      tiles_(product_.dtype, product_.columns, product_.left),
+      chunks_(product_.dtype, size_of(product_.rows), all_columns(), size_of(product_.depth)) {
+  const ConvProduct& product = product_;
+  const int64_t size = size_of(product.dtype);
+  for (int64_t group = 0; group < product.groups; ++group) {
+    for (int64_t index = 0; index < tiles_.panel_count(); ++index) {
+      const int64_t column = index * tiles_.panel_stride();
+      const auto start = [&](int64_t ConvProduct::Strides::* array) {
+        return (group * product.group_strides.*array + column * product.column_strides.*array) *
+               size;
+      };
+      using Strides = ConvProduct::Strides;
+      panels_.push_back({index,
+                         {start(&Strides::a), start(&Strides::b), start(&Strides::c)},
+                         (group * product.columns + column) * size});
+    }
+  }
+
+  const int64_t rows = size_of(product.rows), depth = size_of(product.depth);
+  const int64_t chunks = chunks_.count();
+  depth_slabs_ = Grid(product.depth, round_up(divide_up(depth, kDepthBlock), chunks));
+  split_ = split_tasks({product.dtype, chunks, rows, depth / chunks,
+                        static_cast<int64_t>(panels_.size()), tiles_.panel_stride()});
+  row_slabs_ = Grid(product.rows, round_up(divide_up(rows, kRowBlock), split_.rows));
+  split_.rows = row_slabs_.count();
+
+  // Weights have the channels for their innermost depth; y has the last axis of space.
+  packed_axis_ = product.axes.front().strides.b == 0 ? kBoxRank - 1 : kBoxRank - 2;
+  const int64_t b_row = product.axes[packed_axis_].strides.b;
+  const int64_t b_column = product.columns == 1 ? 1 : product.column_strides.b;
+  if (product.left == Tiles::Left::Shared) {
+    // The kernel is fetched whether or not it is used, so that a larger batch compiles nothing.
+    const Packer packer(product.dtype, b_row, b_column);
+    const bool repays = row_slabs_.largest() >= kRowsWorthPacking && b_row > tiles_.panel_stride();
+    if (b_column != 1 || repays) packer_ = packer;
+  }
+  packed_panel_bytes_ = std::max<int64_t>(depth_slabs_.largest(), 1) * tiles_.panel_stride() * size;
+  panels_per_group_ = std::max<int64_t>(kPanelGroupBytes / packed_panel_bytes_, 1);
+}
+
+void DirectConv::run(std::byte* const* buffers) const {
+  const std::byte *a = arrays_.a.in(buffers), *b = arrays_.b.in(buffers);
+  const auto compute = [&](std::byte* c, const std::byte* bias) {
+    parallel_for(split_.count(), [&](int64_t index) {
+      const TaskSplit::Part part = split_[index];
+      const Interval chunks = share(chunks_.count(), split_.products, part.products);
+      const Interval panels = share(std::ssize(panels_), split_.panels, part.panels);
+      for (int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
+        Task task(*this, {a, b, c + chunk * chunks_.stride(), bias}, row_slabs_[part.rows]);
+        const Interval slabs = share(depth_slabs_.count(), chunks_.count(), chunk);
+        for (int64_t first = panels.begin; first < panels.end; first += panels_per_group_) {
+          const int64_t count = std::min(panels_per_group_, panels.end - first);
+          task.run(slabs, std::span(panels_).subspan(first, count));
+        }
+      }
+    });
+  };
+  chunks_.run(arrays_.c.in(buffers), arrays_.bias_in(buffers), compute);
+}
+
+}  // namespace
+
+std::unique_ptr<Launch> bind_direct_conv(const Arrays& arrays, const ConvShape& shape,
+                                         ConvPass pass) {
+  return std::make_unique<DirectConv>(arrays, ConvProduct(shape, pass));
+}
+
+}  // namespace proa::cpu

@@ -1,0 +1,136 @@
+// Generates and calls the kernel of dot products.
+#include "device/cpu/contraction/dot_product.h"
+
+#include "core/text.h"
+#include "device/cpu/contraction/vectors.h"
+
+namespace proa::cpu {
+namespace {
+
+/// How many vectors of the long operand meet each of the short one at once.
+constexpr int kGroup = 4;
+constexpr int64_t kMostColumns = 4, kLeastDepth = 8;
+/// The most terms that a lane sums before they join the rest of their sum.
+constexpr int kLaneBlock = 128;
+
+/// Lane i of the result is the sum of the lanes of `sums[i]`, for i under `sums.size()`.
+Reg sum_each(Regs sums) {
+  const auto add_pairs = [](const Reg& x, const Reg& y, int lanes) {
+    std::vector<int> even, odd;
+    for (int i = 0; i < lanes; ++i) even.push_back(2 * i), odd.push_back(2 * i + 1);
+    return cpu::shuffle(x, y, even) + cpu::shuffle(x, y, odd);
+  };
+  const int count = static_cast<int>(sums.size()), lanes = sums[0].lanes();
+  // Each step halves the lanes that one sum is spread over.
+  for (int spread = lanes; spread > 1 || sums.size() > 1; spread /= 2) {
+    if (sums.size() == 1) {
+      sums[0] = add_pairs(sums[0], {}, count * spread / 2);
+      continue;
+    }
+    Regs fewer;
+    for (size_t i = 0; i < sums.size(); i += 2) {
+      fewer.push_back(spread > 1 ? add_pairs(sums[i], sums[i + 1], lanes)
+                                 : shuffle(sums[i], sums[i + 1], {0, 1, 2, 3}));
+    }
+    sums = fewer;
+  }
+  return sums[0];
+}
+
+/// One of the two axes of the results, and how far a step along it moves in each array.
+struct ResultAxis {
+  Pointer operand;
+  Reg count, operand_stride, result_stride, bias_stride;
+
+  ResultAxis(int side, DType dtype)
+      : operand(pointer_argument(side, dtype)),
+        count(integer_argument(1 + 4 * side)),
+        operand_stride(integer_argument(2 + 4 * side)),
+        result_stride(integer_argument(3 + 4 * side)),
+        bias_stride(integer_argument(4 + 4 * side)) {}
+};
+
+Regs dot_products(const std::vector<Pointer>& many, const Pointer& one, const Reg& depth) {
+  const int lanes = contraction_lanes(one.dtype);
+  const auto add_terms = [&](const Reg& at, const Reg& mask, Regs sums) {
+    const Reg shared = load(one + at, lanes, mask);
+    for (size_t i = 0; i < many.size(); ++i) {
+      sums[i] = multiply_add(load(many[i] + at, lanes, mask), shared, sums[i]);
+    }
+    return sums;
+  };
+  const Regs zeros(many.size(), constant(0, one.dtype, lanes));
+  const Reg whole = depth & -lanes;
+  const Regs sums = loop(0, whole, kLaneBlock * lanes, zeros, [&](const Reg& start, Regs& totals) {
+    const Regs block = loop(
+        start, smaller(start + kLaneBlock * lanes, whole), lanes, zeros,
+        [&](const Reg& at, Regs& carried) { carried = add_terms(at, {}, carried); }, /*hot=*/true);
+    for (size_t i = 0; i < totals.size(); ++i) totals[i] = totals[i] + block[i];
+  });
+  return branch(
+      whole < depth, [&] { return add_terms(whole, first_lanes(depth - whole, lanes), sums); },
+      [&] { return sums; });
+}
+
+void generate(DType dtype) {
+  const ResultAxis many(0, dtype), few(1, dtype);
+  const Pointer result = pointer_argument(2, dtype), bias = pointer_argument(3, dtype);
+  const Reg depth = integer_argument(0), has_bias = address_of(bias) != 0;
+  loop(0, many.count, kGroup, [&](const Reg& first) {
+    // Past the end, the last result is computed and stored again.
+    Regs indices;
+    std::vector<Pointer> vectors;
+    for (int i = 0; i < kGroup; ++i) {
+      indices.push_back(smaller(first + i, many.count - 1));
+      vectors.push_back(many.operand + indices[i] * many.operand_stride);
+    }
+    loop(0, few.count, 1, [&](const Reg& j) {
+      const Reg sums = sum_each(dot_products(vectors, few.operand + j * few.operand_stride, depth));
+      Regs totals;
+      for (int i = 0; i < kGroup; ++i) totals.push_back(lane(sums, i));
+      const auto biased = [&] {
+        Regs added;
+        for (int i = 0; i < kGroup; ++i) {
+          added.push_back(totals[i] +
+                          load(bias + (indices[i] * many.bias_stride + j * few.bias_stride)));
+        }
+        return added;
+      };
+      totals = branch(has_bias, biased, [&] { return totals; });
+      for (int i = 0; i < kGroup; ++i) {
+        store(result + (indices[i] * many.result_stride + j * few.result_stride), totals[i]);
+      }
+    });
+  });
+}
+
+}  // namespace
+
+bool DotProduct::suits(const Product& product) {
+  return product.a.column == 1 && product.b.row == 1 && product.k >= kLeastDepth &&
+         (product.m == 1 || product.n <= kMostColumns);
+}
+
+DotProduct::DotProduct(const Product& product)
+    : product_(product),
+      code_(code_for(format("dot {}", product.dtype), [&] { generate(product.dtype); })) {}
+
+void DotProduct::run(const ProductBlock& block) const {
+  const auto& [dtype, m, n, k, a_strides, b_strides] = product_;
+  const int64_t size = size_of(dtype), column = block.panels.begin * kPanel;
+  const int64_t rows = block.rows.size();
+  const int64_t columns = std::min(n, block.panels.end * kPanel) - column;
+  const std::byte* a = block.a + (block.rows.begin * a_strides.row + block.depth.begin) * size;
+  const std::byte* b = block.b + (column * b_strides.column + block.depth.begin) * size;
+  std::byte* c = block.c + (block.rows.begin * n + column) * size;
+  const std::byte* bias = block.bias ? block.bias + column * size : nullptr;
+  if (rows >= columns) {
+    run_code(code_, {a, b, c, bias},
+             {block.depth.size(), rows, a_strides.row, n, 0, columns, b_strides.column, 1, 1});
+  } else {
+    run_code(code_, {b, a, c, bias},
+             {block.depth.size(), columns, b_strides.column, 1, 1, rows, a_strides.row, n, 0});
+  }
+}
+
+}  // namespace proa::cpu
