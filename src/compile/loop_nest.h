@@ -41,6 +41,8 @@ struct Loop {
   bool parallel = false;
   /// Whether an iteration may touch what an earlier one stored.
   bool ordered = false;
+  /// Whether the extent is always so small that a sum over it needs no care.
+  bool is_short = false;
 };
 
 /// Runs inside the first `depth` loops of the nest. All loads of an iteration precede its stores.
@@ -60,8 +62,9 @@ struct LoopNest {
 
   // What follows is not part of the code.
 
-  /// The plan's buffer for each slot.
+  /// The plan's buffer for each slot, and the byte in it at which index 0 lies.
   std::vector<int> buffers;
+  Dims offsets;
   Dims parameters;
   /// For each loop of the nest, its extent if it is parallel.
   Dims parallel_extents;
@@ -69,6 +72,9 @@ struct LoopNest {
   Dim work;
   Dim bytes_stored;
 };
+
+/// For each expression, the loops whose counters it varies with, ascending.
+std::vector<std::vector<int>> loops_varied_with(const LoopNest& nest);
 
 /// The code, as text. Nests with equal text do the same.
 std::string to_text(const LoopNest& nest);

@@ -35,6 +35,12 @@ Dims dense_strides(const Shape& shape, const Ints& order);
 /// Whether the view is packed in `order`. Axes of size 1 do not count.
 bool is_dense(const View& view, const Ints& order);
 
+/// Where the element at `index` is, in elements from the start of the buffer.
+Dim address(const View& view, const Dims& index);
+bool same(const View& a, const View& b);
+
+/// Whether `moved_view` can ever succeed for `out`.
+bool is_move(const Value& out);
 /// `out` as a view, if it only moves the elements of `source`, its first input, and strides can
 /// express the move.
 std::optional<View> moved_view(const Value& out, const View& source);

@@ -28,8 +28,8 @@ class Device {
   virtual std::unique_ptr<Kernel> compile(const LoopNest& nest) = 0;
   /// A Call of compile/plan.h. Its result has at least one element.
   virtual std::unique_ptr<Launch> bind(const Primitive& primitive,
-                                       std::span<const BoundView> operands,
-                                       const BoundView& result) = 0;
+                                       std::span<const BoundView> operands, const BoundView& result,
+                                       std::span<const int64_t> symbols) = 0;
 };
 
 Device& cpu_device();

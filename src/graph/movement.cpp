@@ -238,8 +238,12 @@ Type Interleave::infer(const Values& inputs) const {
   return {inputs[0].dtype(), and_parts(inputs[0].shape(), 2)};
 }
 Values Interleave::gradient(const Value& /*out*/, const Value& grad) const {
-  const Value parts = prim::as_complex(grad);
-  return {prim::real(parts), prim::imag(parts)};
+  const int64_t last = grad.rank() - 1;
+  const auto part = [&](int64_t which) {
+    return grad.as<Interleave>() ? grad.input(which)
+                                 : prim::squeeze(prim::slice(grad, last, {which, 1}), {last});
+  };
+  return {part(0), part(1)};
 }
 
 std::string AsReal::describe() const { return "as_real"; }
@@ -359,10 +363,16 @@ Value pad(const Value& x, const Dims& before, const Dims& after, Scalar fill) {
 
 Value concat(const Values& parts, int64_t axis) {
   if (parts.size() == 1) return parts[0];
-  if (!is_complex(parts.at(0).dtype())) return make<Concat>(parts, axis);
-  Values real_parts;
-  for (const Value& part : parts) real_parts.push_back(as_real(part));
-  return as_complex(concat(real_parts, axis));
+  if (is_complex(parts.at(0).dtype())) {
+    Values real_parts;
+    for (const Value& part : parts) real_parts.push_back(as_real(part));
+    return as_complex(concat(real_parts, axis));
+  }
+  const auto is_column = [&](const Value& x) { return axis == x.rank() - 1 && x.dim(axis).is(1); };
+  if (parts.size() == 2 && std::ranges::all_of(parts, is_column)) {
+    return make<Interleave>({squeeze(parts[0], {axis}), squeeze(parts[1], {axis})});
+  }
+  return make<Concat>(parts, axis);
 }
 
 Value unfold(const Value& x, const std::vector<Window>& windows) {

@@ -1,0 +1,30 @@
+// Finds steps that read an input after it has been overwritten.
+#pragma once
+
+#include <set>
+
+#include "compile/plan.h"
+
+namespace proa {
+
+class Hazards {
+ public:
+  explicit Hazards(int input_count) : input_count_(input_count) {}
+
+  // Each step in turn. Every read of an input means to see its old value, except the load of a nest
+  // that `accumulates`.
+  void add(const LoopNest& nest, bool accumulates);
+  void add(const Call& call);
+
+  std::optional<int> first_hazard() const { return first_hazard_; }
+
+ private:
+  void write(int buffer);
+  void read(int buffer);
+
+  int input_count_;
+  std::set<int> overwritten_;
+  std::optional<int> first_hazard_;
+};
+
+}  // namespace proa

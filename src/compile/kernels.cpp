@@ -1,0 +1,218 @@
+#include "compile/kernels.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compile/axis_order.h"
+#include "compile/lowering.h"
+#include "graph/primitives.h"
+
+namespace proa {
+namespace {
+
+/// Bounds a kernel's size, and the streams that it keeps open.
+constexpr size_t kMostStores = 6;
+
+// A reduction's blocks follow from its sizes alone, so threads never change its result.
+
+/// Elements in a block, when a single result is wanted.
+constexpr int64_t kBlockElements = 16384;
+/// Rows that are summed in registers before a column's running total is touched. Each is a stream
+/// for the prefetcher to follow.
+constexpr int64_t kRowsAtOnce = 8;
+constexpr int64_t kLeastBlockRows = 128;
+/// Bounds the rounding error of a running total.
+constexpr int64_t kMostBlockRows = 4096;
+constexpr int64_t kWantedBlocks = 64;
+
+bool lists(const Ints& axes, int64_t axis) { return std::ranges::count(axes, axis) > 0; }
+
+/// How many loops over `axes` of `shape` cover `other`, if the outermost ones do.
+std::optional<size_t> covering_depth(const Shape& shape, const Ints& axes, const Write& other) {
+  const Shape& sizes = other.value.shape();
+  if (sizes.size() != shape.size()) return std::nullopt;
+  const Ints moving = moving_axes(other.place.order, sizes);
+  const bool covers =
+      moving.size() <= axes.size() &&
+      std::ranges::equal(moving, std::span(axes).first(moving.size())) &&
+      std::ranges::all_of(moving, [&](int64_t i) { return sizes[i].same(shape[i]); });
+  return covers ? std::optional(moving.size()) : std::nullopt;
+}
+
+/// A running total in memory, which starts afresh where `turn` is 0.
+ExprId accumulate(NestBuilder& nest, const View& totals, const Dims& index, const Dim& turn,
+                  Combine combine, ExprId element) {
+  const ExprId started = nest.also(kNoExpr, turn > 0);
+  const Dim at = address(totals, index);
+  const ExprId before = nest.apply(ElementOp::Select, totals.dtype,
+                                   {started, nest.load(totals, at, kNoExpr, started),
+                                    nest.constant(identity(combine, totals.dtype), totals.dtype)});
+  const ExprId total = nest.combine(combine, before, element);
+  nest.store(totals, at, total);
+  return total;
+}
+
+}  // namespace
+
+std::vector<size_t> emit_map(Planner& planner, const std::vector<const Write*>& writes,
+                             const std::function<bool(size_t)>& is_done) {
+  const Shape& shape = writes[0]->value.shape();
+  const Ints axes = moving_axes(writes[0]->place.order, shape);
+  Lowering lowering(planner);
+  Dims index(shape.size());
+  lowering.open_loops(shape, axes, index);
+
+  struct Lowered {
+    size_t which;
+    ExprId element;
+    size_t depth;
+  };
+  std::vector<Lowered> lowered;
+  for (size_t which = 0; which < writes.size() && lowered.size() < kMostStores; ++which) {
+    const std::optional<size_t> depth = covering_depth(shape, axes, *writes[which]);
+    if (!depth || (*depth < axes.size() && !lowering.reduces_rows_at(*depth))) continue;
+    lowered.push_back({which, lowering.element(writes[which]->value, index), *depth});
+  }
+
+  const std::vector<int>& loops = lowering.loops();
+  std::vector<size_t> taken;
+  for (const auto& [which, element, depth] : lowered) {
+    if (is_done && is_done(which)) continue;
+    const View& view = writes[which]->place.view;
+    lowering.nest().store(view, address(view, index), element, kNoExpr,
+                          {loops.begin() + static_cast<int64_t>(depth), loops.end()});
+    taken.push_back(which);
+  }
+  if (!taken.empty()) planner.emit(lowering.nest().finish(loops));
+  return taken;
+}
+
+std::vector<View> emit_partial_reductions(Planner& planner, const Values& reductions) {
+  const Value& first = reductions[0];
+  const Shape& shape = first.input(0).shape();
+  const Ints order = planner.order_of(first.input(0));
+  Ints reduced_axes;
+  Ints kept_axes;
+  for (const int64_t axis : moving_axes(order, shape)) {
+    (lists(first.as<Reduce>()->axes, axis) ? reduced_axes : kept_axes).push_back(axis);
+  }
+
+  Lowering lowering(planner);
+  lowering.forbid_hoisting();
+  NestBuilder& nest = lowering.nest();
+  Dims index(shape.size());
+  lowering.open_loops(shape, reduced_axes, index);
+  std::vector<int> inner = lowering.loops();
+  lowering.open_loops(shape, kept_axes, index);
+  std::vector<int> loops(lowering.loops().begin() + std::ssize(inner), lowering.loops().end());
+  std::vector<ExprId> elements;
+  for (const Value& reduction : reductions) {
+    elements.push_back(lowering.element(reduction.input(0), index));
+  }
+
+  // The outermost reduced loop is cut into blocks.
+  inner = nest.merge(inner);
+  const Dim rows = nest.loop(inner[0]).extent;
+  Dim row_elements = 1;
+  for (size_t next = 1; next < inner.size(); ++next) row_elements *= nest.loop(inner[next]).extent;
+  const Dim even_share = ceil_div(rows, kWantedBlocks * kRowsAtOnce) * kRowsAtOnce;
+  const Dim block_rows = kept_axes.empty() ? ceil_div(kBlockElements, max(row_elements, 1))
+                                           : min(max(even_share, kLeastBlockRows), kMostBlockRows);
+  const Dim blocks = ceil_div(rows, block_rows);
+  const int block = nest.add_loop({blocks});
+  Dim start = nest.counter(block) * block_rows;
+  Dim count = min(block_rows, rows - start);
+  Dim most = min(block_rows, rows);
+  Dim turn;
+  if (!kept_axes.empty()) {
+    const int group = nest.add_loop({.extent = ceil_div(count, kRowsAtOnce),
+                                     .most = ceil_div(most, kRowsAtOnce),
+                                     .parallel = false,
+                                     .ordered = true});
+    // Kept axes that lie outside the reduced ones in memory stay outside.
+    const auto place_of = [&](int64_t axis) { return std::ranges::find(order, axis); };
+    const auto outside = std::ranges::count_if(
+        kept_axes, [&](int64_t axis) { return place_of(axis) < place_of(reduced_axes[0]); });
+    loops.insert(loops.begin() + std::min(outside, std::ssize(loops) - 1), group);
+    turn = nest.counter(group);
+    start += turn * kRowsAtOnce;
+    count = min(kRowsAtOnce, rows - start);
+    most = kRowsAtOnce;
+  }
+  loops.insert(loops.begin(), block);
+  const int row = nest.add_loop({.extent = count, .most = most});
+  nest.substitute(std::exchange(inner[0], row), start + nest.counter(row));
+
+  Shape by_block = first.shape();
+  by_block.insert(by_block.begin(), blocks);
+  Ints block_order{0};
+  for (const int64_t axis : order) block_order.push_back(axis + 1);
+  index.insert(index.begin(), nest.counter(block));
+  std::vector<View> results;
+  for (size_t which = 0; which < reductions.size(); ++which) {
+    const Combine combine = reductions[which].as<Reduce>()->combine;
+    const View& totals = results.emplace_back(
+        planner.allocate({reductions[which].dtype(), by_block}, block_order).view);
+    const Expr::Kind kind = kept_axes.empty() ? Expr::Kind::RowReduce : Expr::Kind::Reduce;
+    const ExprId part = nest.reduce(kind, combine, inner, elements[which]);
+    if (kept_axes.empty()) {
+      nest.store(totals, address(totals, index), part);
+    } else {
+      accumulate(nest, totals, index, turn, combine, part);
+    }
+  }
+  planner.emit(nest.finish(loops));
+  return results;
+}
+
+void emit_scan(Planner& planner, const Value& scan, const Place& place) {
+  const Combine combine = scan.as<Scan>()->combine;
+  const int64_t scanned = scan.as<Scan>()->axes[0];
+  const Ints axes = moving_axes(place.order, scan.shape());
+  Lowering lowering(planner);
+  NestBuilder& nest = lowering.nest();
+  Dims index(scan.rank());
+  for (const int64_t axis : axes) {
+    const bool runs = axis == scanned;
+    index[axis] = lowering.open_loop(
+        {.extent = scan.dim(axis), .parallel = !runs, .ordered = runs && axis != axes.back()});
+  }
+  ExprId result = lowering.element(scan.input(0), index);
+  if (axes.back() == scanned) {
+    result = nest.scan(combine, lowering.loops().back(), result);
+  } else {
+    Type row{scan.dtype() == DType::Float32 ? DType::Float64 : scan.dtype(), scan.shape()};
+    row.shape[scanned] = 1;
+    const View totals = planner.allocate(row, place.order).view;
+    result = accumulate(nest, totals, index, index[scanned], combine, nest.cast(result, row.dtype));
+  }
+  nest.store(place.view, address(place.view, index), nest.cast(result, scan.dtype()));
+  planner.emit(nest.finish(lowering.loops()));
+}
+
+void emit_scatter(Planner& planner, const Value& scatter, const Place& place) {
+  const Ints& axes = scatter.as<Scatter>()->axes;
+  const Value& updates = scatter.input(1);
+  if (updates.numel().is(0)) return;
+  Lowering lowering(planner);
+  NestBuilder& nest = lowering.nest();
+  Dims index(updates.rank());
+  Dims at(updates.rank());
+  // Updates can meet only along the indexed axes, so those alone must go in turn.
+  for (const int64_t axis : place.order) {
+    const bool indexed = lists(axes, axis);
+    const Dim extent = updates.dim(axis) * (indexed ? min(place.view.shape[axis], 1) : 1);
+    index[axis] = lowering.open_loop({.extent = extent, .parallel = !indexed, .ordered = indexed});
+    if (!indexed) at[axis] = index[axis];
+  }
+  const ExprId shift =
+      lowering.indexed_shift(place.view, axes, std::span(scatter.inputs()).subspan(2), index);
+  const ExprId update = lowering.element(updates, index);
+  const View& into = place.view;
+  const ExprId before = nest.load(into, address(into, at), shift);
+  nest.store(into, address(into, at), nest.combine(scatter.as<Scatter>()->combine, before, update),
+             shift);
+  planner.emit(nest.finish(lowering.loops()), true);
+}
+
+}  // namespace proa

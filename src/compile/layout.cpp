@@ -1,0 +1,40 @@
+#include "compile/layout.h"
+
+#include <algorithm>
+#include <limits>
+#include <ranges>
+
+#include "graph/prim.h"
+
+namespace proa {
+
+Layout Layout::of(std::span<const int64_t> shape, std::span<const int64_t> strides, Ints& free) {
+  Layout layout{all_axes(std::ssize(shape)), std::vector(shape.size(), Stride::Zero)};
+  const auto moves = [&](int64_t axis) { return shape[axis] != 1 && strides[axis] != 0; };
+  std::ranges::stable_sort(layout.order, std::greater(), [&](int64_t axis) {
+    return moves(axis) ? std::abs(strides[axis]) : std::numeric_limits<int64_t>::max();
+  });
+  int64_t packed = 1;
+  for (const int64_t axis : std::views::reverse(layout.order)) {
+    if (!moves(axis)) continue;
+    layout.strides[axis] = strides[axis] == packed ? Stride::Packed : Stride::Free;
+    if (strides[axis] != packed) free.push_back(strides[axis]);
+    packed = strides[axis] * shape[axis];
+  }
+  return layout;
+}
+
+Dims Layout::symbolic_strides(const Shape& shape, int& next_symbol) const {
+  Dims symbolic(shape.size());
+  Dim packed = 1;
+  for (const int64_t axis : std::views::reverse(order)) {
+    if (strides[axis] == Stride::Zero) continue;
+    symbolic[axis] = strides[axis] == Stride::Packed
+                         ? packed
+                         : Dim::symbol(next_symbol++, std::numeric_limits<int64_t>::min());
+    packed = symbolic[axis] * shape[axis];
+  }
+  return symbolic;
+}
+
+}  // namespace proa

@@ -1,0 +1,263 @@
+#include "compile/lowering.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "compile/axis_order.h"
+#include "graph/primitives.h"
+
+namespace proa {
+namespace {
+
+/// The most taps that count as a window: a 16 by 16 pooling, say.
+constexpr int64_t kMostTaps = 256;
+
+Dims zero_where_single(Dims index, const Shape& shape) {
+  for (size_t axis = 0; axis < index.size(); ++axis) {
+    if (shape[axis].is(1)) index[axis] = 0;
+  }
+  return index;
+}
+
+}  // namespace
+
+ReductionStyle reduction_style(const Value& reduction, const Ints& operand_order) {
+  const Ints& axes = reduction.as<Reduce>()->axes;
+  const Shape& shape = reduction.input(0).shape();
+  Dim count = 1;
+  for (const int64_t axis : axes) count *= shape[axis];
+  if (count.constant() && provable(count <= kMostTaps)) return ReductionStyle::Window;
+  const bool along_memory = std::ranges::count(axes, moving_axes(operand_order, shape).back()) > 0;
+  return along_memory && !reduction.numel().is(1) ? ReductionStyle::Row : ReductionStyle::Blocks;
+}
+
+Dim Lowering::open_loop(const NestBuilder::DraftLoop& loop) {
+  return loop.extent.is(1) ? Dim(0) : nest_.counter(loops_.emplace_back(nest_.add_loop(loop)));
+}
+
+void Lowering::open_loops(const Shape& shape, const Ints& axes, Dims& index) {
+  for (const int64_t axis : axes) index[axis] = open_loop({shape[axis]});
+}
+
+ExprId Lowering::close_loops(size_t depth, Expr::Kind kind, Combine combine, ExprId element) {
+  std::vector<int> inner(loops_.begin() + static_cast<int64_t>(depth), loops_.end());
+  loops_.resize(depth);
+  return nest_.reduce(kind, combine, std::move(inner), element);
+}
+
+ExprId Lowering::element(const Value& value, const Dims& index, ExprId condition) {
+  if (value.numel().is(0)) return nest_.constant(0, value.dtype());
+  const Dims at = zero_where_single(index, value.shape());
+  std::string where = to_text(condition);
+  for (const Dim& position : at) where += ", " + spelling(position);
+  const std::pair key(value.node(), std::move(where));
+  if (const auto found = lowered_.find(key); found != lowered_.end()) return found->second;
+  const std::optional<View> view = planner_.view_of(value);
+  return lowered_[key] = view ? load(*view, at, condition) : compute(value, at, condition);
+}
+
+ExprId Lowering::load(const View& view, const Dims& index, ExprId condition) {
+  return nest_.load(view, address(view, index), kNoExpr, condition);
+}
+
+ExprId Lowering::compute(const Value& value, const Dims& index, ExprId condition) {
+  if (const auto* constant = value.as<Constant>()) {
+    return nest_.constant(constant->number, constant->dtype);
+  }
+  if (const auto* size = value.as<SizeValue>()) return nest_.index(size->size);
+  if (value.as<Iota>()) return nest_.index(index[0]);
+  if (const auto* elementwise = value.as<Elementwise>()) {
+    std::vector<ExprId> operands;
+    for (const Value& input : value.inputs()) operands.push_back(element(input, index, condition));
+    return nest_.apply(elementwise->op, elementwise->dtype, std::move(operands));
+  }
+  if (value.as<Reshape>()) return reshaped(value, index, condition);
+  if (value.as<Pad>()) return padded(value, index, condition);
+  if (value.as<Fold>()) return folded(value, index, condition);
+  if (value.as<Gather>()) return gathered(value, index, condition);
+  if (value.as<Reduce>()) return reduced(value, index, condition);
+
+  const Value& source = value.input(0);
+  Dims at(index.begin(), index.begin() + source.rank());
+  if (value.as<Expand>()) {
+    return repeated(source, zero_where_single(at, source.shape()), condition, false);
+  }
+  if (const auto* unfold = value.as<Unfold>()) {
+    auto tap = index.begin() + source.rank();
+    for (const Window& window : unfold->windows) {
+      at[window.axis] = index[window.axis] * window.stride + *tap++ * window.dilation;
+    }
+    return repeated(source, at, condition, true);
+  }
+  if (value.as<Interleave>()) {
+    const Dim& part = index.back();
+    if (part.constant()) return element(value.input(part.is(0) ? 0 : 1), at, condition);
+    return nest_.apply(ElementOp::Select, value.dtype(),
+                       {nest_.also(kNoExpr, part == 0), element(source, at, condition),
+                        element(value.input(1), at, condition)});
+  }
+  if (const auto* permute = value.as<Permute>()) {
+    for (size_t axis = 0; axis < at.size(); ++axis) at[permute->order[axis]] = index[axis];
+  } else if (const auto* slice = value.as<Slice>()) {
+    for (size_t axis = 0; axis < at.size(); ++axis) {
+      at[axis] = slice->ranges[axis].start + index[axis] * slice->ranges[axis].step;
+    }
+  } else {
+    PROA_INVARIANT(value.as<Detach>() || value.as<CustomGradient>(), "no kernel computes {}",
+                   value.primitive().describe());
+  }
+  return element(source, at, condition);
+}
+
+ExprId Lowering::reshaped(const Value& value, const Dims& index, ExprId condition) {
+  const Value& source = value.input(0);
+  const auto& groups = value.as<Reshape>()->groups;
+  // Undoing a merge would take a division for each element; strides do it for nothing.
+  if (std::ranges::any_of(groups, [](const auto& group) { return group.from.size() > 1; })) {
+    Ints order = planner_.order_of(source);
+    const View packed{0, source.dtype(), source.shape(), dense_strides(source.shape(), order), 0};
+    if (!moved_view(value, packed)) order = all_axes(source.rank());
+    const std::optional<View> view = moved_view(value, planner_.hold_packed(source, order));
+    if (!view) PROA_UNREACHABLE("packed {} has no view as {}", source.shape(), value.shape());
+    return load(*view, index, condition);
+  }
+  Dims at(source.rank());
+  for (const auto& [from, to] : groups) {
+    if (from.empty()) continue;
+    for (const int64_t axis : to) at[from[0]] = at[from[0]] * value.dim(axis) + index[axis];
+  }
+  return element(source, at, condition);
+}
+
+ExprId Lowering::repeated(const Value& source, const Dims& index, ExprId condition, bool overlaps) {
+  if (is_cheap(source) || (!overlaps && hoisted_depth(index, condition))) {
+    return element(source, index, condition);
+  }
+  return load(planner_.hold(source), index, condition);
+}
+
+ExprId Lowering::padded(const Value& value, Dims index, ExprId condition) {
+  const Pad& pad = *value.as<Pad>();
+  const Value& source = value.input(0);
+  ExprId inside = kNoExpr;
+  // Outer axes first, so that their part of the test can leave the inner loops.
+  for (const int64_t axis : planner_.order_of(value)) {
+    index[axis] = index[axis] - pad.before[axis];
+    if (!provable(pad.before[axis] <= 0)) inside = nest_.also(inside, index[axis] >= 0);
+    if (!provable(pad.after[axis] <= 0))
+      inside = nest_.also(inside, index[axis] < source.dim(axis));
+  }
+  if (inside == kNoExpr) return element(source, index, condition);
+  const ExprId both =
+      condition == kNoExpr ? inside : nest_.apply(ElementOp::And, DType::Bool, {condition, inside});
+  return nest_.apply(
+      ElementOp::Select, value.dtype(),
+      {inside, element(source, index, both), nest_.constant(pad.fill, value.dtype())});
+}
+
+ExprId Lowering::folded(const Value& value, Dims index, ExprId condition) {
+  const size_t depth = loops_.size();
+  for (const auto& [axis, size, count, stride, dilation] : value.as<Fold>()->windows) {
+    const Dim position = index[axis];
+    Dim tap;
+    if (dilation == 1) {
+      // Only every stride-th tap can land here.
+      const Dim turns = ceil_div(size, stride);
+      const Dim turn = open_loop({turns});
+      tap = position % stride + turn * stride;
+      index[axis] = position / stride - turn;
+      if (!(turns * stride).same(size)) condition = nest_.also(condition, tap < size);
+    } else {
+      tap = open_loop({size});
+      index[axis] = (position - tap * dilation) / stride;
+      condition = nest_.also(condition, index[axis] * stride + tap * dilation == position);
+    }
+    condition = nest_.also(nest_.also(condition, index[axis] >= 0), index[axis] < count);
+    index.push_back(tap);
+  }
+  ExprId addend = element(value.input(0), index, condition);
+  if (condition != kNoExpr) {
+    addend = nest_.apply(ElementOp::Select, value.dtype(),
+                         {condition, addend, nest_.constant(0, value.dtype())});
+  }
+  return close_loops(depth, Expr::Kind::Reduce, Combine::Sum, addend);
+}
+
+ExprId Lowering::indexed_shift(const View& view, const Ints& axes, std::span<const Value> indices,
+                               const Dims& index, ExprId condition) {
+  const auto arithmetic = [&](ElementOp op, ExprId a, const Dim& b) {
+    return nest_.apply(op, DType::Int64, {a, nest_.index(b)});
+  };
+  ExprId shift = kNoExpr;
+  for (size_t which = 0; which < axes.size(); ++which) {
+    const int64_t axis = axes[which];
+    ExprId step = element(indices[which], index, condition);
+    step = arithmetic(ElementOp::Max, arithmetic(ElementOp::Min, step, view.shape[axis] - 1), 0);
+    if (!view.strides[axis].is(1)) step = arithmetic(ElementOp::Mul, step, view.strides[axis]);
+    shift = shift == kNoExpr ? step : nest_.apply(ElementOp::Add, DType::Int64, {shift, step});
+  }
+  return shift;
+}
+
+ExprId Lowering::gathered(const Value& value, const Dims& index, ExprId condition) {
+  const Ints& axes = value.as<Gather>()->axes;
+  const View table = planner_.hold(value.input(0));
+  const ExprId shift =
+      indexed_shift(table, axes, std::span(value.inputs()).subspan(1), index, condition);
+  Dims at = index;
+  for (const int64_t axis : axes) {
+    at[axis] = 0;
+    condition = nest_.also(condition, table.shape[axis] > 0);
+  }
+  return nest_.load(table, address(table, at), shift, condition);
+}
+
+ExprId Lowering::reduced(const Value& value, Dims index, ExprId condition) {
+  const Reduce& reduce = *value.as<Reduce>();
+  const Value& source = value.input(0);
+  if (source.numel().is(0))
+    return nest_.constant(identity(reduce.combine, value.dtype()), value.dtype());
+  const Ints order = planner_.order_of(source);
+  const ReductionStyle style = reduction_style(value, order);
+  const size_t depth = loops_.size();
+  if (style == ReductionStyle::Blocks) {
+    const View blocks = planner_.partial_results(value);
+    index.insert(index.begin(), open_loop({blocks.shape[0]}));
+    return close_loops(depth, Expr::Kind::Reduce, reduce.combine, load(blocks, index, condition));
+  }
+  std::vector<int> around = loops_;
+  if (style == ReductionStyle::Row) {
+    const std::optional<size_t> row_depth = hoisted_depth(index, condition);
+    if (!row_depth) return load(planner_.hold(value), index, condition);
+    row_depths_.insert(*row_depth);
+    loops_.resize(*row_depth);
+  }
+  const size_t outer = loops_.size();
+  Ints axes = order;
+  std::erase_if(axes, [&](int64_t axis) { return std::ranges::count(reduce.axes, axis) == 0; });
+  open_loops(source.shape(), axes, index);
+  const Expr::Kind kind = style == ReductionStyle::Row ? Expr::Kind::RowReduce : Expr::Kind::Reduce;
+  const ExprId result = close_loops(outer, kind, reduce.combine, element(source, index, condition));
+  loops_ = std::move(around);
+  return result;
+}
+
+bool Lowering::is_cheap(const Value& value) const {
+  if (planner_.is_stored(value) || value.inputs().empty()) return true;
+  const auto* elementwise = value.as<Elementwise>();
+  const bool is_cast = elementwise && elementwise->op == ElementOp::Cast;
+  if (value.as<Interleave>()) return is_cheap(value.input(0)) && is_cheap(value.input(1));
+  return (is_cast || is_move(value) || value.as<Pad>()) && is_cheap(value.input(0));
+}
+
+std::optional<size_t> Lowering::hoisted_depth(const Dims& index, ExprId condition) const {
+  const auto varies = [&](int loop) {
+    return std::ranges::any_of(index, [&](const Dim& dim) { return nest_.varies_with(dim, loop); });
+  };
+  const auto first_other = std::ranges::find_if_not(loops_, varies);
+  const size_t depth = first_other - loops_.begin();
+  if (condition != kNoExpr || (depth > 0 && !can_hoist_)) return std::nullopt;
+  return std::none_of(first_other, loops_.end(), varies) ? std::optional(depth) : std::nullopt;
+}
+
+}  // namespace proa

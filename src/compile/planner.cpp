@@ -1,0 +1,419 @@
+#include "compile/planner.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "compile/axis_order.h"
+#include "compile/kernels.h"
+#include "compile/lowering.h"
+#include "graph/primitives.h"
+
+namespace proa {
+namespace {
+
+/// The longest chain of values that is planned in one go. It bounds recursion and kernel size.
+constexpr int kLongestChain = 128;
+
+std::span<const Value> operands_of(const Value& value) {
+  return std::span(value.inputs()).first(value.as<CustomGradient>() ? 1 : value.inputs().size());
+}
+
+bool is_convolution(const Value& value) {
+  return value.as<Conv>() || value.as<ConvInputGrad>() || value.as<ConvWeightGrad>();
+}
+
+bool is_call(const Value& value) {
+  return value.as<Matmul>() || is_convolution(value) || value.as<Fft>() || value.as<ArgSort>() ||
+         value.as<TruePositions>();
+}
+
+bool has_pieces(const Value& value) {
+  return value.as<Concat>() || value.as<Update>() || value.as<Scatter>();
+}
+
+/// The move that takes `value` back to its input, if it has one.
+Value undone(const Value& value) {
+  if (const auto* reshape = value.as<Reshape>()) {
+    auto groups = reshape->groups;
+    for (auto& group : groups) std::swap(group.from, group.to);
+    return make<Reshape>({value}, value.input(0).shape(), std::move(groups));
+  }
+  if (const auto* permute = value.as<Permute>()) {
+    return make<Permute>({value}, inverse_order(permute->order));
+  }
+  if (value.as<AsComplex>()) return make<AsReal>({value});
+  const bool is_same = value.as<Detach>() || value.as<CustomGradient>() || value.as<Arrange>();
+  return is_same ? make<Detach>({value}) : Value();
+}
+
+std::optional<Place> moved_place(const Value& move, const Place& place) {
+  std::optional<View> view = moved_view(move, place.view);
+  if (!view) return std::nullopt;
+  const Ints preference =
+      preference_of(move, [&](const Value&) { return moving_axes(place.order, place.view.shape); });
+  return Place{std::move(*view), complete_order(preference, move.rank())};
+}
+
+Place region_of(const Place& place, const Value& whole, const std::vector<Range>& ranges) {
+  const std::optional<View> view = moved_view(make<Slice>({whole}, ranges), place.view);
+  return {view.value(), place.order};
+}
+
+}  // namespace
+
+Planner::Planner(const Graph& graph, int symbol_count, const std::vector<Layout>& layouts,
+                 std::set<int> staged)
+    : graph_(graph),
+      sorted_(graph.sorted()),
+      symbol_count_(symbol_count),
+      staged_(std::move(staged)),
+      hazards_(static_cast<int>(graph.inputs.size())) {
+  for (int buffer = 0; buffer < std::ssize(graph.inputs); ++buffer) {
+    const Value& input = graph.inputs[buffer];
+    const Dims strides = layouts.at(buffer).symbolic_strides(input.shape(), symbol_count_);
+    const Ints preference = preference_of(layouts[buffer]);
+    inputs_.push_back({{buffer, input.dtype(), input.shape(), strides, 0},
+                       complete_order(preference, input.rank())});
+    held_.try_emplace(input.node(), inputs_.back().view);
+    preferences_.try_emplace(input.node(), moving_axes(preference, input.shape()));
+  }
+  plan_.buffer_bytes.resize(inputs_.size());
+  plan_.better_orders.resize(inputs_.size());
+  for (const Value& value : sorted_) {
+    if (is_held(value)) continue;
+    PROA_INVARIANT(!value.as<Input>(), "a value is not among the inputs of\n{}", to_text(graph));
+    preferences_[value.node()] = preference(value);
+    if (value.as<ReadSize>()) ++sizes_to_read_;
+    for (const Value& operand : operands_of(value)) ++uses_[operand.node()];
+  }
+  for (const Value& output : graph.outputs) ++uses_[output.node()];
+}
+
+Ints Planner::preference(const Value& value) const {
+  const auto known = preferences_.find(value.node());
+  if (known != preferences_.end()) return known->second;
+  return preference_of(value, [&](const Value& input) { return preference(input); });
+}
+
+Ints Planner::order_of(const Value& value) const {
+  return complete_order(preference(value), value.rank());
+}
+
+int Planner::uses(const Value& value) const {
+  const auto found = uses_.find(value.node());
+  return found == uses_.end() ? 1 : found->second;
+}
+
+Place Planner::allocate(const Type& type, const Ints& order) {
+  plan_.buffer_bytes.push_back(product(type.shape) * size_of(type.dtype));
+  const int buffer = static_cast<int>(plan_.buffer_bytes.size()) - 1;
+  return {{buffer, type.dtype, type.shape, dense_strides(type.shape, order), 0}, order};
+}
+
+void Planner::emit(LoopNest nest, bool accumulates) {
+  hazards_.add(nest, accumulates);
+  plan_.steps.emplace_back(std::move(nest));
+}
+
+void Planner::emit(Call call) {
+  hazards_.add(call);
+  plan_.steps.emplace_back(std::move(call));
+}
+
+Plan Planner::plan(const std::vector<Destination>& destinations) {
+  std::vector<Write> last;
+  for (size_t index = 0; index < graph_.outputs.size(); ++index) {
+    const Value& value = graph_.outputs[index];
+    const Destination& destination = destinations.at(index);
+    const bool in_place = destination.kind == Destination::Kind::Input;
+    Place place = place_output(value, destination);
+    plan_.outputs.push_back(place.view);
+    const bool is_staged = in_place && staged_.contains(destination.input);
+    if (is_staged) {
+      last.push_back({made_.emplace_back(prim::input(value.type())), place});
+      place = allocate(value.type(), place.order);
+      held_.emplace(last.back().value.node(), place.view);
+    }
+    Write write = peeled({value, place});
+    const bool is_readable = (is_staged || !in_place) && !output_for(write.value);
+    outputs_.push_back({std::move(write), is_readable});
+  }
+  run_effects();
+  write_outputs();
+  for (const auto& [value, place] : last) write(value, place);
+  return std::move(plan_);
+}
+
+Place Planner::place_output(const Value& value, const Destination& destination) {
+  const auto reordered_twin = std::ranges::find_if(inputs_, [&](const Place& input) {
+    return same(input.view.shape, value.shape()) &&
+           !std::ranges::is_sorted(moving_axes(input.order, value.shape()));
+  });
+  const bool has_twin = reordered_twin != inputs_.end();
+  if (destination.kind == Destination::Kind::Input) {
+    const Place& place = inputs_.at(destination.input);
+    // As an optimizer's state follows the filter that it belongs to.
+    if (has_twin && is_dense(place.view, all_axes(value.rank()))) {
+      plan_.better_orders[destination.input] = reordered_twin->order;
+    }
+    return place;
+  }
+  if (destination.kind == Destination::Kind::Plain) {
+    return allocate(value.type(), all_axes(value.rank()));
+  }
+  const bool cares =
+      preference(value).size() == moving_axes(all_axes(value.rank()), value.shape()).size();
+  return allocate(value.type(), !cares && has_twin ? reordered_twin->order : order_of(value));
+}
+
+void Planner::run_effects() {
+  std::unordered_map<const Node*, int> chain;
+  for (const Value& value : sorted_) {
+    if (is_held(value)) continue;
+    if (value.as<Check>() || value.as<ReadSize>()) {
+      Call call{value.shared_primitive()};
+      for (const Value& operand : value.inputs()) call.operands.push_back(hold(operand));
+      emit(std::move(call));
+      if (value.as<ReadSize>()) --sizes_to_read_;
+      continue;
+    }
+    int length = 0;
+    for (const Value& operand : operands_of(value))
+      length = std::max(length, chain[operand.node()]);
+    if (length >= kLongestChain && !is_complex(value.dtype())) {
+      held_.try_emplace(value.node(), hold(value));
+      length = 0;
+    }
+    chain[value.node()] = length + 1;
+  }
+}
+
+void Planner::write_outputs() {
+  // New buffers before inputs are overwritten, and large results before the small ones that they
+  // may bring along.
+  std::ranges::stable_sort(outputs_, std::greater(), [](const Output& output) {
+    return std::pair(output.is_readable,
+                     moving_axes(output.write.place.order, output.write.value.shape()).size());
+  });
+  const auto is_mapped = [&](const Output& output) {
+    const Value& value = output.write.value;
+    return !output.is_done && !is_stored(value) && !is_complex(value.dtype()) &&
+           !value.numel().is(0);
+  };
+  const auto finish = [&](Output& output) {
+    output.is_done = true;
+    if (output.is_readable) held_.try_emplace(output.write.value.node(), output.write.place.view);
+  };
+  for (Output& output : outputs_) {
+    if (output.is_done) continue;
+    if (!is_mapped(output)) {
+      const auto& [value, place] = output.write;
+      output.is_done = true;
+      output.is_readable ? compute(value, place) : write(value, place);
+      finish(output);
+      continue;
+    }
+    std::vector<Output*> group;
+    std::vector<const Write*> writes;
+    for (Output& other : outputs_) {
+      if (!is_mapped(other)) continue;
+      group.push_back(&other);
+      writes.push_back(&other.write);
+    }
+    const auto is_done = [&](size_t which) { return group[which]->is_done; };
+    for (const size_t which : emit_map(*this, writes, is_done)) finish(*group[which]);
+  }
+}
+
+Planner::Output* Planner::output_for(const Value& value) {
+  const auto found = std::ranges::find_if(outputs_, [&](const Output& output) {
+    return output.is_readable && !output.is_done && output.write.value.is(value);
+  });
+  return found == outputs_.end() ? nullptr : &*found;
+}
+
+bool Planner::is_stored(const Value& value) const {
+  return is_held(value) || is_call(value) || has_pieces(value) || value.as<Scan>() ||
+         value.as<Arrange>() || bias_of(value);
+}
+
+std::optional<View> Planner::view_of(const Value& value) {
+  if (const auto found = held_.find(value.node()); found != held_.end()) return found->second;
+  if (const auto* arrange = value.as<Arrange>()) {
+    const Value& source = value.input(0);
+    return arrange->order.empty() ? hold(source) : hold_packed(source, arrange->order);
+  }
+  if (is_stored(value)) return hold(value);
+  const std::optional<View> source = is_move(value) ? view_of(value.input(0)) : std::nullopt;
+  return source ? moved_view(value, *source) : std::nullopt;
+}
+
+View Planner::hold(const Value& value) {
+  if (is_held(value) || is_move(value) || value.as<Arrange>()) {
+    if (std::optional<View> view = view_of(value)) return std::move(*view);
+    // What is repeated or shared is held once, and seen through strides.
+    if (value.as<Expand>() || value.as<Unfold>() || uses(value.input(0)) > 1) {
+      if (std::optional<View> view = moved_view(value, hold(value.input(0))))
+        return std::move(*view);
+    }
+  }
+  Output* output = output_for(value);
+  if (output) output->is_done = true;
+  const Place place = output ? output->write.place : allocate(value.type(), order_of(value));
+  compute(value, place);
+  return held_.try_emplace(value.node(), place.view).first->second;
+}
+
+View Planner::hold_packed(const Value& value, const Ints& order) {
+  std::optional<View> view;
+  if (output_for(value) || is_call(value) || bias_of(value)) {
+    view = hold(value);
+  } else if (is_held(value) || is_move(value) || value.as<Arrange>()) {
+    view = view_of(value);
+  }
+  if (view && is_dense(*view, order)) return std::move(*view);
+  const std::pair key(value.node(), order);
+  if (const auto found = repacked_.find(key); found != repacked_.end()) return found->second;
+  if (view && view->buffer < std::ssize(inputs_) && graph_.inputs[view->buffer].is(value)) {
+    plan_.better_orders[view->buffer] = order;
+  }
+  const Place place = allocate(value.type(), order);
+  compute(value, place);
+  held_.try_emplace(value.node(), place.view);
+  return repacked_.emplace(key, place.view).first->second;
+}
+
+Write Planner::peeled(Write write) {
+  while (!is_held(write.value)) {
+    const Value back = undone(write.value);
+    std::optional<Place> place = back.defined() ? moved_place(back, write.place) : std::nullopt;
+    if (!place) break;
+    write = {write.value.input(0), std::move(*place)};
+  }
+  return write;
+}
+
+void Planner::write(const Value& value, const Place& place) {
+  const auto [source, into] = peeled({value, place});
+  // A step's result that others use too is computed once, and copied.
+  if (is_stored(source) && uses(source) > 1) hold(source);
+  compute(source, into);
+}
+
+void Planner::compute(const Value& value, const Place& place) {
+  if (value.numel().is(0)) return;
+  const auto held = held_.find(value.node());
+  if (held != held_.end() && same(held->second, place.view)) return;
+  if (const Write inner = peeled({value, place}); !inner.value.is(value)) {
+    write(inner.value, inner.place);
+  } else if (is_complex(value.dtype())) {
+    const Value parts = made_.emplace_back(make<AsReal>({value}));
+    compute(parts, moved_place(parts, place).value());
+  } else if (is_held(value) || !is_stored(value)) {
+    const Write whole{value, place};
+    emit_map(*this, {&whole});
+  } else if (value.as<Scan>()) {
+    emit_scan(*this, value, place);
+  } else if (has_pieces(value)) {
+    write_pieces(value, place);
+  } else {
+    call(value, place);
+  }
+}
+
+void Planner::write_pieces(const Value& value, const Place& place) {
+  if (const auto* concat = value.as<Concat>()) {
+    std::vector<Range> ranges;
+    for (const Dim& size : value.shape()) ranges.push_back({0, size});
+    Range& along = ranges[concat->axis];
+    for (const Value& part : value.inputs()) {
+      along.count = part.dim(concat->axis);
+      write(part, region_of(place, value, ranges));
+      along.start += along.count;
+    }
+    return;
+  }
+  write(value.input(0), place);
+  if (const auto* update = value.as<Update>()) {
+    write(value.input(1), region_of(place, value, update->ranges));
+  } else {
+    emit_scatter(*this, value, place);
+  }
+}
+
+std::optional<Value> Planner::bias_of(const Value& value) const {
+  const auto* sum = value.as<Elementwise>();
+  if (!sum || sum->op != ElementOp::Add || is_held(value)) return std::nullopt;
+  const Value& product = value.input(0);
+  const bool takes_bias = product.as<Matmul>() || product.as<Conv>() || product.as<ConvInputGrad>();
+  if (!takes_bias || is_held(product) || uses(product) > 1) return std::nullopt;
+  const Value& addend = value.input(1);
+  const Value& bias = addend.as<Expand>() && !is_held(addend) ? addend.input(0) : addend;
+  const int64_t channel = product.as<Matmul>() ? value.rank() - 1 : 1;
+  const Dim& channels = value.dim(channel);
+  return bias.dim(channel).same(channels) && bias.numel().same(channels) ? std::optional(bias)
+                                                                         : std::nullopt;
+}
+
+void Planner::call(const Value& value, const Place& place) {
+  const std::optional<Value> bias = bias_of(value);
+  const Value& core = bias ? value.input(0) : value;
+  const int64_t rank = core.rank();
+  const auto order_for = [&](bool is_filter, int64_t its_rank) {
+    if (!is_convolution(core)) return all_axes(its_rank);
+    return is_filter ? filter_order(rank) : channels_last(rank);
+  };
+  const bool gives_filter = core.as<ConvWeightGrad>() != nullptr;
+  if (!is_dense(place.view, order_for(gives_filter, rank))) {
+    const Place packed = allocate(value.type(), order_for(gives_filter, rank));
+    call(value, packed);
+    held_.emplace(value.node(), packed.view);
+    return compute(value, place);
+  }
+  Call step{core.shared_primitive(), {}, place.view};
+  for (const Value& operand : core.inputs()) {
+    const Ints order = order_for(!gives_filter && step.operands.size() == 1, operand.rank());
+    step.operands.push_back(core.as<Matmul>() ? hold(operand) : hold_packed(operand, order));
+  }
+  if (bias) {
+    const View row = hold_packed(*bias, all_axes(rank));
+    step.operands.push_back({row.buffer, row.dtype, {bias->numel()}, {1}, row.offset});
+  }
+  emit(std::move(step));
+}
+
+Values Planner::siblings_of(const Value& reduction) const {
+  const Value& operand = reduction.input(0);
+  const Ints order = moving_axes(order_of(operand), operand.shape());
+  // A sibling must not wait for anything that is not ready: another step, or a size from data.
+  if (sizes_to_read_ > 0) return {reduction};
+  std::unordered_set<const Node*> waiting;
+  Values siblings{reduction};
+  for (const Value& value : sorted_) {
+    if (is_held(value) || partial_results_.contains(value.node())) continue;
+    const bool waits = std::ranges::any_of(
+        operands_of(value), [&](const Value& input) { return waiting.contains(input.node()); });
+    const auto* reduce = value.as<Reduce>();
+    if (waits || reduce || (is_stored(value) && !value.as<Arrange>())) waiting.insert(value.node());
+    if (!reduce || waits || value.is(reduction)) continue;
+    const Value& other = value.input(0);
+    if (reduce->axes == reduction.as<Reduce>()->axes && same(other.shape(), operand.shape()) &&
+        moving_axes(order_of(other), other.shape()) == order) {
+      siblings.push_back(value);
+    }
+  }
+  return siblings;
+}
+
+View Planner::partial_results(const Value& reduction) {
+  if (!partial_results_.contains(reduction.node())) {
+    const Values siblings = siblings_of(reduction);
+    const std::vector<View> results = emit_partial_reductions(*this, siblings);
+    for (size_t which = 0; which < siblings.size(); ++which) {
+      partial_results_.try_emplace(siblings[which].node(), results[which]);
+    }
+  }
+  return partial_results_.at(reduction.node());
+}
+
+}  // namespace proa

@@ -1,0 +1,98 @@
+// Decides which values are held in memory, and where, and emits the steps that compute them.
+//
+// It works on demand. Asking for a value in memory emits its step, after those of whatever that
+// step had to ask for. Everything else is computed inside the kernels that use it.
+#pragma once
+
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "compile/hazards.h"
+
+namespace proa {
+
+/// A view to write to, and its order of axes in memory, which a kernel's loops follow.
+struct Place {
+  View view;
+  Ints order;
+};
+
+/// A value and where it is to go.
+struct Write {
+  Value value;
+  Place place;
+};
+
+class Planner {
+ public:
+  /// The `staged` inputs are overwritten only at the end, from a copy.
+  Planner(const Graph& graph, int symbol_count, const std::vector<Layout>& layouts,
+          std::set<int> staged);
+
+  Plan plan(const std::vector<Destination>& destinations);
+  /// After `plan`: an input that it overwrote too early, and that must be staged.
+  std::optional<int> overwritten_too_early() const { return hazards_.first_hazard(); }
+
+  // For the kernels that are being lowered.
+
+  /// The value in memory, if it is there or must be, or strides can express it in what is.
+  std::optional<View> view_of(const Value& value);
+  View hold(const Value& value);
+  View hold_packed(const Value& value, const Ints& order);
+  bool is_held(const Value& value) const { return held_.contains(value.node()); }
+  /// Whether the value is in memory or must be, so that no kernel computes it in passing.
+  bool is_stored(const Value& value) const;
+  Ints order_of(const Value& value) const;
+  /// A reduction's results for blocks of its elements, along a new first axis.
+  View partial_results(const Value& reduction);
+
+  int first_counter() const { return symbol_count_; }
+  Place allocate(const Type& type, const Ints& order);
+  /// A nest that `accumulates` loads what it is about to store over, as it stands by then.
+  void emit(LoopNest nest, bool accumulates = false);
+
+ private:
+  struct Output {
+    Write write;
+    /// Whether later steps may read the value from there.
+    bool is_readable;
+    bool is_done = false;
+  };
+
+  Ints preference(const Value& value) const;
+  int uses(const Value& value) const;
+  Place place_output(const Value& value, const Destination& destination);
+  void run_effects();
+  void write_outputs();
+  /// Moves the write down through the reshapes and permutes at the top of the value.
+  Write peeled(Write write);
+  void write(const Value& value, const Place& place);
+  void compute(const Value& value, const Place& place);
+  void write_pieces(const Value& value, const Place& place);
+  void call(const Value& value, const Place& place);
+  std::optional<Value> bias_of(const Value& value) const;
+  Values siblings_of(const Value& reduction) const;
+  void emit(Call call);
+  Output* output_for(const Value& value);
+
+  const Graph& graph_;
+  Values sorted_;
+  int symbol_count_;
+  std::set<int> staged_;
+  Plan plan_;
+  std::vector<Place> inputs_;
+
+  std::unordered_map<const Node*, Ints> preferences_;
+  std::unordered_map<const Node*, int> uses_;
+  std::unordered_map<const Node*, View> held_;
+  std::map<std::pair<const Node*, Ints>, View> repacked_;
+  std::unordered_map<const Node*, View> partial_results_;
+  std::vector<Output> outputs_;
+  int sizes_to_read_ = 0;
+  /// Values made while planning. Their addresses are keys, so they must last.
+  Values made_;
+  Hazards hazards_;
+};
+
+}  // namespace proa
