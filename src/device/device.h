@@ -19,12 +19,14 @@ class Launch {
 class Kernel {
  public:
   virtual ~Kernel() = default;
+  /// Null if there is nothing to do.
   virtual std::unique_ptr<Launch> bind(std::span<const int64_t> symbols) const = 0;
 };
 
 class Device {
  public:
   virtual ~Device() = default;
+  /// The nest must outlive the kernel.
   virtual std::unique_ptr<Kernel> compile(const LoopNest& nest) = 0;
   /// A Call of compile/plan.h. Its result has at least one element.
   virtual std::unique_ptr<Launch> bind(const Primitive& primitive,

@@ -1,10 +1,10 @@
 #include "run/executable.h"
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 #include <set>
 
+#include "core/short_array.h"
 #include "graph/primitives.h"
 
 namespace proa {
@@ -50,19 +50,6 @@ class CheckLaunch final : public Launch {
   const Check& check_;
   std::vector<BoundView> operands_;
   Ints sizes_;
-};
-
-/// An array on the stack, unless it is long: most plans have a few buffers, and run in nanoseconds.
-template <class T>
-class ShortArray {
- public:
-  explicit ShortArray(size_t size) : far_(size > kNear ? size : 0) {}
-  T* data() { return far_.empty() ? near_.data() : far_.data(); }
-
- private:
-  static constexpr size_t kNear = 12;
-  std::array<T, kNear> near_{};
-  std::vector<T> far_;
 };
 
 }  // namespace

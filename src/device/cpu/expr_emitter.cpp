@@ -1,0 +1,252 @@
+#include "device/cpu/expr_emitter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/error.h"
+#include "device/cpu/lanes.h"
+#include "device/cpu/math.h"
+#include "device/cpu/target.h"
+
+namespace proa::cpu {
+namespace {
+
+/// Additions into one float before its total moves to a wider one.
+constexpr int64_t kRunLength = 64;
+/// A reduction's innermost loops are unrolled up to this many elements.
+constexpr int64_t kMostUnrolled = 9;
+
+}  // namespace
+
+ExprEmitter::ExprEmitter(const NestSchedule& schedule, int first_parameter)
+    : schedule_(schedule),
+      nest_(schedule.nest),
+      first_parameter_(first_parameter),
+      frames_(1),
+      counters_(nest_.loops.size()) {
+  // Room for the widest strided load, in either direction.
+  const int64_t reach = int64_t{4} * schedule.lanes;
+  const auto has_condition = [](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && expr.operands.size() > 1;
+  };
+  if (std::ranges::any_of(nest_.exprs, has_condition)) {
+    const Pointer room = stack_array(DType::Int64, 2 * reach);
+    // Reading what was never written would let LLVM assume anything of the result.
+    loop(0, 2 * reach, reach / 4,
+         [&](const Reg& i) { store(room + i, constant(0, DType::Int64, schedule.lanes)); });
+    nowhere_ = room + reach;
+  }
+}
+
+Reg ExprEmitter::remembered(std::unordered_map<ExprId, Reg> Frame::* table, ExprId id,
+                            const std::function<Reg()>& compute) {
+  for (const Frame& frame : frames_) {
+    if (const auto found = (frame.*table).find(id); found != (frame.*table).end()) {
+      return found->second;
+    }
+  }
+  const Reg computed = compute();
+  return (frames_.back().*table)[id] = computed;
+}
+
+Reg ExprEmitter::value(ExprId id) {
+  return remembered(&Frame::values, id, [&] { return compute(id); });
+}
+
+Reg ExprEmitter::first(ExprId index) {
+  if (!is_vector(index)) return value(index);
+  return remembered(&Frame::firsts, index, [&] {
+    const Expr& expr = nest_.exprs[index];
+    if (expr.kind == Expr::Kind::Counter) return counters_[expr.slot];
+    return apply(expr.op, {first(expr.operands[0]), first(expr.operands[1])});
+  });
+}
+
+void ExprEmitter::hoist(ExprId root) {
+  std::vector<bool> needed(root + 1);
+  needed[root] = true;
+  std::vector<ExprId> ready;
+  for (ExprId id = root; id >= 0; --id) {
+    if (!needed[id]) continue;
+    const auto is_open = [&](int loop) { return counters_[loop].defined(); };
+    if (std::ranges::all_of(schedule_.varied[id], is_open)) {
+      ready.push_back(id);
+    } else {
+      for (const ExprId operand : nest_.exprs[id].operands) needed[operand] = true;
+    }
+  }
+  std::for_each(ready.rbegin(), ready.rend(), [&](ExprId id) {
+    schedule_.stride(id, lanes_.loop).known ? first(id) : value(id);
+  });
+}
+
+void ExprEmitter::at(int loop, const Reg& counter, const std::function<void()>& body) {
+  counters_[loop] = counter;
+  frames_.emplace_back();
+  body();
+  frames_.pop_back();
+  counters_[loop] = {};
+}
+
+void ExprEmitter::at(const Lanes& lanes, const Reg& counter, const std::function<void()>& body) {
+  const Lanes outer = std::exchange(lanes_, lanes);
+  at(lanes.loop, counter, body);
+  lanes_ = outer;
+}
+
+Regs ExprEmitter::vector_loop(int id, const Reg& begin, const Reg& end, Regs carried,
+                              const std::function<void(Regs&)>& body) {
+  const int width = schedule_.lanes;
+  const auto run = [&](const Reg& from, const Reg& to, int count, bool is_masked) {
+    const auto step = [&](const Reg& counter, Regs& state) {
+      const Reg mask = is_masked ? first_lanes(to - counter, count) : Reg();
+      at({id, count, mask}, counter, [&] { body(state); });
+    };
+    if (!is_masked) return loop(from, to, count, carried, step, count > 1);
+    return branch(
+        from < to,
+        [&] {
+          Regs state = carried;
+          step(from, state);
+          return state;
+        },
+        [&] { return carried; });
+  };
+  const Reg rest = end - ((end - begin) & (width - 1));
+  carried = run(begin, rest, width, false);
+  return target().has_masks ? run(rest, end, width, true) : run(rest, end, 1, false);
+}
+
+Reg ExprEmitter::compute(ExprId id) {
+  const Expr& expr = nest_.exprs[id];
+  switch (expr.kind) {
+    case Expr::Kind::Constant: return constant(expr.number, expr.dtype);
+    case Expr::Kind::Parameter: return integer_argument(first_parameter_ + expr.slot);
+    case Expr::Kind::Counter:
+      if (!is_vector(id)) return counters_[expr.slot];
+      return counters_[expr.slot] + lane_numbers(DType::Int64, lanes_.count);
+    case Expr::Kind::Apply: return applied(expr);
+    case Expr::Kind::Load: return loaded(expr);
+    case Expr::Kind::Reduce:
+    case Expr::Kind::RowReduce: return reduced(id, 0);
+    case Expr::Kind::Scan: break;
+  }
+  PROA_UNREACHABLE("a scan is used outside its loop");
+}
+
+Reg ExprEmitter::applied(const Expr& expr) {
+  if (const std::optional<Reg> mask = compared_indices(expr)) return *mask;
+  if (expr.op == ElementOp::Select) {
+    // As in an unrolled loop, where each copy needs one side alone.
+    const std::optional<int64_t> condition = value(expr.operands[0]).known();
+    if (condition) return value(expr.operands[*condition != 0 ? 1 : 2]);
+  }
+  Regs operands;
+  int lanes = 1;
+  for (const ExprId operand : expr.operands) {
+    lanes = std::max(lanes, operands.emplace_back(value(operand)).lanes());
+  }
+  if (expr.op == ElementOp::Cast) return cast(operands[0], expr.dtype);
+  if (expr.op == ElementOp::Bitcast) return bitcast(operands[0], expr.dtype);
+  if (!is_transcendental(expr.op)) return apply(expr.op, std::move(operands));
+  for (Reg& operand : operands) operand = splat(operand, lanes);
+  return transcendental(expr.op, operands);
+}
+
+/// Two indices with known strides are compared through their distance, in 32 bits.
+std::optional<Reg> ExprEmitter::compared_indices(const Expr& expr) {
+  if (!is_comparison(expr.op) || lanes_.count == 1) return std::nullopt;
+  const ExprId a = expr.operands[0];
+  const ExprId b = expr.operands[1];
+  // Indices hold no data, so their distance cannot overflow.
+  const std::function<bool(ExprId)> is_index = [&](ExprId id) {
+    const Expr& part = nest_.exprs[id];
+    const bool is_small = part.number.integer() == static_cast<int32_t>(part.number.integer());
+    return part.dtype == DType::Int64 && part.kind <= Expr::Kind::Apply && is_small &&
+           std::ranges::all_of(part.operands, is_index);
+  };
+  const std::optional<int64_t> left = schedule_.stride(a, lanes_.loop).known;
+  const std::optional<int64_t> right = schedule_.stride(b, lanes_.loop).known;
+  if (!left || !right || left == right || !is_index(a) || !is_index(b)) return std::nullopt;
+  constexpr int64_t kFar = 1 << 30;
+  const Reg gap = larger(smaller(first(b) - first(a), kFar), -kFar);
+  return apply(expr.op, {lane_numbers(DType::Int32, lanes_.count) * (*left - *right),
+                         cast(gap, DType::Int32)});
+}
+
+Reg ExprEmitter::loaded(const Expr& expr) {
+  const Pointer base = pointer_argument(expr.slot, expr.dtype);
+  const ExprId index = expr.operands[0];
+  Reg condition = expr.operands.size() > 1 ? value(expr.operands[1]) : Reg();
+  const std::optional<int64_t> stride =
+      is_vector(index) ? schedule_.stride(index, lanes_.loop).known : 0;
+  if (stride != 0 && !(stride && is_near_stride(*stride))) {
+    const Reg wanted = condition.defined() ? splat(condition, lanes_.count) : condition;
+    return gather(base, splat(value(index), lanes_.count), both(lanes_.mask, wanted));
+  }
+  Reg mask = lanes_.mask;
+  if (condition.defined() && condition.lanes() > 1) {
+    mask = both(mask, condition);
+    condition = stride == 0 ? any(mask) : Reg();
+  }
+  Pointer address = base + first(index);
+  if (condition.defined())
+    address = select(condition, address, Pointer{nowhere_.value, expr.dtype});
+  return stride == 0 ? load(address) : load_strided(address, *stride, lanes_.count, mask);
+}
+
+/// The reduction over its loops from `level` on.
+Reg ExprEmitter::reduced(ExprId id, size_t level) {
+  const Expr& expr = nest_.exprs[id];
+  if (level == expr.loops.size()) return value(expr.operands[0]);
+  hoist(expr.operands[0]);
+  const Loop& outer = nest_.loops[expr.loops[level]];
+  const Reg extent = value(outer.extent);
+  const Accumulator runs(expr.combine, expr.dtype);
+  if (!runs.drifts() || outer.is_short) return reduced_run(id, level, 0, extent);
+
+  const bool has_lanes = expr.kind == Expr::Kind::RowReduce && level + 1 == expr.loops.size();
+  const int64_t length = kRunLength * (has_lanes ? schedule_.lanes : 1);
+  const Accumulator totals = runs.wider();
+  const Regs total =
+      loop(0, extent, length, totals.start(is_vector(id) ? lanes_.count : 1),
+           [&](const Reg& begin, Regs& state) {
+             const Reg end = smaller(begin + length, extent);
+             totals.add(state, cast(reduced_run(id, level, begin, end), totals.dtype()));
+           });
+  return cast(totals.finish(total), expr.dtype);
+}
+
+/// The same, for the iterations of the loop at `level` from `begin` to `end`.
+Reg ExprEmitter::reduced_run(ExprId id, size_t level, const Reg& begin, const Reg& end) {
+  const Expr& expr = nest_.exprs[id];
+  const int loop_id = expr.loops[level];
+  const Accumulator accumulator(expr.combine, expr.dtype);
+  if (expr.kind == Expr::Kind::RowReduce && level + 1 == expr.loops.size() &&
+      schedule_.can_vectorize(loop_id)) {
+    const int width = schedule_.lanes;
+    const auto add = [&](Regs& state) {
+      const Reg x = splat(value(expr.operands[0]), width);
+      const Reg used = lanes_.count == 1 ? first_lanes(1, width) : lanes_.mask;
+      accumulator.add(state, used.defined() ? select(used, x, accumulator.nothing()) : x);
+    };
+    return accumulator.across(
+        accumulator.finish(vector_loop(loop_id, begin, end, accumulator.start(width), add)));
+  }
+
+  Regs state = accumulator.start(is_vector(id) ? lanes_.count : 1);
+  const auto add = [&](const Reg& counter, Regs& so_far) {
+    at(loop_id, counter, [&] { accumulator.add(so_far, reduced(id, level + 1)); });
+  };
+  int64_t elements = 1;
+  for (const int inner : std::span(expr.loops).subspan(level)) {
+    elements *= schedule_.known_extent(inner).value_or(kMostUnrolled + 1);
+    if (elements > kMostUnrolled) return accumulator.finish(loop(begin, end, 1, state, add, true));
+  }
+  for (int64_t counter = 0; counter < schedule_.known_extent(loop_id); ++counter) {
+    add(constant(counter, DType::Int64), state);
+  }
+  return accumulator.finish(state);
+}
+
+}  // namespace proa::cpu

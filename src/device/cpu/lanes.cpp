@@ -1,0 +1,86 @@
+#include "device/cpu/lanes.h"
+
+#include <algorithm>
+
+namespace proa::cpu {
+namespace {
+
+std::vector<int> picks(int lanes, const std::function<int64_t(int64_t)>& source_of) {
+  std::vector<int> sources(lanes);
+  for (int lane = 0; lane < lanes; ++lane) sources[lane] = static_cast<int>(source_of(lane));
+  return sources;
+}
+
+}  // namespace
+
+Reg both(const Reg& a, const Reg& b) {
+  if (!a.defined() || !b.defined()) return a.defined() ? a : b;
+  return a & b;
+}
+
+Reg load_strided(const Pointer& first, int64_t stride, int lanes, const Reg& mask) {
+  if (stride == 1) return load(first, lanes, mask);
+  const int64_t lowest = std::min<int64_t>(0, stride * (lanes - 1));
+  const int64_t end = std::max<int64_t>(0, stride * (lanes - 1)) + 1;
+  Reg result;
+  for (int64_t next = lowest; next < end; next += lanes) {
+    // The last piece steps back, so as not to pass the last lane's element.
+    const int64_t start = std::min(next, end - lanes);
+    const auto lane_at = [&](int64_t place) {
+      return (start + place) % stride == 0 ? (start + place) / stride : lanes;
+    };
+    const auto place_of = [&](int64_t lane) {
+      const int64_t place = lane * stride - start;
+      return place >= 0 && place < lanes ? place : lanes + lane;
+    };
+    const Reg none = constant(false, DType::Bool, lanes);
+    const Reg piece = load(first + start, lanes,
+                           mask.defined() ? shuffle(mask, none, picks(lanes, lane_at)) : mask);
+    result = shuffle(piece, result.defined() ? result : piece, picks(lanes, place_of));
+  }
+  return result;
+}
+
+void store_interleaved(const Pointer& to, const Reg& a, const Reg& b, const Reg& mask) {
+  const int lanes = a.lanes();
+  for (const int64_t start : {0, lanes}) {
+    const auto half = picks(lanes, [&](int64_t i) { return (start + i) / 2 + i % 2 * lanes; });
+    store(to + start, shuffle(a, b, half), mask.defined() ? shuffle(mask, mask, half) : mask);
+  }
+}
+
+Regs Accumulator::start(int lanes) const { return Regs(tracks_nan() ? 2 : 1, nothing(lanes)); }
+
+void Accumulator::add(Regs& state, const Reg& x) const {
+  if (!tracks_nan()) {
+    state[0] = combine(state[0], x);
+    return;
+  }
+  state[0] = combine_ == Combine::Max ? larger(x, state[0]) : smaller(x, state[0]);
+  state[1] = select(x == x, state[1], x);
+}
+
+Reg Accumulator::finish(const Regs& state) const {
+  return tracks_nan() ? select(state[1] == state[1], state[0], state[1]) : state[0];
+}
+
+Reg Accumulator::across(Reg x) const {
+  if (x.lanes() == 1) return x;
+  if (dtype_ == DType::Bool) return identity(combine_, dtype_).truth() ? ~any(~x) : any(x);
+  for (int half = x.lanes() / 2; half > 1; half /= 2) {
+    x = combine(shuffle(x, {}, picks(half, [](int64_t lane) { return lane; })),
+                shuffle(x, {}, picks(half, [&](int64_t lane) { return lane + half; })));
+  }
+  return combine(lane(x, 0), lane(x, 1));
+}
+
+Reg Accumulator::running(Reg x) const {
+  const int lanes = x.lanes();
+  for (int gap = 1; gap < lanes; gap *= 2) {
+    const auto shifted = picks(lanes, [&](int64_t lane) { return lanes + lane - gap; });
+    x = combine(shuffle(nothing(lanes), x, shifted), x);
+  }
+  return x;
+}
+
+}  // namespace proa::cpu

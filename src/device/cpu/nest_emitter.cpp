@@ -1,0 +1,248 @@
+#include "device/cpu/nest_emitter.h"
+
+#include <algorithm>
+
+#include "device/cpu/expr_emitter.h"
+#include "device/cpu/lanes.h"
+#include "device/cpu/target.h"
+
+namespace proa::cpu {
+namespace {
+
+class NestEmitter {
+ public:
+  explicit NestEmitter(const NestSchedule& schedule)
+      : schedule_(schedule),
+        nest_(schedule.nest),
+        exprs_(schedule, NestArguments::first_parameter(nest_.depth)) {}
+
+  void emit() {
+    emit_level(0);
+    if (has_streamed_) when(streams(), fence);
+  }
+
+ private:
+  struct Bounds {
+    Reg begin, end;
+  };
+  /// A store whose operands have been computed. The index is the first lane's, if its stride is
+  /// known.
+  struct Pending {
+    Reg index, value;
+  };
+
+  static Reg streams() { return integer_argument(NestArguments::kStreams) != 0; }
+
+  Bounds bounds(int loop) {
+    if (!nest_.loops[loop].parallel) return {0, exprs_.value(nest_.loops[loop].extent)};
+    return {integer_argument(NestArguments::begin(loop)),
+            integer_argument(NestArguments::end(loop))};
+  }
+
+  void hoist_from_stores(int level) {
+    for (const Store& store : nest_.stores) {
+      if (store.depth <= level) continue;
+      exprs_.hoist(store.index);
+      exprs_.hoist(store.value);
+    }
+  }
+
+  void emit_level(int level) {
+    if (level < nest_.depth) {
+      hoist_from_stores(level);
+      const int id = schedule_.order[level];
+      const auto [begin, end] = bounds(id);
+      if (id == schedule_.tile_loop) {
+        emit_tiles({begin, end}, bounds(schedule_.vector_loop));
+      } else if (id == schedule_.pair_loop) {
+        emit_pair();
+      } else if (schedule_.scan && level + 1 == nest_.depth) {
+        emit_scan(nest_.exprs[*schedule_.scan], {begin, end});
+      } else if (id == schedule_.vector_loop) {
+        exprs_.vector_loop(id, begin, end, {}, [&](Regs&) { emit_level(level + 1); });
+      } else {
+        loop(begin, end, 1,
+             [&](const Reg& i) { exprs_.at(id, i, [&] { emit_level(level + 1); }); });
+      }
+    }
+    const std::vector<Pending> pending = compute_stores(level);
+    for (size_t which = 0; which < pending.size(); ++which) {
+      if (nest_.stores[which].depth == level) write(nest_.stores[which], pending[which]);
+    }
+  }
+
+  std::optional<int64_t> lane_stride(const Store& store) const {
+    const ExprEmitter::Lanes& lanes = exprs_.lanes();
+    return lanes.count == 1 ? 1 : schedule_.stride(store.index, lanes.loop).known;
+  }
+
+  std::vector<Pending> compute_stores(int level) {
+    std::vector<Pending> pending(nest_.stores.size());
+    for (size_t which = 0; which < pending.size(); ++which) {
+      const Store& store = nest_.stores[which];
+      if (store.depth != level) continue;
+      pending[which] = {lane_stride(store) ? exprs_.first(store.index) : exprs_.value(store.index),
+                        splat(exprs_.value(store.value), exprs_.lanes().count)};
+    }
+    return pending;
+  }
+
+  void write(const Store& store, const Pending& pending) {
+    const auto& [index, x] = pending;
+    const Reg& mask = exprs_.lanes().mask;
+    const Pointer base = pointer_argument(store.slot, x.dtype());
+    const std::optional<int64_t> stride = lane_stride(store);
+    if (stride != 1) {
+      const Reg steps = lane_numbers(DType::Int64, x.lanes()) * stride.value_or(0);
+      return scatter(base, index + steps, x, mask);
+    }
+    const Pointer address = base + index;
+    const int64_t bytes = x.lanes() * size_of(x.dtype());
+    const bool is_read_back = std::ranges::any_of(nest_.exprs, [&](const Expr& expr) {
+      return expr.kind == Expr::Kind::Load && expr.slot == store.slot;
+    });
+    // Only vectors that follow each other closely fill a cache line before it leaves.
+    if (mask.defined() || x.lanes() == 1 || bytes < 16 || is_read_back ||
+        schedule_.tile_loop != kNoLoop || x.dtype() == DType::Bool) {
+      return cpu::store(address, x, mask);
+    }
+    has_streamed_ = true;
+    const auto stored_by = [&](bool bypass) {
+      return [&, bypass] {
+        bypass ? stream(address, pending.value) : cpu::store(address, pending.value);
+        return Regs();
+      };
+    };
+    const Reg misfit = (address_of(address) & (bytes - 1)) | cast(~streams(), DType::Int64);
+    branch(misfit != 0, stored_by(false), stored_by(true));
+  }
+
+  void emit_pair() {
+    std::vector<std::vector<Pending>> parts;
+    for (const int64_t part : {0, 1}) {
+      exprs_.at(schedule_.pair_loop, constant(part, DType::Int64),
+                [&] { parts.push_back(compute_stores(nest_.depth)); });
+    }
+    for (size_t which = 0; which < nest_.stores.size(); ++which) {
+      const Store& store = nest_.stores[which];
+      const Pending& a = parts[0][which];
+      const Pending& b = parts[1][which];
+      if (lane_stride(store) == 2 &&
+          schedule_.stride(store.index, schedule_.pair_loop).known == 1) {
+        store_interleaved(pointer_argument(store.slot, a.value.dtype()) + a.index, a.value, b.value,
+                          exprs_.lanes().mask);
+      } else {
+        write(store, a);
+        write(store, b);
+      }
+    }
+  }
+
+  void emit_scan(const Expr& scan, const Bounds& range) {
+    const Accumulator within(scan.combine, scan.dtype);
+    const Accumulator between = within.wider();
+    const auto step = [&](Regs& total) {
+      const int lanes = exprs_.lanes().count;
+      const Reg running = within.running(splat(exprs_.value(scan.operands[0]), lanes));
+      exprs_.define(*schedule_.scan, within.combine(cast(total[0], scan.dtype), running));
+      const Reg last = lanes == 1 ? running : lane(running, lanes - 1);
+      total[0] = between.combine(total[0], cast(last, between.dtype()));
+      emit_level(nest_.depth);
+    };
+    if (schedule_.vector_loop == scan.slot) {
+      exprs_.vector_loop(scan.slot, range.begin, range.end, {between.nothing()}, step);
+      return;
+    }
+    loop(range.begin, range.end, 1, {between.nothing()},
+         [&](const Reg& i, Regs& total) { exprs_.at(scan.slot, i, [&] { step(total); }); });
+  }
+
+  /// The index of a transposed load at one row and column.
+  Reg index_at(ExprId load, const Reg& row, const Reg& column) {
+    Reg index;
+    exprs_.at(schedule_.tile_loop, row, [&] {
+      exprs_.at(schedule_.vector_loop, column,
+                [&] { index = exprs_.value(nest_.exprs[load].operands[0]); });
+    });
+    return index;
+  }
+
+  /// `rows` and `columns` are one tile's. At an edge it has fewer than the lanes of either.
+  void emit_tile(const Bounds& rows, const Bounds& columns, bool is_whole) {
+    const int lanes = schedule_.lanes;
+    const auto used = [&](const Bounds& range) {
+      return is_whole ? Reg() : first_lanes(range.end - range.begin, lanes);
+    };
+    std::vector<Pointer> tiles;
+    for (const ExprId id : schedule_.transposed) {
+      const Expr& expr = nest_.exprs[id];
+      const Reg corner = index_at(id, rows.begin, columns.begin);
+      const Reg stride = index_at(id, rows.begin, columns.begin + 1) - corner;
+      Pointer from = pointer_argument(expr.slot, expr.dtype) + corner;
+      Regs vectors;
+      for (int column = 1; column <= lanes; ++column) {
+        vectors.push_back(load(from, lanes, used(rows)));
+        from = from + (is_whole ? stride : select(columns.begin + column < columns.end, stride, 0));
+      }
+      vectors = transposed(std::move(vectors));
+      const Pointer tile = tiles.emplace_back(stack_array(expr.dtype, int64_t{lanes} * lanes));
+      for (int row = 0; row < lanes; ++row) store(tile + row * lanes, vectors[row]);
+    }
+    const Reg mask = used(columns);
+    loop(rows.begin, rows.end, 1, [&](const Reg& row) {
+      exprs_.at(schedule_.tile_loop, row, [&] {
+        exprs_.at({schedule_.vector_loop, lanes, mask}, columns.begin, [&] {
+          for (size_t which = 0; which < tiles.size(); ++which) {
+            const Reg turned = load(tiles[which] + (row - rows.begin) * lanes, lanes);
+            exprs_.define(schedule_.transposed[which], turned);
+          }
+          emit_level(nest_.depth);
+        });
+      });
+    });
+  }
+
+  void emit_singly(const Bounds& rows, const Bounds& columns) {
+    loop(rows.begin, rows.end, 1, [&](const Reg& row) {
+      exprs_.at(schedule_.tile_loop, row, [&] {
+        loop(columns.begin, columns.end, 1, [&](const Reg& column) {
+          exprs_.at(schedule_.vector_loop, column, [&] { emit_level(nest_.depth); });
+        });
+      });
+    });
+  }
+
+  void emit_tiles(const Bounds& all_rows, const Bounds& all_columns) {
+    const int lanes = schedule_.lanes;
+    const auto in_parts = [](const Bounds& range, int size, const auto& body) {
+      loop(range.begin, range.end, size,
+           [&](const Reg& begin) { body(Bounds{begin, smaller(begin + size, range.end)}); });
+    };
+    const auto emit_any_tile = [&](const Bounds& rows, const Bounds& columns) {
+      const Reg is_whole =
+          (rows.end - rows.begin == lanes) & (columns.end - columns.begin == lanes);
+      when(is_whole, [&] { emit_tile(rows, columns, true); });
+      when(~is_whole, [&] {
+        target().has_masks ? emit_tile(rows, columns, false) : emit_singly(rows, columns);
+      });
+    };
+    // A band of columns keeps the loads to as many streams as the prefetcher can follow.
+    constexpr int kBand = 64;
+    in_parts(all_columns, kBand, [&](const Bounds& band) {
+      in_parts(all_rows, lanes, [&](const Bounds& rows) {
+        in_parts(band, lanes, [&](const Bounds& columns) { emit_any_tile(rows, columns); });
+      });
+    });
+  }
+
+  const NestSchedule& schedule_;
+  const LoopNest& nest_;
+  ExprEmitter exprs_;
+  bool has_streamed_ = false;
+};
+
+}  // namespace
+
+void emit_nest(const NestSchedule& schedule) { NestEmitter(schedule).emit(); }
+
+}  // namespace proa::cpu
