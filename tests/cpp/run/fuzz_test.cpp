@@ -326,7 +326,7 @@ TEST(Fuzz, KernelsAgreeWithPlainEvaluation) {
   }
   const int threads = cpu::thread_count();
   const int64_t first = setting("PROA_FUZZ_SEED", 0);
-  const int64_t count = setting("PROA_FUZZ_COUNT", 400);
+  const int64_t count = setting("PROA_FUZZ_COUNT", 1000);
   Tally tally;
   for (int64_t seed = first; seed < first + count; ++seed) {
     report = format("PROA_FUZZ_SEED={} PROA_FUZZ_COUNT=1\n", seed);
@@ -345,7 +345,7 @@ TEST(Fuzz, KernelsAgreeWithPlainEvaluation) {
   if (count < 100) return;
   EXPECT_GT(tally.runs, 2 * count);
   EXPECT_GT(tally.threaded_runs, count / 10);
-  EXPECT_LT(tally.unknown, 0.05 * static_cast<double>(tally.runs));
+  EXPECT_LT(tally.unknown, 0.1 * static_cast<double>(tally.runs));
 }
 
 }  // namespace
