@@ -1,0 +1,103 @@
+"""Optimizers that divide a gradient by the size of those before it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from proa import _C_ops
+from proa.optimizer.optimizer import Optimizer
+
+if TYPE_CHECKING:
+    from proa import Tensor
+    from proa.nn.clip import ClipGradBase
+    from proa.optimizer.optimizer import Decay, Parameters, Rate
+
+
+class Adagrad(Optimizer):
+    """Divides each gradient by the root of the sum of its squares so far."""
+
+    _epsilon: float
+    _initial_accumulator_value: float
+
+    def __init__(
+        self,
+        learning_rate: Rate,
+        epsilon: float = 1e-6,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: ClipGradBase | None = None,
+        name: str | None = None,
+        initial_accumulator_value: float = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._check_range(epsilon=epsilon)
+        self._configure(epsilon=epsilon, initial_accumulator_value=initial_accumulator_value)
+
+    def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
+        return [self._add_wide("moment", owner, self._initial_accumulator_value)]
+
+    def _update(self, *arguments: Any) -> None:
+        _C_ops.adagrad_step(*arguments, self._epsilon)
+
+
+class Adadelta(Optimizer):
+    """Scales each gradient by the size of recent updates over that of recent gradients."""
+
+    _epsilon: float
+    _rho: float
+
+    def __init__(
+        self,
+        learning_rate: Rate = 0.001,
+        epsilon: float = 1e-6,
+        rho: float = 0.95,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: ClipGradBase | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._check_range(epsilon=epsilon, rho=rho)
+        self._configure(epsilon=epsilon, rho=rho)
+
+    def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
+        return [
+            self._add_wide(name, owner) for name in ("_avg_squared_grad", "_avg_squared_update")
+        ]
+
+    def _update(self, *arguments: Any) -> None:
+        _C_ops.adadelta_step(*arguments, self._rho, self._epsilon)
+
+
+class RMSProp(Optimizer):
+    """Divides each gradient by its recent root mean square, or if `centered` by its deviation."""
+
+    _rho: float
+    _epsilon: float
+    _momentum: float
+    _centered: bool
+
+    def __init__(
+        self,
+        learning_rate: Rate,
+        rho: float = 0.95,
+        epsilon: float = 1e-6,
+        momentum: float = 0.0,
+        centered: bool = False,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: ClipGradBase | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._check_range(rho=rho, epsilon=epsilon, momentum=momentum)
+        self._configure(rho=rho, epsilon=epsilon, momentum=momentum, centered=centered)
+
+    def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
+        names = ("momentum", "mean_square", "mean_grad")
+        velocity, mean_square, mean_grad = (self._add_wide(name, owner) for name in names)
+        return velocity, mean_square, mean_grad if self._centered else None
+
+    def _update(self, *arguments: Any) -> None:
+        _C_ops.rmsprop_step(*arguments, self._rho, self._epsilon, self._momentum)

@@ -1,0 +1,332 @@
+"""The base of all optimizers: parameter groups, rates, clipping and regularization."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import proa
+from proa.nn.clip import ClipGradBase
+from proa.optimizer.lr import LambdaDecay, LRScheduler
+from proa.optimizer.state import Accumulators, is_half
+from proa.regularizer import L2Decay, WeightDecayRegularizer
+
+if TYPE_CHECKING:
+    from proa import Tensor
+
+    Pairs = list[tuple[Tensor, Tensor]]
+    Parameters = Iterable[Tensor] | Iterable[dict[str, Any]] | None
+    Rate = float | LRScheduler
+    Decay = float | WeightDecayRegularizer | None
+
+
+def _as_regularizer(weight_decay: Decay) -> WeightDecayRegularizer | None:
+    if isinstance(weight_decay, int | float):
+        return L2Decay(float(weight_decay))
+    if weight_decay is not None and not callable(weight_decay):
+        raise TypeError(f"weight_decay must be a number or a regularizer, got {weight_decay!r}")
+    return weight_decay
+
+
+def _with_gradients(params: Iterable[Tensor]) -> Pairs:
+    return [(p, grad) for p in params if not p.stop_gradient and (grad := p.grad) is not None]
+
+
+class Optimizer(Accumulators):
+    """Updates `parameters` from their gradients at each `step`.
+
+    `parameters` holds tensors, or groups: dicts with tensors under "params", a factor for the rate
+    under "learning_rate", and any other of the optimizer's settings.
+
+    proa's optimizers define `_new_state` and `_update`. A subclass may instead define Paddle's
+    `_create_accumulators` and `_append_optimize_op`, or simply `step`.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Rate,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: ClipGradBase | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        me = type(self).__name__
+        if parameters is None:
+            raise AttributeError(f"{me}: parameters is None; pass model.parameters()")
+        if isinstance(parameters, proa.Tensor | dict):
+            raise TypeError(
+                f"{me}: parameters must be a list of tensors or of dicts, "
+                f"got a {type(parameters).__name__}"
+            )
+        if not isinstance(learning_rate, float | LRScheduler):
+            raise (ValueError if learning_rate is None else TypeError)(
+                f"{me}: learning_rate must be a float or an LRScheduler, got {learning_rate!r}"
+            )
+        if grad_clip is not None and not isinstance(grad_clip, ClipGradBase):
+            raise TypeError(f"{me}: grad_clip must be one of nn.ClipGradBy..., got {grad_clip!r}")
+        self._name = name
+        self._learning_rate = learning_rate
+        self._grad_clip = grad_clip
+        self.regularization = _as_regularizer(weight_decay)
+        self._settings: dict[str, Any] = {}
+        self._states: dict[Tensor, tuple[Tensor | None, Sequence[Tensor | None]]] = {}
+        self._parameter_list: list[Any] = list(parameters)
+        self._param_groups = self._parameter_list
+        if self._parameter_list and isinstance(self._parameter_list[0], dict):
+            self._param_groups = []
+            for group in self._parameter_list:
+                self._add_param_group(dict(group))
+        for param in self._all_parameters():
+            if not isinstance(param, proa.Tensor):
+                raise TypeError(f"{me}: parameters must be tensors, got a {type(param).__name__}")
+
+    # Parameter groups.
+
+    def _groups(self) -> list[dict[str, Any]]:
+        groups = self._param_groups
+        return groups if groups and isinstance(groups[0], dict) else [{"params": groups}]
+
+    def _all_parameters(self) -> list[Tensor]:
+        return [param for group in self._groups() for param in group["params"]]
+
+    def _add_param_group(self, param_group: dict[str, Any]) -> None:
+        params = param_group["params"]
+        if isinstance(params, set):
+            raise TypeError("a group's params must have an order, got a set")
+        params = param_group["params"] = (
+            [params] if isinstance(params, proa.Tensor) else list(params)
+        )
+        if not set(params).isdisjoint(self._all_parameters()):
+            raise ValueError("some parameters are in more than one group")
+        param_group.setdefault("grad_clip", self._grad_clip)
+        for param in params:
+            # A group's settings replace those of a ParamAttr.
+            param.optimize_attr = {"learning_rate": param_group.get("learning_rate", 1.0)}
+            self._set_group_regularizer(param, param_group)
+        self._param_groups.append(param_group)
+
+    def _set_group_regularizer(self, param: Tensor, group: dict[str, Any]) -> None:
+        param.regularizer = _as_regularizer(group.get("weight_decay"))
+
+    def _configure(self, **settings: Any) -> None:
+        """Keeps each setting, which a group may replace, as an attribute with a leading _."""
+        self._settings |= settings
+        for key, value in settings.items():
+            setattr(self, f"_{key}", value)
+
+    def _update_param_group(self, parameters: dict[str, Any]) -> Any:
+        for key, default in self._settings.items():
+            setattr(self, f"_{key}", parameters.get(key, default))
+        return parameters["params"]
+
+    def _check_range(self, below: float = float("inf"), **settings: Any) -> None:
+        for key, value in settings.items():
+            if value is None or not 0 <= value < below:
+                raise ValueError(
+                    f"{type(self).__name__}: {key} must be in [0, {below}), got {value}"
+                )
+
+    # Learning rates.
+
+    def get_lr(self) -> float:
+        """The learning rate of the next step."""
+        rate = self._learning_rate
+        return rate() if isinstance(rate, LRScheduler) else rate
+
+    def set_lr(self, value: float) -> None:
+        """Replaces a fixed learning rate."""
+        if not isinstance(value, int | float):
+            raise TypeError(f"set_lr: value must be a float, got {type(value).__name__}")
+        if isinstance(self._learning_rate, LRScheduler):
+            raise RuntimeError("set_lr: the rate comes from a scheduler; use set_lr_scheduler")
+        self._learning_rate = float(value)
+
+    def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
+        """Takes the learning rate from `scheduler` from now on."""
+        if not isinstance(scheduler, LRScheduler):
+            raise TypeError(f"set_lr_scheduler: needs an LRScheduler, got {scheduler!r}")
+        self._learning_rate = scheduler
+
+    def _rate_of(self, param: Tensor) -> float:
+        own = getattr(param, "optimize_attr", None)
+        return self.get_lr() * own["learning_rate"] if own else self.get_lr()
+
+    def _global_learning_rate(self, program: object = None) -> Tensor:
+        return proa.to_tensor(float(self.get_lr()))
+
+    def _create_param_lr(self, param_and_grad: tuple[Tensor, Tensor]) -> Tensor:
+        return proa.to_tensor(float(self._rate_of(param_and_grad[0])))
+
+    # Steps.
+
+    def step(self) -> None:
+        """Updates each parameter that has a gradient."""
+        for group in self._groups():
+            pairs = _with_gradients(group["params"])
+            self._apply_optimize(
+                None, None, pairs if len(group) == 1 else group | {"params": pairs}
+            )
+
+    def clear_grad(self, set_to_zero: bool = True) -> None:
+        """Fills the gradients with zeros, or else drops them."""
+        for param in self._all_parameters():
+            if not param.stop_gradient:
+                param.clear_gradient(set_to_zero)
+
+    clear_gradients = clear_grad
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops the gradients, or else fills them with zeros."""
+        self.clear_grad(not set_to_none)
+
+    def backward(
+        self,
+        loss: Tensor,
+        startup_program: object = None,
+        parameters: Iterable[Tensor] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
+        callbacks: object = None,
+    ) -> Pairs:
+        """The (parameter, gradient) pairs that `loss.backward()` has left."""
+        left_out = {item if isinstance(item, str) else item.name for item in no_grad_set or ()}
+        pairs = _with_gradients(parameters or self._all_parameters())
+        return [(param, grad) for param, grad in pairs if param.name not in left_out]
+
+    def apply_gradients(self, params_grads: Pairs) -> list[Any]:
+        """Takes one step with the given (parameter, gradient) pairs."""
+        self._apply_optimize(None, None, [pair for pair in params_grads if pair[1] is not None])
+        return []
+
+    def minimize(
+        self,
+        loss: Tensor,
+        startup_program: object = None,
+        parameters: Iterable[Tensor] | None = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
+    ) -> tuple[list[Any], Pairs]:
+        """Like `step`, it follows `loss.backward()`; it can leave some parameters out."""
+        if not isinstance(loss, proa.Tensor):
+            raise AssertionError(f"minimize: loss must be a tensor, got {type(loss).__name__}")
+        pairs = self.backward(loss, startup_program, parameters, no_grad_set)
+        if self._param_groups is self._parameter_list:
+            return self.apply_gradients(pairs), pairs
+        grads = dict(pairs)
+        for group in self._param_groups:
+            chosen = [(param, grads[param]) for param in group["params"] if param in grads]
+            self._apply_optimize(None, None, group | {"params": chosen})
+        return [], pairs
+
+    def _apply_optimize(
+        self,
+        loss: Tensor | None,
+        startup_program: object,
+        params_grads: Pairs | dict[str, Any],
+        param_group_idx: int = 0,
+    ) -> None:
+        if isinstance(params_grads, dict):
+            self._update_param_group(params_grads)
+            pairs, clip = params_grads["params"], params_grads.get("grad_clip")
+        else:
+            pairs, clip = params_grads, self._grad_clip
+        with proa.no_grad():
+            if clip is not None:
+                pairs = clip(pairs)
+            if type(self)._append_optimize_op is Optimizer._append_optimize_op:
+                for param, grad in pairs:
+                    self._regularize_and_update(param, grad)
+            else:
+                pairs = self.append_regularization_ops(pairs, self.regularization)
+                self._create_accumulators(None, [param for param, _ in pairs])
+                for pair in pairs:
+                    self._append_optimize_op(None, pair)
+            self._finish_update(None, pairs)
+
+    def _regularize_and_update(self, param: Tensor, grad: Tensor) -> None:
+        regularizer = getattr(param, "regularizer", None) or self.regularization
+        decay = None
+        if type(regularizer) is L2Decay:
+            decay = regularizer._coeff or None  # The update applies it in the same pass.
+        elif regularizer is not None:
+            grad = grad + regularizer(param, grad, None)
+        master, state = self._states.get(param) or self._state_of(param)
+        self._update(param, grad, master, self._rate_of(param), decay, *state)
+
+    def append_regularization_ops(
+        self, parameters_and_grads: Pairs, regularization: WeightDecayRegularizer | None = None
+    ) -> Pairs:
+        """Adds to each gradient its parameter's own penalty, or else `regularization`."""
+        pairs = []
+        for param, grad in parameters_and_grads:
+            regularizer = getattr(param, "regularizer", None) or regularization
+            if regularizer is not None and grad is not None:
+                grad = grad + regularizer(param, grad, None)
+            pairs.append((param, grad))
+        return pairs
+
+    # What a subclass defines.
+
+    def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
+        """Makes the accumulators of `param`, in the name of `owner`: it, or its master weight."""
+        return ()
+
+    def _update(self, *arguments: Any) -> None:
+        """Takes the parameter, gradient, master weight, rate and L2 coefficient, then the state."""
+        raise NotImplementedError(f"{type(self).__name__} does not define _append_optimize_op")
+
+    def _create_accumulators(self, block: object, parameters: Iterable[Tensor]) -> None:
+        for param in parameters:
+            self._state_of(param)
+
+    def _append_optimize_op(self, block: object, param_and_grad: tuple[Tensor, Tensor]) -> None:
+        param, grad = param_and_grad
+        master, state = self._state_of(param)
+        self._update(param, grad, master, self._rate_of(param), None, *state)
+
+    def _finish_update(self, block: object, parameters_and_grads: Pairs) -> None:
+        pass
+
+    # State.
+
+    def _state_of(self, param: Tensor) -> tuple[Tensor | None, Sequence[Tensor | None]]:
+        if param not in self._states:
+            if any(param.name in kind for kind in self._accumulators.values()) and any(
+                other.name == param.name for other in self._states
+            ):
+                raise ValueError(
+                    f"{type(self).__name__}: two parameters are named {param.name}, "
+                    "and state is kept by name"
+                )
+            needs_master = self._multi_precision and is_half(param)
+            master = self._create_master_weight(param) if needs_master else None
+            self._states[param] = (
+                master,
+                self._new_state(param, param if master is None else master),
+            )
+        return self._states[param]
+
+    def _add_wide(
+        self, name: str, owner: Tensor, fill_value: float = 0.0, shape: Sequence[int] | None = None
+    ) -> Tensor:
+        """An accumulator that is float32 even for a half parameter."""
+        dtype = proa.float32 if is_half(owner) else owner.dtype
+        return self._add_accumulator(name, owner, dtype, fill_value, shape)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The accumulators themselves by name, and the state of the scheduler."""
+        state = self._saved_state()
+        if isinstance(self._learning_rate, LRScheduler):
+            state["LR_Scheduler"] = self._learning_rate.state_dict()
+        return state
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Continues from a `state_dict()`, of which it takes a copy."""
+        rate = self._learning_rate
+        schedule = state_dict.get("LR_Scheduler")
+        if isinstance(rate, LRScheduler) and not isinstance(rate, LambdaDecay) and schedule is None:
+            raise AssertionError("set_state_dict: the state has no LR_Scheduler for the scheduler")
+        self._load_state(state_dict, self._all_parameters())
+        if isinstance(rate, LRScheduler) and schedule is not None:
+            rate.set_state_dict(schedule)
+
+    load_state_dict = set_state_dict

@@ -1,0 +1,68 @@
+"""Plain gradient descent, with and without momentum."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from proa import _C_ops
+from proa.optimizer.optimizer import Optimizer
+
+if TYPE_CHECKING:
+    from proa import Tensor
+    from proa.nn.clip import ClipGradBase
+    from proa.optimizer.optimizer import Decay, Parameters, Rate
+
+
+class SGD(Optimizer):
+    """param -= rate * grad."""
+
+    def __init__(
+        self,
+        learning_rate: Rate = 0.001,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: ClipGradBase | None = None,
+        multi_precision: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._multi_precision = multi_precision
+
+    def _update(self, *arguments: Any) -> None:
+        _C_ops.sgd_step(*arguments)
+
+
+class Momentum(Optimizer):
+    """velocity = momentum * velocity + grad, and param -= rate * velocity."""
+
+    _momentum: float
+    _use_nesterov: bool
+    _rescale_grad: float
+
+    def __init__(
+        self,
+        learning_rate: Rate = 0.001,
+        momentum: float = 0.9,
+        parameters: Parameters = None,
+        use_nesterov: bool = False,
+        weight_decay: Decay = None,
+        grad_clip: ClipGradBase | None = None,
+        multi_precision: bool = False,
+        rescale_grad: float = 1.0,
+        use_multi_tensor: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        if momentum is None:
+            raise ValueError("Momentum: momentum must be a number, got None")
+        self._configure(
+            momentum=momentum, use_nesterov=bool(use_nesterov), rescale_grad=rescale_grad
+        )
+        self._multi_precision = multi_precision
+
+    def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
+        return [self._add_wide("velocity", owner)]
+
+    def _update(self, *arguments: Any) -> None:
+        _C_ops.momentum_step(*arguments, self._momentum, self._rescale_grad, self._use_nesterov)
