@@ -109,7 +109,7 @@ Reg any(const Reg& mask);
 Reg lane_bits(const Reg& mask);
 /// The mask of the first `count` lanes. The count is any scalar int64.
 Reg first_lanes(const Reg& count, int lanes);
-/// Transposes a square of vectors.
+/// Transposes a square of vectors. With more lanes than rows, neighbouring lanes move together.
 Regs transposed(Regs rows);
 
 // Memory. Where a mask is given, other lanes are not touched, and load as zero.

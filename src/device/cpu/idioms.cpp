@@ -8,10 +8,11 @@
 namespace proa::cpu {
 namespace {
 
-/// The shuffle of `a` and `b` whose lane i is pick(i).
-Reg shuffled(const Reg& a, const Reg& b, const std::function<int(int)>& pick) {
+/// The shuffle of `a` and `b`, each of `size` elements, whose element i is pick(i).
+Reg shuffled(const Reg& a, const Reg& b, int size, const std::function<int(int)>& pick) {
+  const int span = a.lanes() / size;
   std::vector<int> picks(a.lanes());
-  for (int i = 0; i < a.lanes(); ++i) picks[i] = pick(i);
+  for (int i = 0; i < a.lanes(); ++i) picks[i] = pick(i / span) * span + i % span;
   return shuffle(a, b, picks);
 }
 
@@ -32,14 +33,15 @@ Reg first_lanes(const Reg& count, int lanes) {
 // transposes inside each block, and then transposes the blocks.
 Regs transposed(Regs rows) {
   const auto size = static_cast<int>(rows.size());
-  PROA_INVARIANT(std::has_single_bit(rows.size()) && rows[0].lanes() == size,
+  PROA_INVARIANT(std::has_single_bit(rows.size()) && rows[0].lanes() % size == 0,
                  "cannot transpose {} rows of {} lanes", size, rows[0].lanes());
-  const int block = std::min(size, static_cast<int>(16 / size_of(rows[0].dtype())));
+  const int64_t element_bytes = size_of(rows[0].dtype()) * rows[0].lanes() / size;
+  const int block = std::clamp(static_cast<int>(16 / element_bytes), 1, size);
   Regs next(size);
   for (int round = 1; round < block; round *= 2, rows = next) {
     for (int row = 0; row < size; ++row) {
       const int source = row / block * block + row % block / 2;
-      next[row] = shuffled(rows[source], rows[source + block / 2], [&](int i) {
+      next[row] = shuffled(rows[source], rows[source + block / 2], size, [&](int i) {
         return i % 2 * size + i / block * block + row % 2 * (block / 2) + i % block / 2;
       });
     }
@@ -47,7 +49,7 @@ Regs transposed(Regs rows) {
   for (int round = block; round < size; round *= 2, rows = next) {
     for (int row = 0; row < size; ++row) {
       const int source = row % (size / 2) / block * 2 * block + row % block;
-      next[row] = shuffled(rows[source], rows[source + block], [&](int i) {
+      next[row] = shuffled(rows[source], rows[source + block], size, [&](int i) {
         return (i / block * 2 + row / (size / 2)) * block + i % block;
       });
     }

@@ -125,7 +125,7 @@ TEST(Arithmetic, ConstantOperandsChangeNothing) {
 
 TEST(Arithmetic, CastsMatchPlainEvaluation) {
   for (const DType from : kRealDTypes) {
-    const std::vector columns{near_ties(from)};
+    const std::vector<Column> columns{near_ties(from)};
     for (const DType to : kRealDTypes) {
       for (const int lanes : widths()) {
         expect_plain(Cast, from, to, columns,
