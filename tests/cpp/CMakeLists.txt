@@ -11,3 +11,14 @@ foreach(layer core graph compile device run)
     add_test(NAME ${layer} COMMAND ${layer}_test)
   endif()
 endforeach()
+
+# The code generators again, for the instruction sets that this machine would not choose.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  foreach(target avx2 sse2)
+    foreach(layer device run)
+      add_test(NAME ${layer}_${target} COMMAND ${layer}_test)
+      set_tests_properties(${layer}_${target} PROPERTIES ENVIRONMENT PROA_CPU_TARGET=${target}
+                                                         LABELS target)
+    endforeach()
+  endforeach()
+endif()
