@@ -15,12 +15,13 @@ class Hazards {
   // that `accumulates`.
   void add(const LoopNest& nest, bool accumulates);
   void add(const Call& call);
+  /// Elements that are left where they are, as if they had been copied there.
+  void read(int buffer);
 
   std::optional<int> first_hazard() const { return first_hazard_; }
 
  private:
   void write(int buffer);
-  void read(int buffer);
 
   int input_count_;
   std::set<int> overwritten_;

@@ -102,6 +102,8 @@ ExprId Lowering::compute(const Value& value, const Dims& index, ExprId condition
     for (size_t axis = 0; axis < at.size(); ++axis) {
       at[axis] = slice->ranges[axis].start + index[axis] * slice->ranges[axis].step;
     }
+  } else if (const auto* diagonal = value.as<Diagonal>()) {
+    at[diagonal->axes[1]] = index[diagonal->axes[0]];
   } else {
     PROA_INVARIANT(value.as<Detach>() || value.as<CustomGradient>(), "no kernel computes {}",
                    value.primitive().describe());

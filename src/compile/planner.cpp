@@ -303,7 +303,9 @@ void Planner::write(const Value& value, const Place& place) {
 void Planner::compute(const Value& value, const Place& place) {
   if (value.numel().is(0)) return;
   const auto held = held_.find(value.node());
-  if (held != held_.end() && same(held->second, place.view)) return;
+  if (held != held_.end() && same(held->second, place.view)) {
+    return hazards_.read(place.view.buffer);
+  }
   if (const Write inner = peeled({value, place}); !inner.value.is(value)) {
     write(inner.value, inner.place);
   } else if (is_complex(value.dtype())) {

@@ -82,7 +82,7 @@ bool same(const View& a, const View& b) {
 bool is_move(const Value& out) {
   return out.as<Reshape>() || out.as<Permute>() || out.as<Expand>() || out.as<Slice>() ||
          out.as<Unfold>() || out.as<AsReal>() || out.as<AsComplex>() || out.as<Detach>() ||
-         out.as<CustomGradient>();
+         out.as<CustomGradient>() || out.as<Diagonal>();
 }
 
 std::optional<View> moved_view(const Value& out, const View& source) {
@@ -105,6 +105,8 @@ std::optional<View> moved_view(const Value& out, const View& source) {
       view.offset += slice->ranges[axis].start * source.strides[axis];
       view.strides[axis] *= slice->ranges[axis].step;
     }
+  } else if (const auto* diagonal = out.as<Diagonal>()) {
+    view.strides[diagonal->axes[0]] += source.strides[diagonal->axes[1]];
   } else if (const auto* unfold = out.as<Unfold>()) {
     for (const Window& window : unfold->windows) {
       view.strides[window.axis] *= window.stride;

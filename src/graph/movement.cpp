@@ -164,6 +164,18 @@ Values Slice::gradient(const Value& out, const Value& grad) const {
   return {prim::update(prim::full_like(out.input(0), 0), ranges, grad)};
 }
 
+std::string Diagonal::describe() const { return format("diagonal {}", axes); }
+Type Diagonal::infer(const Values& inputs) const {
+  Type type = inputs[0].type();
+  type.shape.at(axes[1]) = 1;
+  return type;
+}
+Values Diagonal::gradient(const Value& out, const Value& grad) const {
+  const Shape& shape = out.input(0).shape();
+  return {
+      prim::select(prim::positions(shape, axes[0]) == prim::positions(shape, axes[1]), grad, 0)};
+}
+
 std::string Update::describe() const { return describe_region("update", ranges); }
 Type Update::infer(const Values& inputs) const {
   PROA_INVARIANT(inputs[0].dtype() == inputs[1].dtype() && inputs[0].rank() == inputs[1].rank(),
@@ -344,8 +356,19 @@ Value flip(const Value& x, const Ints& axes) {
   return slice(x, ranges);
 }
 
+Value diagonal(const Value& x, int64_t axis, int64_t other) {
+  if (is_complex(x.dtype())) return as_complex(diagonal(as_real(x), axis, other));
+  return make<Diagonal>({x}, Ints{axis, other});
+}
+
 Value update(const Value& base, const std::vector<Range>& ranges, const Value& part) {
-  const Value stretched = expand(part, counts(ranges));
+  Value stretched = expand(part, counts(ranges));
+  if (is_whole(ranges, base.shape())) {
+    // The base is not read, but it still has a gradient, of zero.
+    return with_gradient(stretched, {base, stretched}, [](const Value& /*out*/, const Value& grad) {
+      return Values{full_like(grad, 0), grad};
+    });
+  }
   if (is_complex(base.dtype())) {
     return as_complex(update(as_real(base), and_parts(ranges, {0, 2}), as_real(stretched)));
   }

@@ -119,6 +119,9 @@ Value expand(const Value& x, const Shape& shape);
 Value slice(const Value& x, const std::vector<Range>& ranges);
 Value slice(const Value& x, int64_t axis, const Range& range);
 Value flip(const Value& x, const Ints& axes);
+/// The elements whose positions along two axes of one size are equal. They lie along `axis`, and
+/// `other` keeps a size of 1.
+Value diagonal(const Value& x, int64_t axis, int64_t other);
 /// `base` with the region replaced by `part`, which is broadcast to it.
 Value update(const Value& base, const std::vector<Range>& ranges, const Value& part);
 /// A negative amount crops.

@@ -154,6 +154,11 @@ struct Slice final : Differentiable<attributes::Region> {
   using Differentiable::Differentiable;
   PROA_RULES;
 };
+/// See prim::diagonal.
+struct Diagonal final : Differentiable<attributes::Indexed> {
+  using Differentiable::Differentiable;
+  PROA_RULES;
+};
 /// (base, part): base, with the region replaced by part.
 struct Update final : Differentiable<attributes::Region> {
   using Differentiable::Differentiable;
