@@ -1,12 +1,20 @@
-// The parts of device/cpu/builder.h that are short sequences of its other parts.
+// The parts of the code builder that are short sequences of its other parts.
 #include <algorithm>
 #include <bit>
 
 #include "core/error.h"
-#include "device/cpu/builder.h"
+#include "device/cpu/instructions.h"
+#include "device/cpu/target.h"
 
 namespace proa::cpu {
 namespace {
+
+/// `count` lanes of `a` followed by `b`, from `first` on. Those past `limit` repeat the last.
+Reg lane_range(const Reg& a, const Reg& b, int first, int count, int limit) {
+  std::vector<int> picks(count);
+  for (int i = 0; i < count; ++i) picks[i] = std::min(first + i, limit - 1);
+  return shuffle(a, b, picks);
+}
 
 /// The shuffle of `a` and `b`, each of `size` elements, whose element i is pick(i).
 Reg shuffled(const Reg& a, const Reg& b, int size, const std::function<int(int)>& pick) {
@@ -55,6 +63,21 @@ Regs transposed(Regs rows) {
     }
   }
   return rows;
+}
+
+Reg by_whole_vectors(const Regs& operands, const std::function<Reg(const Regs&)>& function) {
+  const int lanes = operands[0].lanes();
+  const auto whole = static_cast<int>(target().vector_bytes / size_of(operands[0].dtype()));
+  if (lanes == whole) return function(operands);
+  const auto piece = [&](int first, int count) {
+    Regs pieces;
+    for (const Reg& x : operands) pieces.push_back(lane_range(x, {}, first, count, lanes));
+    return by_whole_vectors(pieces, function);
+  };
+  if (lanes < whole) return lane_range(piece(0, whole), {}, 0, lanes, lanes);
+  const auto half = static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes)) / 2);
+  const Reg low = piece(0, half);
+  return lane_range(low, piece(half, half), 0, lanes, lanes);
 }
 
 void loop(const Reg& begin, const Reg& end, const Reg& step,

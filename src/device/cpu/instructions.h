@@ -1,4 +1,5 @@
-// Bare instructions, from which device/cpu/arithmetic.cpp and math.cpp make total functions.
+// Bare instructions, from which device/cpu/arithmetic.cpp, cast.cpp and math.cpp make total
+// functions.
 #pragma once
 
 #include "device/cpu/builder.h"
@@ -25,5 +26,7 @@ Reg converted(const Reg& x, DType dtype);
 
 /// Calls an intrinsic of LLVM's that has one signature. The result is like the first operand.
 Reg intrinsic(std::string_view name, const Regs& operands);
+/// Applies `function`, which takes registers of exactly the target's width, to operands of any.
+Reg by_whole_vectors(const Regs& operands, const std::function<Reg(const Regs&)>& function);
 
 }  // namespace proa::cpu
