@@ -1,7 +1,10 @@
 #include "ops/linalg.h"
 
-#include "ops/check.h"
+#include "ops/arithmetic.h"
+#include "ops/manipulation.h"
 #include "ops/op.h"
+#include "ops/promotion.h"
+#include "ops/views.h"
 
 namespace proa::ops {
 namespace {
@@ -22,8 +25,12 @@ Value rows_by_matrix(const Value& x, const Value& y) {
 Value matmul(const Value& x, const Value& y, bool transpose_x, bool transpose_y) {
   require(x.rank() > 0 && y.rank() > 0, "x and y must have at least 1 axis, got shapes {} and {}",
           x.shape(), y.shape());
+  if (x.dtype() != y.dtype() && (is_complex(x.dtype()) || is_complex(y.dtype()))) {
+    const Promoted both = promote(x, y);
+    return matmul(both.x, both.y, transpose_x, transpose_y);
+  }
   check_same_dtype("x", x, "y", y);
-  if (x.dtype() == DType::Bool) fail(ErrorKind::Runtime, "x must have a numeric dtype, got bool");
+  check_numeric("x", x);
   const Value a = transpose_x && x.rank() > 1 ? transposed(x) : x;
   const Value b = y.rank() == 1 ? prim::unsqueeze(y, 1) : transpose_y ? transposed(y) : y;
   require(a.dim(-1) == b.dim(-2), "x has {} columns but y has {} rows, given shapes {} and {}",
@@ -42,4 +49,142 @@ PROA_OP(matmul,
         "the left and a column on the right.",
         kMethod);
 
+Value diagonal_of(const Value& x, const Dim& offset, int64_t axis1, int64_t axis2) {
+  check_rank("x", x, 2, INT64_MAX);
+  const Ints axes = checked_axes("[axis1, axis2]", {axis1, axis2}, x.rank());
+  const Dim row = max(-offset, 0);
+  const Dim column = max(offset, 0);
+  Shape line(x.rank(), 1);
+  line[axes[0]] = max(min(x.dim(axes[0]) - row, x.dim(axes[1]) - column), 0);
+  const Value at = prim::positions(line, axes[0]);
+  const Value picked = prim::squeeze(prim::gather(x, axes, {at + row, at + column}), {axes[1]});
+  return prim::move_axis(picked, axes[0] - (axes[0] > axes[1]), x.rank() - 2);
+}
+
+namespace {
+
+Value mm(const Value& input, const Value& mat2) { return matmul(input, mat2); }
+PROA_OP(mm, "mm(input, mat2, name=None)", "`matmul`, with nothing transposed.", kMethod);
+
+Value bmm(const Value& x, const Value& y) {
+  check_rank("x", x, 3);
+  check_rank("y", y, 3);
+  require(x.dim(0) == y.dim(0), "x and y must have one batch size, got shapes {} and {}", x.shape(),
+          y.shape());
+  return matmul(x, y);
+}
+PROA_OP(bmm, "bmm(x|input, y|mat2, name=None, *, out=None)",
+        "The products of two equal batches of matrices.", kMethod);
+
+Value mv(const Value& x, const Value& vec) {
+  check_rank("x", x, 2);
+  check_rank("vec", vec, 1);
+  return matmul(x, vec);
+}
+PROA_OP(mv, "mv(x, vec, name=None)", "The product of a matrix and a vector.", kMethod);
+
+Value addmm(const Value& input, const Value& x, const Value& y, const Operand& beta,
+            const Operand& alpha) {
+  check_rank("x", x, 2);
+  check_rank("y", y, 2);
+  check_same_dtype("x", x, "y", y);
+  check_same_dtype("input", input, "x", x);
+  const Value product = matmul(prim::widen(x), prim::widen(y));
+  const Value base = checked_expand("input", prim::widen(input), product.shape());
+  const Value weight = as_scalar("beta", beta, product.dtype());
+  const Value scaled = product * as_scalar("alpha", alpha, product.dtype());
+  return prim::cast(prim::select(weight == 0, 0, base * weight) + scaled, x.dtype());
+}
+PROA_OP(addmm, "addmm(input, x, y, beta=1.0, alpha=1.0, name=None)",
+        "beta * input + alpha * (x @ y). With a `beta` of 0, NaN in `input` does not count.",
+        kMethod | kInPlace);
+
+Value dot(const Value& x, const Value& y) {
+  check_same_dtype("x", x, "y", y);
+  check_numeric("x", x);
+  check_rank("x", x, 1, 2);
+  require(guard_same(x.shape(), y.shape()), "x and y must have one shape, got {} and {}", x.shape(),
+          y.shape());
+  const Ints last{x.rank() - 1};
+  const Value total = prim::sum(prim::widen(x) * prim::widen(y), last);
+  return prim::cast(prim::squeeze(total, last), x.dtype());
+}
+PROA_OP(dot, "dot(x|input, y|other, name=None, *, out=None)",
+        "The sum of x * y for two vectors, or for each row of two matrices.", kMethod);
+
+Value inner(const Value& x, const Value& y) {
+  if (x.rank() == 0 || y.rank() == 0) return multiply(x, y);
+  require(x.dim(-1) == y.dim(-1), "x and y must have one last size, got shapes {} and {}",
+          x.shape(), y.shape());
+  const Shape rows(y.shape().begin(), y.shape().end() - 1);
+  const Value out = matmul(x, prim::reshape(y, {product(rows), y.dim(-1)}), false, true);
+  return prim::reshape(out, spliced(x.shape(), x.rank() - 1, x.rank(), rows));
+}
+PROA_OP(inner, "inner(x|input, y|other, name=None)",
+        "Sums of products over the last axes, for each row of `x` with each row of `y`. A 0-d "
+        "operand multiplies the other. Nothing is conjugated.",
+        kMethod);
+
+Value outer(const Value& x, const Value& y) {
+  return multiply(prim::unsqueeze(ravel(x), 1), ravel(y));
+}
+PROA_OP(outer, "outer(x|input, y|vec2, name=None, *, out=None)",
+        "The matrix of each element of `x` times each element of `y`.", kMethod);
+
+Value kron(const Value& x, const Value& y) {
+  check_same_dtype("x", x, "y", y);
+  const int64_t rank = std::max(x.rank(), y.rank());
+  const Value blocks = with_rank(x, rank);
+  const Value block = with_rank(y, rank);
+  Shape coarse;
+  Shape fine;
+  Shape shape;
+  for (const int64_t axis : all_axes(rank)) {
+    coarse.insert(coarse.end(), {blocks.dim(axis), 1});
+    fine.insert(fine.end(), {1, block.dim(axis)});
+    shape.push_back(blocks.dim(axis) * block.dim(axis));
+  }
+  return prim::reshape(multiply(prim::reshape(x, coarse), prim::reshape(y, fine)), shape);
+}
+PROA_OP(kron, "kron(x, y, name=None)",
+        "The Kronecker product: one copy of `y`, scaled, for each element of `x`.", kMethod);
+
+int64_t first_axis_of_three(const Value& x) {
+  for (const int64_t axis : all_axes(x.rank())) {
+    if (guard(x.dim(axis) == 3)) return axis;
+  }
+  fail(ErrorKind::Value, "x needs an axis of size 3, got shape {}", x.shape());
+}
+
+Value cross(const Value& x, const Value& y, std::optional<int64_t> axis) {
+  constexpr int64_t kUnnamed = 9;
+  check_same_dtype("x", x, "y", y);
+  check_numeric("x", x);
+  require(guard_same(x.shape(), y.shape()), "x and y must have one shape, got {} and {}", x.shape(),
+          y.shape());
+  const bool named = axis.value_or(kUnnamed) != kUnnamed && x.rank() > 0;
+  const int64_t at = named ? checked_axis("axis", *axis, x.rank()) : first_axis_of_three(x);
+  require(x.dim(at) == 3, "x needs size 3 along axis {}, got shape {}", at, x.shape());
+  const auto part = [at](const Value& v, int64_t index) {
+    return prim::widen(prim::slice(v, at, {index % 3, 1}));
+  };
+  Values parts;
+  for (const int64_t i : {1, 2, 3}) {
+    const Value area = part(x, i) * part(y, i + 1) - part(x, i + 1) * part(y, i);
+    parts.push_back(prim::cast(area, x.dtype()));
+  }
+  return prim::concat(parts, at);
+}
+PROA_OP(cross, "cross linalg.cross(x|input, y|other, axis|dim=9, name=None)",
+        "The cross product along `axis`; by default along the first one of size 3.", kMethod);
+
+Value trace(const Value& x, int64_t offset, int64_t axis1, int64_t axis2) {
+  check_numeric("x", x);
+  const Value line = diagonal_of(x, offset, axis1, axis2);
+  return prim::squeeze(prim::sum(line, {line.rank() - 1}), {line.rank() - 1});
+}
+PROA_OP(trace, "trace(x|input, offset=0, axis1=0, axis2=1, name=None)",
+        "The sum of a diagonal of the matrices over two axes.", kMethod);
+
+}  // namespace
 }  // namespace proa::ops

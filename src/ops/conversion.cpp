@@ -1,0 +1,60 @@
+// Copies, changes of dtype, and the parts of complex numbers.
+#include "ops/check.h"
+#include "ops/op.h"
+#include "ops/promotion.h"
+
+namespace proa::ops {
+namespace {
+
+PROA_OP(prim::cast, "cast(x, dtype)",
+        "A copy of `x` in `dtype`. Floats round to nearest even, or truncate to integers; integers "
+        "wrap; a complex number gives its real part; only zero is false.",
+        kMethod | kInPlace | kKeepsLod);
+
+Value assign(const Value& x, Value* output) { return output ? *output = x : x; }
+PROA_OP(assign, "_C_ops.assign(x, output=None)", "A copy of `x`, put in `output` if that is given.",
+        kKeepsLod);
+
+Value complex(const Value& real, const Value& imag) {
+  check_float("real", real);
+  check_same_dtype("real", real, "imag", imag);
+  return prim::complex(real, imag);
+}
+PROA_OP(complex, "complex(real, imag, name=None, *, out=None)", "real + i * imag.");
+
+PROA_OP(prim::real, "real(x|input, name=None)", "A copy of the real parts.", kMethod | kKeepsLod);
+PROA_OP(prim::imag, "imag(x|input, name=None)", "A copy of the imaginary parts.",
+        kMethod | kKeepsLod);
+PROA_OP(prim::conj, "conj(x|input, name=None)", "The complex conjugate.", kMethod | kKeepsLod);
+
+Value angle(const Value& x) {
+  check_inexact("x", x);
+  return prim::atan2(prim::imag(x), prim::real(x));
+}
+PROA_OP(angle, "angle(x|input, name=None)", "The phase in radians, from -pi to pi.",
+        kMethod | kKeepsLod);
+
+Value as_real(const Value& x) {
+  if (!is_complex(x.dtype())) {
+    fail(ErrorKind::Runtime, "x must have a complex dtype, got {}", x.dtype());
+  }
+  return prim::as_real(x);
+}
+PROA_OP(as_real, "as_real view_as_real(x|input, name=None)",
+        "A view of complex `x` as floats, with a last axis for the two parts.", kMethod | kView);
+
+Value as_complex(const Value& x) {
+  if (x.dtype() != DType::Float32 && x.dtype() != DType::Float64) {
+    fail(ErrorKind::Runtime, "x must have dtype float32 or float64, got {}", x.dtype());
+  }
+  require(x.rank() > 0 && guard(x.dim(-1) == 2), "x needs a last axis of size 2, got shape {}",
+          x.shape());
+  Shape pairs = x.shape();
+  pairs.back() = 2;
+  return prim::as_complex(prim::reshape(x, pairs));
+}
+PROA_OP(as_complex, "as_complex view_as_complex(x|input, name=None)",
+        "A view of the pairs along the last axis as complex numbers.", kMethod | kView);
+
+}  // namespace
+}  // namespace proa::ops

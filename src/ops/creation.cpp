@@ -1,0 +1,196 @@
+// Tensors made from sizes and numbers, and the patterns of a matrix.
+#include "ops/arithmetic.h"
+#include "ops/linalg.h"
+#include "ops/op.h"
+#include "ops/promotion.h"
+#include "ops/views.h"
+
+namespace proa::ops {
+namespace {
+
+using prim::cast;
+using prim::select;
+using MaybeDType = std::optional<DType>;
+
+Value full(const Dims& shape, const Operand& fill_value, MaybeDType dtype) {
+  check_sizes("shape", shape);
+  const DType given = fill_value.value.dtype();
+  const DType own = given == DType::Bool || is_complex(given) ? given : default_dtype();
+  return prim::expand(prim::detach(as_scalar("fill_value", fill_value, dtype.value_or(own))),
+                      shape);
+}
+PROA_OP(full,
+        "full(shape|size, fill_value, dtype=None, name=None, *, out=None, device=None, "
+        "requires_grad=False, pin_memory=False)",
+        "A tensor that holds one value throughout. An integer fill gives floats too.");
+
+Value full_like(const Value& x, const Operand& fill_value, MaybeDType dtype) {
+  return full(x.shape(), fill_value, dtype.value_or(x.dtype()));
+}
+PROA_OP(full_like,
+        "full_like(x|input, fill_value, dtype=None, name=None, *, device=None, "
+        "requires_grad=False, pin_memory=False)",
+        "`full`, with the shape and dtype of `x`.");
+
+template <int kFill>
+Value filled(const Dims& shape, MaybeDType dtype) {
+  return full(shape, Operand::number(kFill), dtype);
+}
+PROA_OP(filled<0>,
+        "zeros(shape|size..., dtype=None, name=None, *, out=None, device=None, "
+        "requires_grad=False, pin_memory=False)",
+        "A tensor of zeros.");
+PROA_OP(filled<1>,
+        "ones(shape|size..., dtype=None, name=None, *, out=None, device=None, "
+        "requires_grad=False, pin_memory=False)",
+        "A tensor of ones.");
+PROA_OP(filled<0>,
+        "empty(shape|size..., dtype=None, name=None, *, out=None, device=None, "
+        "requires_grad=False, pin_memory=False)",
+        "A tensor whose elements are still to be written. It starts as zeros.");
+
+template <int kFill>
+Value filled_like(const Value& x, MaybeDType dtype) {
+  return full_like(x, Operand::number(kFill), dtype);
+}
+PROA_OP(filled_like<0>,
+        "zeros_like(x|input, dtype=None, name=None, *, device=None, requires_grad=False, "
+        "pin_memory=False)",
+        "`zeros`, with the shape and dtype of `x`.");
+PROA_OP(filled_like<1>,
+        "ones_like(x|input, dtype=None, name=None, *, device=None, requires_grad=False, "
+        "pin_memory=False)",
+        "`ones`, with the shape and dtype of `x`.");
+PROA_OP(filled_like<0>,
+        "empty_like(x|input, dtype=None, name=None, *, device=None, requires_grad=False, "
+        "pin_memory=False)",
+        "`empty`, with the shape and dtype of `x`.");
+
+Value arange_of_sizes(const Dim& start, const Dim& end, const Dim& step, MaybeDType dtype) {
+  require(step != 0, "step must not be 0");
+  const Dim count = guard(step > 0) ? ceil_div(end - start, step) : ceil_div(start - end, -step);
+  return cast(prim::iota(max(count, 0)) * step + start, dtype.value_or(DType::Int64));
+}
+PROA_OP(arange_of_sizes,
+        "_C_ops.arange(start, end, step, dtype=None, *, out=None, device=None, "
+        "requires_grad=False, pin_memory=False)",
+        "`arange` of Python integers, whose length is known without running a kernel.");
+
+Value arange_of_data(const Operand& start, const Operand& end, const Operand& step,
+                     MaybeDType asked) {
+  const bool fractional = is_inexact(start.value.dtype()) || is_inexact(end.value.dtype()) ||
+                          is_inexact(step.value.dtype());
+  const DType dtype = asked.value_or(fractional ? default_dtype() : DType::Int64);
+  // Paddle counts in the result's precision, so arange(0, 2.1, 0.3) has 7 float32s and 8 float64s.
+  const DType counted = fractional && is_inexact(dtype) ? wide_of(real_of(dtype)) : DType::Int64;
+  const Value span = as_scalar("end", end, counted) - as_scalar("start", start, counted);
+  const Value stride = as_scalar("step", step, counted);
+  prim::check(stride != 0, stride, ErrorKind::Value, "step must not be {}");
+  const Value count = is_float(counted) ? prim::ceil(span / stride) : -(-span / stride);
+  prim::check(count < int64_t{1} << 62, count, ErrorKind::Value, "the range has {} elements");
+  const Value steps = prim::iota(prim::read_size(cast(prim::maximum(count, 0), DType::Int64)));
+  const DType exact = is_float(counted) ? DType::Float64 : DType::Int64;
+  const Value out =
+      as_scalar("start", start, exact) + cast(steps, exact) * as_scalar("step", step, exact);
+  return prim::detach(cast(out, dtype));
+}
+PROA_OP(arange_of_data,
+        "_C_ops.arange_of_data(start, end, step, dtype=None, *, out=None, device=None, "
+        "requires_grad=False, pin_memory=False)",
+        "`arange` of floats or tensors, whose length a kernel computes.");
+
+Value linspace(const Operand& start, const Operand& stop, const Dim& num, MaybeDType asked) {
+  require(num >= 0, "num must not be negative, got {}", num);
+  const DType dtype = asked.value_or(default_dtype());
+  const DType exact = is_complex(dtype) ? DType::Complex128 : DType::Float64;
+  const DType ends = is_inexact(dtype) ? exact : dtype;
+  const Value first = cast(as_scalar("start", start, ends), exact);
+  const Value last = cast(as_scalar("stop", stop, ends), exact);
+  const Dim gaps = max(num - 1, 1);
+  const Value index = prim::iota(num);
+  const Value inside = first + cast(index, exact) * (last - first) / gaps;
+  return prim::detach(cast(select(index == gaps, last, inside), dtype));
+}
+PROA_OP(linspace,
+        "linspace(start, stop|end, num|steps, dtype=None, name=None, *, out=None, device=None, "
+        "requires_grad=False)",
+        "`num` evenly spaced values, from `start` to exactly `stop`.");
+
+/// For each element of the matrices over the last two axes, how far it is above the diagonal.
+Value diagonal_offsets(const Shape& shape) {
+  const int64_t rank = std::ssize(shape);
+  return prim::positions(shape, rank - 1) - prim::positions(shape, rank - 2);
+}
+
+Value eye(const Dim& num_rows, const std::optional<Dim>& num_columns, MaybeDType dtype) {
+  const Shape shape{num_rows, num_columns.value_or(num_rows)};
+  check_sizes("the matrix", shape);
+  return cast(diagonal_offsets(shape) == 0, dtype.value_or(default_dtype()));
+}
+PROA_OP(eye,
+        "eye(num_rows|n, num_columns|m=None, dtype=None, name=None, *, out=None, device=None, "
+        "requires_grad=False, pin_memory=False)",
+        "A matrix with ones on its diagonal and zeros elsewhere.");
+
+template <bool kUpper>
+Value triangle(const Value& x, const Dim& diagonal) {
+  require(x.rank() >= 2, "x must have at least 2 axes, got shape {}", x.shape());
+  const Value offsets = diagonal_offsets(x.shape());
+  return select(kUpper ? offsets >= diagonal : offsets <= diagonal, x, 0);
+}
+PROA_OP(triangle<false>, "tril(x|input, diagonal=0, name=None, *, out=None)",
+        "Zeros what is above the given diagonal of each matrix.", kMethod | kInPlace);
+PROA_OP(triangle<true>, "triu(x|input, diagonal=0, name=None, *, out=None)",
+        "Zeros what is below the given diagonal of each matrix.", kMethod | kInPlace);
+
+Value diag(const Value& x, int64_t offset, const Operand& padding_value) {
+  check_rank("x", x, 0, 2);
+  if (x.rank() == 2) return diagonal_of(x, offset, 0, 1);
+  const Value by_column = prim::pad(ravel(x), {max(offset, 0)}, {max(-Dim(offset), 0)});
+  const Value on_diagonal = diagonal_offsets({by_column.dim(0), by_column.dim(0)}) == offset;
+  return select(on_diagonal, by_column, as_scalar("padding_value", padding_value, x.dtype()));
+}
+PROA_OP(diag, "diag(x|input, offset|diagonal=0, padding_value=0, name=None)",
+        "The square matrix with a vector on a diagonal, or a copy of a diagonal of a matrix.",
+        kMethod);
+
+Values meshgrid(const Values& args, const std::optional<std::string>& indexing) {
+  require(!args.empty(), "at least one tensor is needed");
+  Ints axes = all_axes(std::ssize(args));
+  if (checked_choice("indexing", indexing.value_or("ij"), {"ij", "xy"}) == 1 && args.size() > 1) {
+    std::swap(axes[0], axes[1]);
+  }
+  Shape shape;
+  for (const int64_t axis : axes) {
+    check_rank("each tensor", args[axis], 0, 1);
+    check_same_dtype("the first tensor", args[0], "the others", args[axis]);
+    shape.push_back(args[axis].numel());
+  }
+  Values grids;
+  for (const int64_t axis : axes) {
+    Shape line(shape.size(), 1);
+    line[axis] = shape[axis];
+    grids.push_back(prim::expand(prim::reshape(args[grids.size()], line), shape));
+  }
+  return grids;
+}
+PROA_OP(meshgrid, "meshgrid(args..., *, indexing='ij', name=None)",
+        "Each vector repeated over the grid that they span. 'xy' swaps the grid's first two axes.");
+
+Value shape_of(const Value& input) {
+  const Value axis = prim::iota(input.rank());
+  Value sizes = prim::full_like(axis, 0);
+  for (const int64_t at : all_axes(input.rank())) sizes = select(axis == at, input.dim(at), sizes);
+  return sizes;
+}
+PROA_OP(shape_of, "shape(input)", "The sizes of `input`, as an int64 tensor.");
+
+Value numel(const Value& x) { return prim::size_value(x.numel()); }
+PROA_OP(numel, "numel(x|input, name=None)", "The number of elements, as a 0-d int64 tensor.",
+        kMethod);
+
+Value rank(const Value& input) { return prim::constant(input.rank(), DType::Int32); }
+PROA_OP(rank, "rank(input)", "The number of axes, as a 0-d int32 tensor.", kMethod);
+
+}  // namespace
+}  // namespace proa::ops

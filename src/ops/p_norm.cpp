@@ -1,0 +1,108 @@
+// Norms of vectors and of matrices.
+#include <cmath>
+
+#include "ops/arithmetic.h"
+#include "ops/op.h"
+#include "ops/promotion.h"
+#include "ops/reduction.h"
+#include "ops/unary.h"
+
+namespace proa::ops {
+
+using prim::select;
+
+Value squared_size(const Value& x) {
+  if (!is_complex(x.dtype())) return power(x, 2);
+  return squared_size(prim::real(x)) + squared_size(prim::imag(x));
+}
+
+Value root_of_sum(const Value& total, double p) {
+  return with_slope(power(total, 1 / p), total, [p](const Value& out) {
+    return select(out == 0, 0, power(select(out == 0, 1, out), 1 - p) / p);
+  });
+}
+
+Value p_norm(const Value& x, double p, const Ints& axes) {
+  if (p == 2) return root_of_sum(prim::sum(squared_size(x), axes), 2);
+  const Value size = prim::abs(x);
+  if (p == 1) return prim::sum(size, axes);
+  if (p == 0) return prim::sum(select(size == 0, 0, power(size, 0)), axes);
+  if (std::isinf(p)) {
+    const Value extreme = prim::reduce(size, p > 0 ? Combine::Max : Combine::Min, axes);
+    return select(extreme < 0, 0, extreme);  // The largest of no sizes.
+  }
+  // Below a power of 1 the slope at 0 is infinite.
+  const Value powers = select(size == 0, std::pow(0.0, p), power(select(size == 0, 1, size), p));
+  return root_of_sum(prim::sum(powers, axes), p);
+}
+
+namespace {
+
+using Axes = std::optional<Ints>;
+
+Value vector_norm(const Value& x, double p, const Axes& axis, bool keepdim,
+                  std::optional<DType> dtype) {
+  const Value given = prim::cast(x, dtype.value_or(x.dtype()));
+  check_inexact("x", given);
+  const Reduction reduce(x, axis, keepdim);
+  return reduce.result(p_norm(prim::widen(given), p, reduce.axes), real_of(given.dtype()));
+}
+PROA_OP(vector_norm,
+        "linalg.vector_norm(x|input, p|ord=2.0, axis|dim=None, keepdim=False, name=None, *, "
+        "dtype=None, out=None)",
+        "sum(abs(x) ** p) ** (1 / p) over `axis`, or over everything. 0 counts what is nonzero, "
+        "and the infinities give the largest and the smallest size.");
+
+[[noreturn]] void refuse_singular_values(const Attribute& p) {
+  fail(ErrorKind::NotImplemented, "p={} needs singular values, which are not supported", p);
+}
+
+/// The number that `p` holds; none for 'fro' or None.
+std::optional<double> order_of(const Attribute& p) {
+  if (const auto* number = std::get_if<Scalar>(&p.content)) return number->real();
+  const auto* word = std::get_if<std::string>(&p.content);
+  if (word && *word == "nuc") refuse_singular_values(p);
+  require(word ? *word == "fro" : std::holds_alternative<std::monostate>(p.content),
+          "p must be a number, 'fro' or 'nuc', got {}", p);
+  return std::nullopt;
+}
+
+Value matrix_norm(const Value& x, const Attribute& p, const Ints& axis, bool keepdim) {
+  require(x.rank() >= 2, "x must have at least 2 axes, got shape {}", x.shape());
+  require(axis.size() == 2, "axis must name 2 axes, got {}", axis);
+  check_inexact("x", x);
+  const std::optional<double> order = order_of(p);
+  if (!order) return vector_norm(x, 2, axis, keepdim, std::nullopt);
+  if (std::abs(*order) == 2) refuse_singular_values(p);
+  const bool by_column = std::abs(*order) == 1;
+  require(by_column || std::isinf(*order),
+          "p must be 1, -1, inf, -inf or 'fro' on matrices, got {}", p);
+  const Ints axes = checked_axes("axis", axis, x.rank());
+  const Value sums = p_norm(prim::widen(x), 1, {axes[by_column ? 0 : 1]});
+  const Value extreme = p_norm(sums, *order * INFINITY, {axes[by_column ? 1 : 0]});
+  return Reduction(x, axis, keepdim).result(extreme, real_of(x.dtype()));
+}
+PROA_OP(matrix_norm, "linalg.matrix_norm(x, p='fro', axis=[-2, -1], keepdim=False, name=None)",
+        "A norm of the matrices over `axis`: Frobenius, or the largest sum of sizes in a column "
+        "(1) or in a row (inf), or the smallest (-1, -inf).");
+
+Value norm(const Value& x, const Attribute& p, const Axes& axis, bool keepdim,
+           std::optional<DType> dtype) {
+  if (!axis || axis->size() != 2)
+    return vector_norm(x, order_of(p).value_or(2), axis, keepdim, dtype);
+  return matrix_norm(prim::cast(x, dtype.value_or(x.dtype())), p, *axis, keepdim);
+}
+PROA_OP(norm,
+        "norm linalg.norm(x|input, p|ord=None, axis|dim=None, keepdim=False, out=None, dtype=None, "
+        "name=None)",
+        "`matrix_norm` if `axis` names two axes, and otherwise `vector_norm`.", kMethod);
+
+Value dist(const Value& x, const Value& y, double p) {
+  check_inexact("x", x);
+  const auto [a, b, dtype] = promote_wide(x, y);
+  return prim::cast(vector_norm(a - b, p, std::nullopt, false, std::nullopt), real_of(dtype));
+}
+PROA_OP(dist, "dist(x, y, p=2, name=None)", "The p-norm of x - y, over all its elements.", kMethod);
+
+}  // namespace
+}  // namespace proa::ops

@@ -1,0 +1,199 @@
+// Reductions and scans.
+#include "ops/reduction.h"
+
+#include <algorithm>
+
+#include "ops/arithmetic.h"
+#include "ops/op.h"
+#include "ops/promotion.h"
+#include "ops/unary.h"
+#include "ops/views.h"
+
+namespace proa::ops {
+
+using prim::cast;
+using prim::select;
+
+Reduction::Reduction(const Value& x, const std::optional<Ints>& axis, bool keepdim)
+    : axes(checked_axes("axis", axis.value_or(Ints()), x.rank())), keepdim(keepdim) {
+  if (axes.empty() || x.rank() == 0) axes = all_axes(x.rank());
+  std::ranges::sort(axes);
+  for (const int64_t reduced : axes) count *= x.dim(reduced);
+}
+
+Value Reduction::result(const Value& reduced, DType dtype) const {
+  return cast(keepdim ? reduced : prim::squeeze(reduced, axes), dtype);
+}
+
+void Reduction::require_elements(const Value& x) const {
+  require(count != 0, "x has no elements along axes {}, given shape {}", axes, x.shape());
+}
+
+namespace {
+
+using Axes = std::optional<Ints>;
+
+Value sum(const Value& x, const Axes& axis, std::optional<DType> dtype, bool keepdim) {
+  const bool widens = x.dtype() == DType::Bool || x.dtype() == DType::Int32;
+  const Value terms = cast(x, dtype.value_or(widens ? DType::Int64 : x.dtype()));
+  const Reduction reduce(x, axis, keepdim);
+  return reduce.result(reduce(terms, Combine::Sum), terms.dtype());
+}
+PROA_OP(sum, "sum(x|input, axis|dim=None, dtype=None, keepdim=False, name=None, *, out=None)",
+        "The sum over `axis`, or over everything. Bool and int32 give int64.", kMethod);
+
+Value mean(const Value& x, const Axes& axis, bool keepdim, std::optional<DType> dtype) {
+  const Reduction reduce(x, axis, keepdim);
+  const DType kept = dtype.value_or(x.dtype());
+  if (kept == DType::Bool) return sum(x, axis, kept, keepdim);
+  const DType wide = is_integer(kept) ? DType::Int64 : wide_of(kept);
+  const Value total = reduce(cast(cast(x, kept), wide), Combine::Sum);
+  if (is_inexact(kept)) return reduce.result(total / reduce.count, kept);
+  reduce.require_elements(x);
+  return reduce.result(truncated_quotient(total, prim::size_value(reduce.count)), kept);
+}
+PROA_OP(mean, "mean(x|input, axis|dim=None, keepdim=False, name=None, *, dtype=None, out=None)",
+        "The mean over `axis`, or over everything. Integers stay, and truncate.", kMethod);
+
+Value prod(const Value& x, const Axes& axis, bool keepdim, std::optional<DType> dtype) {
+  const Value factors = cast(x, dtype.value_or(x.dtype()));
+  const Reduction reduce(x, axis, keepdim);
+  return reduce.result(reduce(prim::widen(factors), Combine::Product), factors.dtype());
+}
+PROA_OP(prod, "prod(x|input, axis|dim=None, keepdim=False, dtype=None, out=None, name=None)",
+        "The product over `axis`, or over everything.", kMethod);
+
+template <Combine kCombine>
+Value extreme(const Value& x, const Axes& axis, bool keepdim) {
+  check_real("x", x);
+  const Reduction reduce(x, axis, keepdim);
+  reduce.require_elements(x);
+  return reduce.result(reduce(x, kCombine), x.dtype());
+}
+PROA_OP(extreme<Combine::Max>, "max(x, axis=None, keepdim=False, name=None)",
+        "The largest value over `axis`, or over everything. NaN wins.", kMethod);
+PROA_OP(extreme<Combine::Min>, "min(x, axis=None, keepdim=False, name=None)",
+        "The smallest value over `axis`, or over everything. NaN wins.", kMethod);
+PROA_OP(extreme<Combine::Max>,
+        "amax(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
+        "`max`, with PyTorch's keywords too.", kMethod);
+PROA_OP(extreme<Combine::Min>,
+        "amin(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
+        "`min`, with PyTorch's keywords too.", kMethod);
+
+template <Combine kCombine>
+Value quantify(const Value& x, const Axes& axis, bool keepdim) {
+  const Reduction reduce(x, axis, keepdim);
+  return reduce.result(reduce(cast(x, DType::Bool), kCombine), DType::Bool);
+}
+PROA_OP(quantify<Combine::Min>,
+        "all(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
+        "Whether every element is nonzero, over `axis` or over everything.", kMethod);
+PROA_OP(quantify<Combine::Max>,
+        "any(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
+        "Whether some element is nonzero, over `axis` or over everything.", kMethod);
+
+Value count_nonzero(const Value& x, const Axes& axis, bool keepdim) {
+  return sum(cast(x, DType::Bool), axis, DType::Int64, keepdim);
+}
+PROA_OP(count_nonzero, "count_nonzero(x|input, axis|dim=None, keepdim=False, name=None)",
+        "How many elements are nonzero, over `axis` or over everything.", kMethod);
+
+template <Combine kCombine>
+Value extreme_position(const Value& x, std::optional<int64_t> axis, bool keepdim, DType dtype) {
+  check_real("x", x);
+  require(dtype == DType::Int32 || dtype == DType::Int64, "dtype must be int32 or int64, got {}",
+          dtype);
+  const Reduction whole(x, axis ? Axes(Ints{*axis}) : std::nullopt, keepdim);
+  whole.require_elements(x);
+  const auto [row, at] = along(x, axis);
+  const Value wins = (row == prim::reduce(row, kCombine, {at})) | prim::is_nan(row);
+  const Value places = select(wins, prim::positions(row.shape(), at), row.dim(at));
+  Shape shape = x.shape();
+  for (const int64_t reduced : whole.axes) shape[reduced] = 1;
+  return whole.result(prim::reshape(prim::reduce(places, Combine::Min, {at}), shape), dtype);
+}
+PROA_OP(extreme_position<Combine::Max>,
+        "argmax(x|input, axis|dim=None, keepdim=False, dtype='int64', name=None)",
+        "The first position of the largest value along `axis`, or in row-major order. NaN wins.",
+        kMethod);
+PROA_OP(extreme_position<Combine::Min>,
+        "argmin(x|input, axis|dim=None, keepdim=False, dtype='int64', name=None)",
+        "The first position of the smallest value along `axis`, or in row-major order. NaN wins.",
+        kMethod);
+
+Value logsumexp(const Value& x, const Axes& axis, bool keepdim) {
+  check_real("x", x);
+  const Reduction reduce(x, axis, keepdim);
+  const Value wide = prim::widen(to_inexact(x));
+  const Value largest = prim::detach(reduce(wide, Combine::Max));
+  const Value shift = select(is_finite(largest), largest, 0);
+  return reduce.result(prim::log(reduce(prim::exp(wide - shift), Combine::Sum)) + shift,
+                       inexact_of(x.dtype()));
+}
+PROA_OP(logsumexp, "logsumexp(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
+        "log(sum(exp(x))) over `axis`, or over everything, without overflow.", kMethod);
+
+Value variance(const Value& x, const Reduction& reduce, double correction) {
+  const Value wide = prim::widen(to_inexact(x));
+  const Value centred = wide - reduce(wide, Combine::Sum) / reduce.count;
+  const Value squares = reduce(squared_size(centred), Combine::Sum);
+  return squares / prim::maximum(prim::size_value(reduce.count, squares.dtype()) - correction, 0);
+}
+
+Value var(const Value& x, const Axes& axis, std::optional<bool> unbiased, bool keepdim,
+          double correction) {
+  require(!unbiased || correction == 1, "give unbiased or correction, not both");
+  const Reduction reduce(x, axis, keepdim);
+  return reduce.result(variance(x, reduce, unbiased.value_or(true) ? correction : 0),
+                       real_of(inexact_of(x.dtype())));
+}
+PROA_OP(var,
+        "var(x|input, axis|dim=None, unbiased=None, keepdim=False, name=None, *, correction=1, "
+        "out=None)",
+        "The variance: the sum of squared deviations over the count less `correction`.", kMethod);
+
+Value deviation(const Value& x, const Axes& axis, bool unbiased, bool keepdim) {
+  const Reduction reduce(x, axis, keepdim);
+  return reduce.result(root_of_sum(variance(x, reduce, unbiased ? 1 : 0), 2),
+                       real_of(inexact_of(x.dtype())));
+}
+PROA_OP(deviation, "std(x|input, axis|dim=None, unbiased=True, keepdim=False, name=None)",
+        "The standard deviation: the square root of `var`.", kMethod);
+
+Value nansum(const Value& x, const Axes& axis, std::optional<DType> dtype, bool keepdim) {
+  return sum(select(prim::is_nan(x), 0, x), axis, dtype, keepdim);
+}
+PROA_OP(nansum, "nansum(x|input, axis|dim=None, dtype=None, keepdim=False, name=None)",
+        "`sum`, with NaN counted as 0.", kMethod);
+
+Value nanmean(const Value& x, const Axes& axis, bool keepdim) {
+  const DType dtype = inexact_of(x.dtype());
+  const Value count = count_nonzero(~prim::is_nan(x), axis, keepdim);
+  return cast(nansum(x, axis, wide_of(dtype), keepdim) / cast(count, wide_of(dtype)), dtype);
+}
+PROA_OP(nanmean, "nanmean(x|input, axis|dim=None, keepdim=False, name=None)",
+        "The mean of the elements that are not NaN.", kMethod);
+
+Value running(const Value& x, Combine combine, std::optional<int64_t> axis) {
+  const auto [row, at] = along(prim::widen(x), axis);
+  const Value out = cast(prim::scan(row, combine, at), x.dtype());
+  return axis ? prim::reshape(out, x.shape()) : out;
+}
+
+Value cumsum(const Value& x, std::optional<int64_t> axis, std::optional<DType> dtype) {
+  const DType own = is_inexact(x.dtype()) ? x.dtype() : DType::Int64;
+  return running(cast(x, dtype.value_or(own)), Combine::Sum, axis);
+}
+PROA_OP(cumsum, "cumsum(x|input, axis|dim=None, dtype=None, name=None, *, out=None)",
+        "Running sums along `axis`, or of all the elements in a row. Integers give int64.",
+        kMethod | kInPlace);
+
+Value cumprod(const Value& x, std::optional<int64_t> dim, std::optional<DType> dtype) {
+  return running(cast(x, dtype.value_or(x.dtype())), Combine::Product, dim);
+}
+PROA_OP(cumprod, "cumprod(x|input, dim=None, *, dtype=None, out=None, name=None)",
+        "Running products along `dim`, or of all the elements in a row.", kMethod | kInPlace);
+
+}  // namespace
+}  // namespace proa::ops
