@@ -1,0 +1,225 @@
+// Resizing images.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/check.h"
+#include "ops/nn/taps.h"
+#include "ops/op.h"
+#include "ops/promotion.h"
+
+namespace proa::ops {
+namespace {
+
+using prim::select;
+
+enum class Mode : uint8_t { Linear, Bilinear, Trilinear, Bicubic, Nearest, Area };
+
+struct Fraction {
+  int64_t numerator, denominator;
+};
+
+/// The simplest fraction that is `factor` in float32, so that a scaled size stays symbolic. These
+/// are the convergents of its continued fraction.
+Fraction as_fraction(double factor) {
+  Fraction previous{0, 1}, current{1, 0};
+  for (double rest = factor;; rest = 1 / (rest - std::floor(rest))) {
+    const auto whole = static_cast<int64_t>(rest);
+    previous = std::exchange(current, {whole * current.numerator + previous.numerator,
+                                       whole * current.denominator + previous.denominator});
+    const double value =
+        static_cast<double>(current.numerator) / static_cast<double>(current.denominator);
+    if (static_cast<float>(value) == static_cast<float>(factor)) return current;
+  }
+}
+
+/// How one spatial axis is resized.
+struct Resizing {
+  Dim from, to;
+  /// The scale factor, unless it follows from the sizes.
+  std::optional<Fraction> factor;
+
+  /// The distance between neighbours of the result, in pixels of the input.
+  Value step(bool align_corners, DType dtype) const {
+    const auto ratio = [&](const Dim& a, const Dim& b) { return prim::size_value(a, dtype) / b; };
+    // Paddle takes a lone pixel from the start, not from the middle.
+    const Value plain = align_corners ? ratio(from - 1, to - 1)
+                        : factor      ? ratio(factor->denominator, factor->numerator)
+                                      : ratio(from, to);
+    return select(prim::size_value(to) == from, 1, select(prim::size_value(to) == 1, 0, plain));
+  }
+};
+
+std::vector<Resizing> checked_resizings(const Image& image, const std::optional<Dims>& size,
+                                        const Attribute& scale_factor, bool recompute) {
+  const int64_t rank = image.spatial_rank();
+  const Shape from = image.space();
+  require(size.has_value() == std::holds_alternative<std::monostate>(scale_factor.content),
+          "exactly one of size and scale_factor must be given");
+  require(!size || !recompute, "recompute_scale_factor has no meaning with size");
+  require(product(from) > 0, "x must have pixels, got sizes {}", from);
+  const auto* list = std::get_if<Attribute::List>(&scale_factor.content);
+  const auto factors = per_axis("scale_factor", list ? *list : Attribute::List{scale_factor}, rank);
+  std::vector<Resizing> axes;
+  for (int64_t i = 0; i < rank; ++i) {
+    if (size) {
+      axes.push_back({from[i], per_axis("size", *size, rank, 1)[i], std::nullopt});
+      continue;
+    }
+    const auto* number = std::get_if<Scalar>(&factors[i].content);
+    require(number && number->real() > 1e-9 && number->real() < 1e9,
+            "scale_factor must hold positive numbers under 1e9, got {}", scale_factor);
+    const Fraction factor = as_fraction(number->real());
+    const Dim to = from[i] * factor.numerator / factor.denominator;
+    require(to > 0, "scale_factor {} leaves nothing of sizes {}", scale_factor, from);
+    axes.push_back({from[i], to, recompute ? std::nullopt : std::optional(factor)});
+  }
+  return axes;
+}
+
+/// Whole factors repeat each pixel, which needs no gather, nor a scatter in the gradient.
+Value repeated(const Value& x, const std::vector<Resizing>& axes) {
+  Shape spaced{x.dim(0), x.dim(1)}, repeats = spaced, shape = spaced;
+  for (const auto& [from, to, factor] : axes) {
+    spaced.insert(spaced.end(), {from, 1});
+    repeats.insert(repeats.end(), {from, factor->numerator});
+    shape.push_back(to);
+  }
+  return prim::reshape(prim::expand(prim::reshape(x, spaced), repeats), shape);
+}
+
+Value nearest(const Image& image, const std::vector<Resizing>& axes) {
+  const auto is_whole = [](const Resizing& a) { return a.factor && a.factor->denominator == 1; };
+  if (std::ranges::all_of(axes, is_whole)) return repeated(image.value(), axes);
+  const int64_t rank = image.value().rank();
+  Values indices;
+  for (const Resizing& axis : axes) {
+    // In float32, where Paddle's rounding decides which neighbour is taken.
+    const Value place = positions_along(rank, 2 + std::ssize(indices), axis.to);
+    const Value source = prim::cast(place, DType::Float32) * axis.step(false, DType::Float32);
+    indices.push_back(prim::minimum(prim::cast(source, DType::Int64), axis.from - 1));
+  }
+  return prim::gather(ready_to_gather(image), axis_range(2, rank), indices);
+}
+
+/// The weight of a pixel at some distance.
+struct Filter {
+  /// The distance from which it is 0: 1 for the linear filter, 2 for the cubic.
+  int64_t radius;
+  /// The cubic's slope at distance 1.
+  double slope;
+
+  Value operator()(const Value& offset) const {
+    const Value d = prim::abs(offset);
+    if (radius == 1) return prim::maximum(1 - d, 0);
+    const Value near = ((slope + 2) * d - (slope + 3)) * d * d + 1;
+    const Value far = (((d - 5) * d + 8) * d - 4) * slope;
+    return select(d < 1, near, select(d < 2, far, 0));
+  }
+};
+
+struct Sampling {
+  Filter filter;
+  bool align_corners;
+  /// Whether pixels stand at their centres, rather than at their first corners.
+  bool centred;
+  bool antialias;
+};
+
+/// The nearest pixels on each side, where the edge repeats.
+Taps point_taps(const Image& image, int64_t axis, const Resizing& sizes, const Sampling& sampling) {
+  const DType dtype = wide_of(image.value().dtype());
+  const int64_t radius = sampling.filter.radius;
+  const double half = sampling.centred ? 0.5 : 0;
+  const Value place = prim::cast(place_numbers(image, axis, sizes.to), dtype);
+  const Value source = (place + half) * sizes.step(sampling.align_corners, dtype) - half;
+  const Value index = prim::cast(prim::floor(source), DType::Int64) +
+                      (tap_numbers(image, axis, 2 * radius) - (radius - 1));
+  return {prim::minimum(prim::maximum(index, 0), sizes.from - 1),
+          sampling.filter(prim::cast(index, dtype) - source), Value()};
+}
+
+/// All pixels under the filter, which widens as the image shrinks, and stops at the edge.
+Taps antialiased_taps(const Image& image, int64_t axis, const Resizing& sizes,
+                      const Sampling& sampling) {
+  const DType dtype = wide_of(image.value().dtype());
+  const int64_t radius = sampling.filter.radius;
+  const Dim steps = sampling.align_corners ? max(sizes.to - 1, 1) : sizes.to;
+  const Value step = sampling.align_corners ? sizes.step(true, dtype)
+                     : sizes.factor && guard(sizes.to > 1)
+                         ? sizes.step(false, dtype)
+                         : prim::size_value(sizes.from, dtype) / sizes.to;
+  const Value width = prim::maximum(step, 1);
+  const Value centre = (prim::cast(place_numbers(image, axis, sizes.to), dtype) + 0.5) * step;
+  const Value first = prim::cast(prim::maximum(centre - width * radius + 0.5, 0), DType::Int64);
+  const Dim count = max(ceil_div(sizes.from * 2 * radius, steps), 2 * radius) + 1;
+  const Value index = first + tap_numbers(image, axis, count);
+  const Value offset = (prim::cast(index, dtype) + 0.5 - centre) / width;
+  const Value weight = select(index < sizes.from, sampling.filter(offset), 0);
+  return {prim::minimum(index, sizes.from - 1), weight / prim::sum(weight, {tap_axes(image)[axis]}),
+          Value()};
+}
+
+Value filtered(const Image& image, const std::vector<Resizing>& axes, const Sampling& sampling) {
+  std::vector<Taps> taps;
+  for (const Resizing& sizes : axes) {
+    taps.push_back((sampling.antialias ? antialiased_taps : point_taps)(image, std::ssize(taps),
+                                                                        sizes, sampling));
+  }
+  return resampled(image, taps);
+}
+
+Value interpolate(const Value& x, const std::optional<Dims>& size, const Attribute& scale_factor,
+                  const std::string& mode_name, bool align_corners, int64_t align_mode,
+                  const std::optional<std::string>& data_format,
+                  std::optional<bool> recompute_scale_factor, bool antialias) {
+  const auto mode = static_cast<Mode>(
+      checked_choice("mode", upper_case(mode_name),
+                     {"LINEAR", "BILINEAR", "TRILINEAR", "BICUBIC", "NEAREST", "AREA"}));
+  check_rank("x", x, 3, 5);
+  check_real("x", x);
+  require(align_mode == 0 || align_mode == 1, "align_mode must be 0 or 1, got {}", align_mode);
+  require(!align_corners || mode < Mode::Nearest, "align_corners has no meaning in mode '{}'",
+          mode_name);
+  require(!antialias || mode == Mode::Bilinear || mode == Mode::Bicubic,
+          "antialias needs mode 'bilinear' or 'bicubic', got '{}'", mode_name);
+  const Image image = data_format ? Image(x, *data_format, x.rank() - 2) : Image(x, "NC");
+  const std::vector<Resizing> axes =
+      checked_resizings(image, size, scale_factor, recompute_scale_factor.value_or(false));
+  if (mode == Mode::Nearest) return image.restored(nearest(image, axes));
+
+  const Image real(to_inexact(image.value()), "NC");
+  if (mode == Mode::Area) {
+    Shape space;
+    for (const Resizing& axis : axes) space.push_back(axis.to);
+    return image.restored(adaptive_average(real, space));
+  }
+  const bool cubic = mode == Mode::Bicubic;
+  check_rank("x", x, cubic ? 4 : 3 + static_cast<int64_t>(mode));
+  const Sampling sampling{.filter = {cubic ? 2 : 1, antialias ? -0.5 : -0.75},
+                          .align_corners = align_corners,
+                          .centred = !align_corners && (cubic || align_mode == 0),
+                          .antialias = antialias};
+  return image.restored(filtered(real, axes, sampling));
+}
+PROA_OP(interpolate,
+        "nn.functional.interpolate(x|input, size=None, scale_factor=None, mode='nearest', "
+        "align_corners=False, align_mode=0, data_format=None, recompute_scale_factor=None, "
+        "antialias=False, name=None)",
+        "Resizes the spatial axes to `size`, or by `scale_factor`. `mode` is 'nearest', 'linear', "
+        "'bilinear', 'trilinear', 'bicubic' or 'area'. `align_corners` lines up the centres of the "
+        "corner pixels; otherwise `align_mode` 0 lines up the edges, and 1 the first pixels. "
+        "`antialias` widens the filter when shrinking.");
+
+Value upsample(const Value& x, const std::optional<Dims>& size, const Attribute& scale_factor,
+               const std::string& mode, bool align_corners, int64_t align_mode,
+               const std::optional<std::string>& data_format) {
+  return interpolate(x, size, scale_factor, mode, align_corners, align_mode, data_format,
+                     std::nullopt, false);
+}
+PROA_OP(upsample,
+        "nn.functional.upsample(x, size=None, scale_factor=None, mode='nearest', "
+        "align_corners=False, align_mode=0, data_format=None, name=None)",
+        "Another name for interpolate.");
+
+}  // namespace
+}  // namespace proa::ops

@@ -1,0 +1,46 @@
+// Dense layers.
+#include "ops/check.h"
+#include "ops/linalg.h"
+#include "ops/op.h"
+#include "ops/promotion.h"
+
+namespace proa::ops {
+namespace {
+
+/// The wide `product` of tensors like `x`, plus the bias, rounded once.
+Value biased(const Value& product, const Value& x, const std::optional<Value>& bias) {
+  if (!bias) return prim::cast(product, x.dtype());
+  const DType dtype = promoted_dtype(prim::cast(product, x.dtype()), *bias);
+  return prim::cast(prim::cast(product, wide_of(dtype)) + prim::cast(*bias, wide_of(dtype)), dtype);
+}
+
+Value linear(const Value& x, const Value& weight, const std::optional<Value>& bias) {
+  check_same_dtype("x", x, "weight", weight);
+  require(x.rank() > 0 && weight.rank() > 0 &&
+              guard(x.dim(-1) == weight.dim(std::max<int64_t>(weight.rank() - 2, 0))),
+          "weight must have a row for each feature of x, got shape {} for x of shape {}",
+          weight.shape(), x.shape());
+  return biased(matmul(prim::widen(x), prim::widen(weight)), x, bias);
+}
+PROA_OP(linear, "nn.functional.linear(x, weight, bias=None, name=None)",
+        "x @ weight + bias, for a weight of shape [in_features, out_features].", kKeepsLod);
+
+Value bilinear(const Value& x1, const Value& x2, const Value& weight,
+               const std::optional<Value>& bias) {
+  check_float("x1", x1);
+  check_rank("x1", x1, 2);
+  check_rank("weight", weight, 3);
+  check_same_dtype("x1", x1, "x2", x2);
+  check_same_dtype("x1", x1, "weight", weight);
+  require(guard(x1.dim(1) == weight.dim(1)) && guard_same(x2.shape(), {x1.dim(0), weight.dim(2)}),
+          "x1, x2 and weight must be [n, a], [n, b] and [o, a, b], got {}, {} and {}", x1.shape(),
+          x2.shape(), weight.shape());
+  const Value halfway = prim::matmul(prim::widen(x1), prim::widen(weight));
+  const Value product = prim::squeeze(prim::sum(halfway * prim::widen(x2), {2}), {2});
+  return biased(prim::permute(product, {1, 0}), x1, bias);
+}
+PROA_OP(bilinear, "nn.functional.bilinear(x1, x2, weight, bias=None, name=None)",
+        "out[n, o] = x1[n] @ weight[o] @ x2[n] + bias[0, o].");
+
+}  // namespace
+}  // namespace proa::ops

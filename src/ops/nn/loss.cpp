@@ -1,0 +1,181 @@
+// Losses that compare element with element.
+#include "ops/nn/loss.h"
+
+#include "ops/arithmetic.h"
+#include "ops/check.h"
+#include "ops/nn/activation.h"
+#include "ops/op.h"
+#include "ops/promotion.h"
+#include "ops/unary.h"
+
+namespace proa::ops {
+namespace {
+
+using prim::select;
+
+Value total(const Value& x) { return prim::reshape(prim::sum(x, all_axes(x.rank())), {}); }
+
+}  // namespace
+
+Value reduced_loss(const Value& losses, const std::string& reduction, DType dtype,
+                   const Value& weights) {
+  checked_choice("reduction", reduction, {"mean", "sum", "none"});
+  if (reduction != "mean") return prim::cast(reduction == "sum" ? total(losses) : losses, dtype);
+  Value divisor = prim::size_value(losses.numel(), losses.dtype());
+  if (weights.defined()) {
+    // A batch in which nothing counts has a loss of 0.
+    const Value weight = total(weights);
+    divisor = select(weight == 0, divisor, weight);
+  }
+  return prim::cast(total(losses) / divisor, dtype);
+}
+
+namespace {
+
+/// The input and the label in one wide float dtype. They broadcast.
+Promoted paired(const Value& input, const Value& label) {
+  Promoted pair = promote_wide(input, label);
+  check_float("input", pair.x);
+  return pair;
+}
+
+/// The same, for a loss whose label must have the input's shape.
+Promoted matched(const Value& input, const Value& label) {
+  require(guard_same(input.shape(), label.shape()), "label must have the input's shape {}, got {}",
+          input.shape(), label.shape());
+  return paired(input, label);
+}
+
+Value weighted(const Value& losses, const std::optional<Value>& weight) {
+  return weight ? losses * prim::cast(*weight, losses.dtype()) : losses;
+}
+
+Value mse_loss(const Value& input, const Value& label, const std::string& reduction) {
+  const auto [x, y, dtype] = paired(input, label);
+  const Value error = x - y;
+  return reduced_loss(error * error, reduction, dtype);
+}
+PROA_OP(mse_loss, "nn.functional.mse_loss(input, label, reduction='mean', name=None)",
+        "(input - label) ** 2. `reduction` is 'mean', 'sum' or 'none'.");
+
+Value square_error_cost(const Value& input, const Value& label) {
+  return mse_loss(input, label, "none");
+}
+PROA_OP(square_error_cost, "nn.functional.square_error_cost(input, label)",
+        "(input - label) ** 2.");
+
+Value l1_loss(const Value& input, const Value& label, const std::string& reduction) {
+  const auto [x, y, dtype] = paired(input, label);
+  return reduced_loss(prim::abs(x - y), reduction, dtype);
+}
+PROA_OP(l1_loss, "nn.functional.l1_loss(input, label, reduction='mean', name=None)",
+        "|input - label|. `reduction` is 'mean', 'sum' or 'none'.");
+
+Value smooth_l1_loss(const Value& input, const Value& label, const std::string& reduction,
+                     double delta, bool is_huber) {
+  require(delta >= 0, "delta must not be negative, got {}", delta);
+  const auto [x, y, dtype] = matched(input, label);
+  const Value error = x - y;
+  if (!is_huber && delta == 0) return reduced_loss(prim::abs(error), reduction, dtype);
+  const Value slope = prim::minimum(prim::maximum(error, -delta), delta);
+  const Value huber = with_slope(slope * prim::fma(slope, -0.5, error), error,
+                                 [slope](const Value&) { return slope; });
+  return reduced_loss(is_huber ? huber : huber / delta, reduction, dtype);
+}
+PROA_OP(smooth_l1_loss,
+        "nn.functional.smooth_l1_loss(input, label, reduction='mean', delta=1.0, is_huber=True, "
+        "name=None)",
+        "Half the squared error up to an error of `delta`, and linear from there. Unless "
+        "`is_huber`, it is divided by `delta`.");
+
+Value kl_div(const Value& input, const Value& label, const std::string& reduction,
+             bool log_target) {
+  checked_choice("reduction", reduction, {"mean", "batchmean", "sum", "none"});
+  const auto [x, y, dtype] = matched(input, label);
+  // The log must stay finite where it is not taken, or its gradient would be 0 / 0.
+  const Value chance = log_target ? prim::exp(y) : y;
+  const Value absent = chance <= 0;
+  const Value log_chance = log_target ? y : prim::log(select(absent, 1, y));
+  const Value losses = chance * select(absent, 0, log_chance - x);
+  if (reduction != "batchmean") return reduced_loss(losses, reduction, dtype);
+  return prim::cast(total(losses) / (x.rank() > 0 ? x.dim(0) : 1), dtype);
+}
+PROA_OP(kl_div, "nn.functional.kl_div(input, label, reduction='mean', log_target=False, name=None)",
+        "label * (log(label) - input), or 0 where the label is not positive. With `log_target`, "
+        "the label is a logarithm too. 'batchmean' divides the sum by the first size.");
+
+Value binary_cross_entropy(const Value& input, const Value& label,
+                           const std::optional<Value>& weight, const std::string& reduction) {
+  const Promoted pair = matched(input, label);
+  const Value x = pair.x, y = pair.y;
+  prim::check((x >= 0) & (x <= 1), x, ErrorKind::Value, "input must be from 0 to 1, got {}");
+  // The two bounds belong to the loss's definition: they let a saturated sigmoid train on.
+  const Value log_yes = prim::maximum(prim::log(x), -100);
+  const Value log_no = prim::maximum(prim::log1p(-x), -100);
+  const auto rule = [=](const Value&, const Value& grad) -> Values {
+    return {grad * (x - y) / prim::maximum(x * (1 - x), 1e-12), grad * (log_no - log_yes)};
+  };
+  const Value losses = prim::with_gradient((y - 1) * log_no - y * log_yes, {x, y}, rule);
+  return reduced_loss(weighted(losses, weight), reduction, pair.dtype);
+}
+PROA_OP(
+    binary_cross_entropy,
+    "nn.functional.binary_cross_entropy(input, label, weight=None, reduction='mean', name=None)",
+    "-weight * (label * log(input) + (1 - label) * log(1 - input)), with each logarithm at "
+    "least -100.");
+
+Value binary_cross_entropy_with_logits(const Value& logit, const Value& label,
+                                       const std::optional<Value>& weight,
+                                       const std::string& reduction,
+                                       const std::optional<Value>& pos_weight) {
+  const auto [x, y, dtype] = matched(logit, label);
+  const auto [rising, falling] = soft_ramps(x);
+  const Value losses = prim::fma(weighted(y, pos_weight), falling, (1 - y) * rising);
+  return reduced_loss(weighted(select(y == -100, 0, losses), weight), reduction, dtype);
+}
+PROA_OP(binary_cross_entropy_with_logits,
+        "nn.functional.binary_cross_entropy_with_logits(logit, label, weight=None, "
+        "reduction='mean', pos_weight=None, name=None)",
+        "The binary cross entropy of sigmoid(logit), accurate at any magnitude. `pos_weight` "
+        "scales the term of the positive class. A label of -100 has a loss of 0.");
+
+Value sigmoid_focal_loss(const Value& logit, const Value& label,
+                         const std::optional<Value>& normalizer, double alpha, double gamma,
+                         const std::string& reduction) {
+  const auto [x, y, dtype] = matched(logit, label);
+  const auto mixed = [y = y](const Literal& yes, const Literal& no) {
+    return prim::fma(y, yes, (1 - y) * no);
+  };
+  const auto [rising, falling] = soft_ramps(x);
+  // The bound keeps the slope of a fractional power finite.
+  const Value miss = prim::maximum(mixed(sigmoid(-x), sigmoid(x)), 1e-30);
+  Value losses = mixed(alpha, 1 - alpha) * power(miss, gamma) * mixed(falling, rising);
+  if (normalizer) losses = losses / as_scalar("normalizer", *normalizer, x.dtype());
+  return reduced_loss(losses, reduction, dtype);
+}
+PROA_OP(sigmoid_focal_loss,
+        "nn.functional.sigmoid_focal_loss(logit, label, normalizer=None, alpha=0.25, gamma=2.0, "
+        "reduction='sum', name=None)",
+        "The binary cross entropy of sigmoid(logit), times the chance of a miss to the power "
+        "`gamma`, times `alpha` for positives and 1 - alpha for negatives, over `normalizer`.");
+
+Value margin_ranking_loss(const Value& input, const Value& other, const Value& label, double margin,
+                          const std::string& reduction) {
+  const auto [x, y, dtype] = paired(input, other);
+  return reduced_loss(relu(prim::fma(y - x, prim::cast(label, x.dtype()), margin)), reduction,
+                      dtype);
+}
+PROA_OP(margin_ranking_loss,
+        "nn.functional.margin_ranking_loss(input, other, label, margin=0.0, reduction='mean', "
+        "name=None)",
+        "max(0, margin - label * (input - other)), for labels of 1 or -1.");
+
+Value log_loss(const Value& input, const Value& label, double epsilon) {
+  const auto [x, y, dtype] = matched(input, label);
+  return prim::cast((y - 1) * prim::log(1 - x + epsilon) - y * prim::log(x + epsilon), dtype);
+}
+PROA_OP(log_loss, "nn.functional.log_loss(input, label, epsilon=0.0001, name=None)",
+        "-label * log(input + epsilon) - (1 - label) * log(1 - input + epsilon).");
+
+}  // namespace
+}  // namespace proa::ops

@@ -1,0 +1,13 @@
+// The last step of every loss.
+#pragma once
+
+#include "graph/value.h"
+
+namespace proa::ops {
+
+/// `losses` in `dtype`, as they are or as a 0-d total: `reduction` is "none", "sum" or "mean". With
+/// `weights`, which the losses already include, the mean divides by the sum of those.
+Value reduced_loss(const Value& losses, const std::string& reduction, DType dtype,
+                   const Value& weights = {});
+
+}  // namespace proa::ops

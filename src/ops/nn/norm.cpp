@@ -1,0 +1,239 @@
+// Normalisation layers.
+#include "ops/check.h"
+#include "ops/nn/image.h"
+#include "ops/op.h"
+#include "ops/promotion.h"
+
+namespace proa::ops {
+namespace {
+
+using OptionalValue = std::optional<Value>;
+
+Dim count_over(const Value& x, const Ints& axes) {
+  Dim count = 1;
+  for (const int64_t axis : axes) count *= x.dim(axis);
+  return count;
+}
+
+Value mean_over(const Value& x, const Ints& axes) {
+  return prim::sum(x, axes) / count_over(x, axes);
+}
+
+struct Moments {
+  Value mean, variance;
+};
+
+/// In two passes: for slices that stay in the cache between them.
+Moments moments(const Value& x, const Ints& axes) {
+  const Value mean = mean_over(x, axes);
+  return {mean, mean_over((x - mean) * (x - mean), axes)};
+}
+
+/// In one pass, if float64 has the bits to spare for the cancellation.
+Moments streamed_moments(const Value& x, const Ints& axes) {
+  if (x.dtype() == DType::Float64) return moments(x, axes);
+  const Value wide = prim::cast(x, DType::Float64);
+  const Value mean = mean_over(wide, axes);
+  const Value variance = prim::maximum(mean_over(wide * wide, axes) - mean * mean, 0);
+  return {prim::cast(mean, x.dtype()), prim::cast(variance, x.dtype())};
+}
+
+/// A weight and a bias, which broadcast to the input. Either may be undefined.
+struct Affine {
+  Value weight, bias;
+
+  Value operator()(const Value& x) const {
+    if (!bias.defined()) return weight.defined() ? x * weight : x;
+    return weight.defined() ? prim::fma(x, weight, bias) : x + bias;
+  }
+};
+
+Affine channel_affine(const Image& image, const OptionalValue& weight, const OptionalValue& bias) {
+  return {weight ? image.per_channel("weight", *weight, image.channels()) : Value(),
+          bias ? image.per_channel("bias", *bias, image.channels()) : Value()};
+}
+
+/// `x` at mean 0 and variance 1, given its own moments over `axes`, then through an `affine` that
+/// is the same all along those axes. The gradient takes two sums in one pass, and then one more
+/// pass.
+Value standardized(const Value& x, const Ints& axes, const Moments& moments, double epsilon,
+                   const Affine& affine = {}) {
+  const Value centred = x - prim::keep(moments.mean);
+  const Value inverse = prim::keep(1 / prim::sqrt(moments.variance + epsilon));
+  const Value gain = affine.weight.defined() ? inverse * affine.weight : inverse;
+  Values inputs{x};
+  for (const Value& input : {affine.weight, affine.bias}) {
+    if (input.defined()) inputs.push_back(input);
+  }
+  const auto rule = [=](const Value&, const Value& grad) {
+    const Dim count = count_over(x, axes);
+    const Value total = prim::sum(grad, axes);
+    const Value along = prim::sum(grad * centred, axes) * inverse;
+    Values grads{prim::fma(centred, -along * inverse / count, grad - total / count) * gain};
+    if (affine.weight.defined()) grads.push_back(prim::sum_to(along, affine.weight.shape()));
+    if (affine.bias.defined()) grads.push_back(prim::sum_to(total, affine.bias.shape()));
+    return grads;
+  };
+  return prim::with_gradient(Affine{gain, affine.bias}(centred), inputs, rule);
+}
+
+/// The image by statistics that were gathered earlier.
+Value by_running_statistics(const Image& image, const Value& mean, const Value& variance,
+                            double epsilon, const Affine& affine) {
+  const Value centre = image.per_channel("running_mean", mean, image.channels());
+  const Value spread = image.per_channel("running_var", variance, image.channels());
+  const Value gain = Affine{affine.weight, Value()}(1 / prim::sqrt(spread + epsilon));
+  return image.restored(Affine{gain, affine.bias}(prim::widen(image.value()) - centre));
+}
+
+Value batch_norm(const Value& x, Value& running_mean, Value& running_var,
+                 const OptionalValue& weight, const OptionalValue& bias, bool training,
+                 const Operand& momentum, double epsilon, const std::string& data_format,
+                 std::optional<bool> use_global_stats) {
+  check_float("x", x);
+  const Image image(x, data_format);
+  const Affine affine = channel_affine(image, weight, bias);
+  if (use_global_stats.value_or(!training)) {
+    return by_running_statistics(image, running_mean, running_var, epsilon, affine);
+  }
+  const Value z = prim::widen(image.value());
+  Ints axes = all_axes(z.rank());
+  axes.erase(axes.begin() + 1);
+  // One value has no spread, and Paddle lets it through.
+  if (guard(count_over(z, axes) <= 1)) return x;
+
+  const Moments batch = streamed_moments(z, axes);
+  const Value old_share = as_scalar("momentum", momentum, z.dtype());
+  const auto update = [&](std::string_view name, Value& running, const Value& latest) {
+    const Value old = image.per_channel(name, running, image.channels());
+    const Value mixed = prim::fma(old, old_share, latest * (1 - old_share));
+    running = prim::detach(prim::cast(prim::reshape(mixed, running.shape()), running.dtype()));
+  };
+  update("running_mean", running_mean, batch.mean);
+  update("running_var", running_var, batch.variance);
+  return image.restored(standardized(z, axes, batch, epsilon, affine));
+}
+PROA_OP(batch_norm,
+        "nn.functional.batch_norm(x, running_mean, running_var, weight=None, bias=None, "
+        "training=False, momentum=0.9, epsilon=1e-05, data_format='NCHW', use_global_stats=None, "
+        "name=None)",
+        "Standardises each channel, then scales and shifts it. Training uses the batch's mean and "
+        "biased variance, and mixes them into the running ones, which keep a share of `momentum`. "
+        "`use_global_stats` overrides that choice.",
+        kKeepsLod);
+
+Value instance_norm(const Value& x, const OptionalValue& running_mean,
+                    const OptionalValue& running_var, const OptionalValue& weight,
+                    const OptionalValue& bias, bool use_input_stats, const Operand& /*momentum*/,
+                    double eps, const std::string& data_format) {
+  check_float("x", x);
+  const Image image(x, data_format);
+  const Affine affine = channel_affine(image, weight, bias);
+  if (!use_input_stats) {
+    require(running_mean && running_var,
+            "running_mean and running_var are needed when use_input_stats is False");
+    return by_running_statistics(image, *running_mean, *running_var, eps, affine);
+  }
+  const Value z = prim::widen(image.value());
+  const Ints axes = axis_range(2, z.rank());
+  return image.restored(standardized(z, axes, moments(z, axes), eps, affine));
+}
+PROA_OP(instance_norm,
+        "nn.functional.instance_norm(x, running_mean=None, running_var=None, weight=None, "
+        "bias=None, use_input_stats=True, momentum=0.9, eps=1e-05, data_format='NCHW', name=None)",
+        "Standardises each channel of each sample, then scales and shifts it. As in Paddle, the "
+        "running statistics are never updated, so `momentum` has no effect.");
+
+Value group_norm(const Value& x, int64_t num_groups, double epsilon, const OptionalValue& weight,
+                 const OptionalValue& bias, const std::string& data_format) {
+  check_float("x", x);
+  const Image image(x, data_format);
+  require(num_groups > 0 && guard(image.channels() % num_groups == 0),
+          "num_groups must divide the {} channels, got {}", image.channels(), num_groups);
+  const auto grouped = [&](const Value& value) {
+    if (!value.defined()) return value;
+    Shape shape = value.shape();
+    shape[1] = image.channels() / num_groups;
+    shape.insert(shape.begin() + 1, num_groups);
+    return prim::reshape(value, shape);
+  };
+  const Affine affine = channel_affine(image, weight, bias);
+  const Value z = prim::widen(grouped(image.value()));
+  const Ints axes = axis_range(2, z.rank());
+  const Value out = Affine{grouped(affine.weight),
+                           grouped(affine.bias)}(standardized(z, axes, moments(z, axes), epsilon));
+  return image.restored(prim::reshape(out, image.value().shape()));
+}
+PROA_OP(group_norm,
+        "nn.functional.group_norm group_norm(x|input, num_groups, epsilon|eps=1e-05, weight=None, "
+        "bias=None, data_format='NCHW', name=None)",
+        "Standardises each group of channels of each sample, then scales and shifts each channel.");
+
+/// The last axes of `x`, which must have the sizes of `normalized_shape`.
+Ints trailing_axes(const Value& x, const Shape& normalized_shape) {
+  check_float("x", x);
+  const int64_t first = x.rank() - std::ssize(normalized_shape);
+  require(first >= 0 && guard_same({x.shape().begin() + first, x.shape().end()}, normalized_shape),
+          "x must end in normalized_shape {}, got shape {}", normalized_shape, x.shape());
+  return axis_range(first, x.rank());
+}
+
+/// A parameter, flat or not, in the shape of the last `axes` of `x`, and widened.
+Value per_feature(std::string_view name, const OptionalValue& given, const Value& x,
+                  const Ints& axes) {
+  if (!given) return {};
+  check_float(name, *given);
+  const Shape shape(x.shape().end() - std::ssize(axes), x.shape().end());
+  require(given->numel() == product(shape), "{} must hold {} values, got shape {}", name,
+          product(shape), given->shape());
+  return prim::cast(prim::reshape(*given, shape), wide_of(x.dtype()));
+}
+
+Value layer_norm(const Value& x, const Dims& normalized_shape, const OptionalValue& weight,
+                 const OptionalValue& bias, double epsilon) {
+  const Ints axes = trailing_axes(x, normalized_shape);
+  const Affine affine{per_feature("weight", weight, x, axes), per_feature("bias", bias, x, axes)};
+  const Value z = prim::widen(x);
+  return prim::cast(affine(standardized(z, axes, moments(z, axes), epsilon)), x.dtype());
+}
+PROA_OP(layer_norm,
+        "nn.functional.layer_norm layer_norm(x|input, normalized_shape, weight=None, bias=None, "
+        "epsilon|eps=1e-05, name=None)",
+        "Standardises over the last axes, which have `normalized_shape`, then scales and shifts "
+        "each element.",
+        kKeepsLod);
+
+Results rms_norm(const Value& x, const Dims& normalized_shape, const OptionalValue& weight,
+                 double eps) {
+  const Ints axes = trailing_axes(x, normalized_shape);
+  const Affine affine{per_feature("weight", weight, x, axes), Value()};
+  const Value z = prim::widen(x);
+  const Value inverse = 1 / prim::sqrt(prim::keep(mean_over(z * z, axes)) + eps);
+  return Results::tuple({prim::cast(affine(z * inverse), x.dtype()), prim::squeeze(inverse, axes)});
+}
+PROA_OP(rms_norm,
+        "nn.functional.rms_norm(input, normalized_shape, weight=None, eps=1e-05, name=None)",
+        "Divides by the root mean square over the last axes, then scales each element. Returns "
+        "that, and the inverse of each root, in float32 or wider.");
+
+Value local_response_norm(const Value& x, int64_t size, double alpha, double beta, double k,
+                          const std::string& data_format) {
+  check_float("x", x);
+  require(x.rank() >= 3, "x must have at least 3 axes, got shape {}", x.shape());
+  require(size > 0, "size must be positive, got {}", size);
+  const Image image(x, data_format);
+  const Value z = prim::widen(image.value());
+  Dims before(z.rank(), 0), after = before;
+  before[1] = size / 2;
+  after[1] = (size - 1) / 2;
+  const Value taps = prim::unfold(prim::pad(z, before, after), {{1, size, image.channels()}});
+  const Value power = prim::squeeze(mean_over(taps * taps, {z.rank()}), {z.rank()});
+  return image.restored(z * prim::pow(prim::fma(power, alpha, k), -beta));
+}
+PROA_OP(local_response_norm,
+        "nn.functional.local_response_norm(x, size, alpha=0.0001, beta=0.75, k=1.0, "
+        "data_format='NCHW', name=None)",
+        "x / (k + alpha * m) ** beta, where m is the mean square of the `size` nearest channels.");
+
+}  // namespace
+}  // namespace proa::ops

@@ -1,0 +1,76 @@
+// Padding, with a constant or with the tensor's own elements.
+#include <algorithm>
+
+#include "ops/check.h"
+#include "ops/nn/image.h"
+#include "ops/op.h"
+
+namespace proa::ops {
+namespace {
+
+enum class PadMode : uint8_t { Constant, Reflect, Replicate, Circular };
+
+/// The margins of every axis of `x`, from pairs that count in one of Paddle's three ways.
+Margins margins_of(const Value& x, const Dims& pad, PadMode mode,
+                   const std::optional<std::string>& data_format, bool from_left) {
+  const int64_t rank = x.rank();
+  const int64_t pairs = std::ssize(pad) / 2;
+  require(pad.size() % 2 == 0 && pairs <= rank,
+          "pad must hold a pair for each of at most {} axes, got {}", rank, pad);
+  const bool spatial = pairs == rank - 2 && rank >= 3 && rank <= 5;
+  require(
+      spatial || mode == PadMode::Constant,
+      "this mode needs x of 3 to 5 axes and a pair for each spatial one, got shape {} and pad {}",
+      x.shape(), pad);
+  const bool skip_last = spatial && data_format && Image(x, *data_format, pairs).channels_last();
+  Margins margins{Dims(rank, 0), Dims(rank, 0)};
+  for (int64_t i = 0; i < pairs; ++i) {
+    const int64_t axis = pairs == rank && from_left ? i : rank - (skip_last ? 2 : 1) - i;
+    margins.before[axis] = pad[2 * i];
+    margins.after[axis] = pad[2 * i + 1];
+    require(x.dim(axis) + pad[2 * i] + pad[2 * i + 1] >= 0,
+            "pad {} removes more than all of shape {}", pad, x.shape());
+  }
+  return margins;
+}
+
+/// The element of an axis of `size` that stands at `position`, which may be outside it.
+Value source_of(const Value& position, const Dim& size, PadMode mode) {
+  if (mode == PadMode::Circular) return position % size;
+  if (mode == PadMode::Replicate) return prim::minimum(prim::maximum(position, 0), size - 1);
+  return (size - 1) - prim::abs((size - 1) - prim::abs(position));
+}
+
+Value pad(const Value& x, const Dims& amounts, const std::string& mode_name, Scalar value,
+          const std::optional<std::string>& data_format, bool pad_from_left_axis) {
+  const auto mode = static_cast<PadMode>(
+      checked_choice("mode", mode_name, {"constant", "reflect", "replicate", "circular"}));
+  const auto [before, after] = margins_of(x, amounts, mode, data_format, pad_from_left_axis);
+  if (mode == PadMode::Constant) return prim::pad(x, before, after, value);
+
+  Ints axes;
+  Values sources;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (before[axis].is(0) && after[axis].is(0)) continue;
+    const Dim size = x.dim(axis);
+    require(size > 0, "x has nothing to repeat along axis {}, given shape {}", axis, x.shape());
+    require(mode != PadMode::Reflect || guard(max(before[axis], after[axis]) < size),
+            "pad must be less than the size that it reflects, got {} for shape {}", amounts,
+            x.shape());
+    const Value places = positions_along(x.rank(), axis, before[axis] + size + after[axis]);
+    axes.push_back(axis);
+    sources.push_back(source_of(places - before[axis], size, mode));
+  }
+  return axes.empty() ? x : prim::gather(x, axes, sources);
+}
+PROA_OP(
+    pad,
+    "nn.functional.pad(x|input, pad, mode='constant', value=0.0, data_format=None, "
+    "pad_from_left_axis=True, name=None)",
+    "Extends `x` by `value`, or as `mode` says: 'reflect', 'replicate' or 'circular'. `pad` "
+    "holds (before, after) pairs from the last axis backwards, which skip the channels if there "
+    "is one for each spatial axis. A pair for every axis counts from the first, unless "
+    "`pad_from_left_axis` is False. A negative amount crops.");
+
+}  // namespace
+}  // namespace proa::ops

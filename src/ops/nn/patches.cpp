@@ -1,0 +1,105 @@
+// Moving patches of an image into its channels, and back.
+#include "ops/check.h"
+#include "ops/nn/image.h"
+#include "ops/op.h"
+
+namespace proa::ops {
+namespace {
+
+Value pixel_shuffle(const Value& x, int64_t factor, const std::string& data_format) {
+  const Image image(x, data_format, 2);
+  const Dim area = Dim(factor) * factor;
+  require(factor > 0 && guard(image.channels() % area == 0),
+          "the square of upscale_factor must divide the {} channels, got {}", image.channels(),
+          factor);
+  const Dim n = x.dim(0), c = image.channels() / area, h = image.space()[0], w = image.space()[1];
+  const Value split = prim::reshape(image.value(), {n, c, factor, factor, h, w});
+  const Value moved = prim::permute(split, {0, 1, 4, 2, 5, 3});
+  return image.restored(prim::reshape(moved, {n, c, h * factor, w * factor}));
+}
+PROA_OP(pixel_shuffle,
+        "nn.functional.pixel_shuffle(x, upscale_factor, data_format='NCHW', name=None)",
+        "Turns each run of upscale_factor ** 2 channels into a square of pixels.");
+
+Value pixel_unshuffle(const Value& x, int64_t factor, const std::string& data_format) {
+  const Image image(x, data_format, 2);
+  const Shape space = image.space();
+  require(factor > 0 && guard(space[0] % factor == 0) && guard(space[1] % factor == 0),
+          "downscale_factor must divide the height and width {}, got {}", space, factor);
+  const Dim n = x.dim(0), c = image.channels(), h = space[0] / factor, w = space[1] / factor;
+  const Value split = prim::reshape(image.value(), {n, c, h, factor, w, factor});
+  const Value moved = prim::permute(split, {0, 1, 3, 5, 2, 4});
+  return image.restored(prim::reshape(moved, {n, c * factor * factor, h, w}));
+}
+PROA_OP(pixel_unshuffle,
+        "nn.functional.pixel_unshuffle(x, downscale_factor, data_format='NCHW', name=None)",
+        "Turns each square of pixels into a run of channels: the inverse of pixel_shuffle.");
+
+/// Where the patches of an image of [n, c, h, w] lie.
+struct Patches {
+  Margins margins{Dims(4, 0), Dims(4, 0)};
+  std::vector<Window> windows;
+
+  Patches(const Shape& space, const Ints& kernel_sizes, const Ints& given_strides,
+          const Ints& paddings, const Ints& given_dilations) {
+    const Ints kernel = per_axis("kernel_sizes", kernel_sizes, 2, 1);
+    const Ints strides = per_axis("strides", given_strides, 2, 1);
+    const Ints dilations = per_axis("dilations", given_dilations, 2, 1);
+    const Ints sides = per_axis("paddings", paddings, paddings.size() == 4 ? 4 : 2, 0);
+    for (int64_t i = 0; i < 2; ++i) {
+      const Dim before = margins.before[2 + i] = sides[i];
+      const Dim after = margins.after[2 + i] = sides[sides.size() - 2 + i];
+      const Dim slack = before + space[i] + after - Dim(kernel[i] - 1) * dilations[i] - 1;
+      require(slack >= 0, "kernel_sizes {} do not fit in an image of {}", kernel, space);
+      windows.push_back({2 + i, kernel[i], slack / strides[i] + 1, strides[i], dilations[i]});
+    }
+  }
+
+  Dim area() const { return windows[0].size * windows[1].size; }
+  Dim count() const { return windows[0].count * windows[1].count; }
+};
+
+/// Exchanges the places and the taps of [n, c, a, b, p, q].
+Value exchanged(const Value& x) { return prim::permute(x, {0, 1, 4, 5, 2, 3}); }
+
+Value unfold(const Value& x, const Ints& kernel_sizes, const Ints& strides, const Ints& paddings,
+             const Ints& dilations) {
+  check_rank("x", x, 4);
+  const Patches patches({x.dim(2), x.dim(3)}, kernel_sizes, strides, paddings, dilations);
+  const Value padded = prim::pad(x, patches.margins.before, patches.margins.after);
+  return prim::reshape(exchanged(prim::unfold(padded, patches.windows)),
+                       {x.dim(0), x.dim(1) * patches.area(), patches.count()});
+}
+PROA_OP(unfold,
+        "nn.functional.unfold(x, kernel_sizes, strides=1, paddings=0, dilations=1, name=None)",
+        "The sliding patches of [n, c, h, w] as the columns of [n, c * patch size, patches]. Four "
+        "`paddings` are the top, left, bottom and right.");
+
+Value fold(const Value& x, const Dims& output_sizes, const Ints& kernel_sizes, const Ints& strides,
+           const Ints& paddings, const Ints& dilations) {
+  check_rank("x", x, 3);
+  check_inexact("x", x);
+  const Shape space = per_axis("output_sizes", output_sizes, 2, 1);
+  const Patches patches(space, kernel_sizes, strides, paddings, dilations);
+  require(guard(x.dim(1) % patches.area() == 0) && guard(x.dim(2) == patches.count()),
+          "x must be [n, c * {}, {}] for these patches, got shape {}", patches.area(),
+          patches.count(), x.shape());
+  const auto& [before, after] = patches.margins;
+  const Window &down = patches.windows[0], &across = patches.windows[1];
+  const Dim n = x.dim(0), c = x.dim(1) / patches.area();
+  const Value taps = exchanged(
+      prim::reshape(prim::widen(x), {n, c, down.size, across.size, down.count, across.count}));
+  const Value padded =
+      prim::fold(taps, patches.windows,
+                 {n, c, before[2] + space[0] + after[2], before[3] + space[1] + after[3]});
+  return prim::cast(
+      prim::slice(padded, {{0, n}, {0, c}, {before[2], space[0]}, {before[3], space[1]}}),
+      x.dtype());
+}
+PROA_OP(fold,
+        "nn.functional.fold(x|input, output_sizes|output_size, kernel_sizes|kernel_size, "
+        "strides|stride=1, paddings|padding=0, dilations|dilation=1, name=None)",
+        "Adds each column of `x` to the patch that unfold would take it from.");
+
+}  // namespace
+}  // namespace proa::ops

@@ -1,0 +1,232 @@
+// Pooling over sliding windows and over adaptive ones.
+#include <algorithm>
+
+#include "ops/check.h"
+#include "ops/nn/activation.h"
+#include "ops/nn/taps.h"
+#include "ops/op.h"
+
+namespace proa::ops {
+namespace {
+
+/// Where the sliding windows of an image lie.
+class Pooling {
+ public:
+  Pooling(const Image& image, const Ints& kernel_size, const std::optional<Ints>& stride,
+          const Attribute& padding, bool ceil_mode)
+      : shape_(image.value().shape()) {
+    check_float("x", image.value());
+    require(!ceil_mode || !is_word(padding, "VALID"),
+            "ceil_mode must be False for padding 'VALID'");
+    const int64_t rank = image.spatial_rank();
+    const Ints kernel = per_axis("kernel_size", kernel_size, rank, 1);
+    const Ints strides = per_axis("stride", stride.value_or(kernel), rank, 1);
+    const auto [before, after] =
+        checked_padding(padding, image, {kernel.begin(), kernel.end()}, strides);
+    for (int64_t i = 0; i < rank; ++i) {
+      const Dim slack = before[i] + shape_[2 + i] + after[i] - kernel[i];
+      const Dim count = window_count(ceil_mode ? slack + strides[i] - 1 : slack, strides[i]);
+      const bool overhangs = ceil_mode || guard(slack < 0);
+      margins_.before.push_back(before[i]);
+      margins_.after.push_back(after[i] +
+                               (overhangs ? max((count - 1) * strides[i] - slack, 0) : 0));
+      windows_.push_back({2 + i, kernel[i], count, strides[i]});
+    }
+  }
+
+  /// The windows of `x`, as [n, c, places..., taps...], with `fill` outside the image.
+  Value taps(const Value& x, Scalar fill) const {
+    return prim::unfold(prim::pad(x, margins_.before, margins_.after, fill), windows_);
+  }
+
+  Dim window_size() const {
+    Dim size = 1;
+    for (const Window& window : windows_) size *= window.size;
+    return size;
+  }
+
+  /// How many taps of each window count in its mean: those in the image, and those in the padding
+  /// unless `exclusive`. As in Paddle, the far margin counts for as much as the near one.
+  Value counts(bool exclusive, DType dtype) const {
+    Value counts = prim::constant(1, dtype);
+    for (const auto& [axis, size, count, stride, dilation] : windows_) {
+      const Dim before = margins_.before[axis];
+      if (before.is(0) && margins_.after[axis].is(0)) {
+        counts = counts * size;
+        continue;
+      }
+      const Dim margin = exclusive ? 0 : before;
+      const Value start = positions_along(std::ssize(shape_), axis, count) * stride - before;
+      const Value length =
+          prim::minimum(start + size, shape_[axis] + margin) - prim::maximum(start, -margin);
+      counts = counts * prim::cast(prim::maximum(length, 1), dtype);
+    }
+    return counts;
+  }
+
+ private:
+  Shape shape_;
+  Margins margins_{{0, 0}, {0, 0}};
+  std::vector<Window> windows_;
+};
+
+/// The mask of max pooling numbers the pixels of each channel in row-major order.
+constexpr DType kMaskDType = DType::Int32;
+
+Value pixel_numbers(const Image& image) {
+  Shape shape = image.value().shape();
+  shape[0] = shape[1] = 1;
+  return prim::cast(prim::reshape(prim::iota(product(shape)), shape), kMaskDType);
+}
+
+/// The maxima, without `axes`, and their pixel numbers if wanted: -1 for a window with no pixel.
+Results maxima(const Image& image, const FirstMaximum& best, const Ints& axes, bool return_mask) {
+  const Value out = image.restored(prim::squeeze(best.value, axes));
+  if (!return_mask) return out;
+  const Value mask = prim::select(best.number == Scalar::highest(kMaskDType), -1, best.number);
+  return Results::tuple({out, prim::squeeze(mask, axes)});
+}
+
+template <int64_t kRank>
+Results max_pool(const Value& x, const Ints& kernel_size, const std::optional<Ints>& stride,
+                 const Attribute& padding, bool return_mask, bool ceil_mode,
+                 const std::string& data_format) {
+  const Image image(x, data_format, kRank);
+  require(!return_mask || !image.channels_last(),
+          "return_mask needs the channels first, got data_format '{}'", data_format);
+  const Pooling pooling(image, kernel_size, stride, padding, ceil_mode);
+  const Value taps = pooling.taps(prim::widen(image.value()), Scalar::lowest(x.dtype()));
+  const Ints axes = tap_axes(image);
+  if (!return_mask) return maxima(image, first_maximum(taps, axes), axes, false);
+  const Value numbers = pooling.taps(pixel_numbers(image), Scalar::highest(kMaskDType));
+  return maxima(image, first_maximum(taps, axes, numbers), axes, true);
+}
+PROA_OP(max_pool<2>,
+        "nn.functional.max_pool2d(x, kernel_size, stride=None, padding=0, return_mask=False, "
+        "ceil_mode=False, data_format='NCHW', name=None)",
+        "The greatest element of each window, and with `return_mask` its row-major position in its "
+        "channel. The first of equal ones takes the gradient. `padding` is as in conv2d, and "
+        "`ceil_mode` keeps a last window that overhangs.");
+PROA_OP(max_pool<3>,
+        "nn.functional.max_pool3d(x, kernel_size, stride=None, padding=0, return_mask=False, "
+        "ceil_mode=False, data_format='NCDHW', name=None)",
+        "max_pool2d over three spatial axes.");
+
+Results max_pool1d(const Value& x, const Ints& kernel_size, const std::optional<Ints>& stride,
+                   const Attribute& padding, bool return_mask, bool ceil_mode) {
+  return max_pool<1>(x, kernel_size, stride, padding, return_mask, ceil_mode, "NCL");
+}
+PROA_OP(max_pool1d,
+        "nn.functional.max_pool1d(x, kernel_size, stride=None, padding=0, return_mask=False, "
+        "ceil_mode=False, name=None)",
+        "max_pool2d over one spatial axis.");
+
+template <int64_t kRank>
+Value avg_pool(const Value& x, const Ints& kernel_size, const std::optional<Ints>& stride,
+               const Attribute& padding, bool ceil_mode, bool exclusive,
+               std::optional<double> divisor_override, const std::string& data_format) {
+  const Image image(x, data_format, kRank);
+  const Pooling pooling(image, kernel_size, stride, padding, ceil_mode);
+  const Ints axes = tap_axes(image);
+  const Value sums = prim::sum(pooling.taps(prim::widen(image.value()), 0), axes);
+  Value divisor = pooling.counts(exclusive, sums.dtype());
+  if (divisor_override) {
+    require(*divisor_override > 0, "divisor_override must be positive, got {}", *divisor_override);
+    divisor = divisor / pooling.window_size() * *divisor_override;
+  }
+  return image.restored(prim::squeeze(sums, axes) / divisor);
+}
+PROA_OP(avg_pool<2>,
+        "nn.functional.avg_pool2d(x, kernel_size, stride=None, padding=0, ceil_mode=False, "
+        "exclusive=True, divisor_override=None, data_format='NCHW', name=None)",
+        "The mean of each window, which leaves out the padding if `exclusive`. `divisor_override` "
+        "multiplies it by the window's size over that number. The rest is as in max_pool2d.");
+PROA_OP(avg_pool<3>,
+        "nn.functional.avg_pool3d(x, kernel_size, stride=None, padding=0, ceil_mode=False, "
+        "exclusive=True, divisor_override=None, data_format='NCDHW', name=None)",
+        "avg_pool2d over three spatial axes.");
+
+Value avg_pool1d(const Value& x, const Ints& kernel_size, const std::optional<Ints>& stride,
+                 const Attribute& padding, bool exclusive, bool ceil_mode) {
+  return avg_pool<1>(x, kernel_size, stride, padding, ceil_mode, exclusive, std::nullopt, "NCL");
+}
+PROA_OP(avg_pool1d,
+        "nn.functional.avg_pool1d(x, kernel_size, stride=None, padding=0, exclusive=True, "
+        "ceil_mode=False, name=None)",
+        "avg_pool2d over one spatial axis.");
+
+/// One size, or one for each spatial axis, where None stands for the image's own.
+Shape checked_output_size(const Image& image, const Attribute& output_size) {
+  check_float("x", image.value());
+  const auto* list = std::get_if<Attribute::List>(&output_size.content);
+  const Attribute::List items =
+      per_axis("output_size", list ? *list : Attribute::List{output_size}, image.spatial_rank());
+  Shape space = image.space();
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (std::holds_alternative<std::monostate>(items[i].content)) continue;
+    const auto* size = std::get_if<Scalar>(&items[i].content);
+    require(size && size->integer() >= 0, "output_size must hold sizes or None, got {}",
+            output_size);
+    space[i] = size->integer();
+  }
+  return space;
+}
+
+template <int64_t kRank>
+Value adaptive_avg_pool(const Value& x, const Attribute& output_size,
+                        const std::string& data_format) {
+  const Image image(x, data_format, kRank);
+  return image.restored(adaptive_average(image, checked_output_size(image, output_size)));
+}
+PROA_OP(adaptive_avg_pool<2>,
+        "nn.functional.adaptive_avg_pool2d(x|input, output_size, data_format='NCHW', name=None)",
+        "The means of `output_size` windows that cover each channel evenly: window i of n along an "
+        "axis of size s runs from floor(i * s / n) to ceil((i + 1) * s / n). None keeps a size.");
+PROA_OP(adaptive_avg_pool<3>,
+        "nn.functional.adaptive_avg_pool3d(x|input, output_size, data_format='NCDHW', name=None)",
+        "adaptive_avg_pool2d over three spatial axes.");
+
+Value adaptive_avg_pool1d(const Value& x, const Attribute& output_size) {
+  return adaptive_avg_pool<1>(x, output_size, "NCL");
+}
+PROA_OP(adaptive_avg_pool1d,
+        "nn.functional.adaptive_avg_pool1d adaptive_avg_pool1d(x|input, output_size, name=None)",
+        "adaptive_avg_pool2d over one spatial axis.");
+
+template <int64_t kRank>
+Results adaptive_max_pool(const Value& x, const Attribute& output_size, bool return_mask) {
+  check_rank("x", x, kRank + 2);
+  const Image image(x, "NC");
+  const Shape space = checked_output_size(image, output_size);
+  const std::vector<Taps> taps = adaptive_taps(image, space);
+  if (product(space).is(1)) {
+    const Ints axes = axis_range(2, x.rank());
+    return maxima(image, first_maximum(x, axes, pixel_numbers(image)), {}, return_mask);
+  }
+  Value inside = prim::constant(true, DType::Bool);
+  Value pixel = prim::constant(0, DType::Int64);
+  for (int64_t i = 0; i < kRank; ++i) {
+    inside = inside & taps[i].inside;
+    pixel = pixel * x.dim(2 + i) + taps[i].index;
+  }
+  const Value windows = prim::select(inside, gather_taps(image, taps), Scalar::lowest(x.dtype()));
+  const Value numbers =
+      prim::select(inside, prim::cast(pixel, kMaskDType), Scalar::highest(kMaskDType));
+  const Ints axes = tap_axes(image);
+  return maxima(image, first_maximum(windows, axes, numbers), axes, return_mask);
+}
+PROA_OP(adaptive_max_pool<1>,
+        "nn.functional.adaptive_max_pool1d(x|input, output_size, return_mask|return_indices=False, "
+        "name=None)",
+        "adaptive_max_pool2d over one spatial axis.");
+PROA_OP(adaptive_max_pool<2>,
+        "nn.functional.adaptive_max_pool2d(x|input, output_size, return_mask|return_indices=False, "
+        "name=None)",
+        "max_pool2d over the windows of adaptive_avg_pool2d.");
+PROA_OP(adaptive_max_pool<3>,
+        "nn.functional.adaptive_max_pool3d(x|input, output_size, return_mask|return_indices=False, "
+        "name=None)",
+        "adaptive_max_pool2d over three spatial axes.");
+
+}  // namespace
+}  // namespace proa::ops

@@ -1,0 +1,77 @@
+#include "ops/nn/taps.h"
+
+#include <algorithm>
+
+#include "graph/prim.h"
+
+namespace proa::ops {
+namespace {
+
+constexpr int64_t kLeastChannelsToArrange = 8;
+
+int64_t full_rank(const Image& image) { return 2 + 2 * image.spatial_rank(); }
+
+}  // namespace
+
+Value place_numbers(const Image& image, int64_t axis, const Dim& count) {
+  return positions_along(full_rank(image), 2 + axis, count);
+}
+
+Value tap_numbers(const Image& image, int64_t axis, const Dim& count) {
+  return positions_along(full_rank(image), tap_axes(image)[axis], count);
+}
+
+Ints tap_axes(const Image& image) { return axis_range(image.value().rank(), full_rank(image)); }
+
+Value ready_to_gather(const Image& image) {
+  if (guard(image.channels() < kLeastChannelsToArrange)) return image.value();
+  Ints order = all_axes(image.value().rank());
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return prim::arrange(image.value(), order);
+}
+
+Value gather_taps(const Image& image, const std::vector<Taps>& taps) {
+  // Indexing the tap axes too, at their one position, makes the gradient a single scatter.
+  Shape shape = image.value().shape();
+  shape.resize(full_rank(image), 1);
+  Values indices;
+  for (const Taps& axis : taps) indices.push_back(axis.index);
+  indices.resize(2 * taps.size(), prim::full(Shape(shape.size(), 1), 0, DType::Int64));
+  const Value source = prim::reshape(ready_to_gather(image), shape);
+  return prim::widen(prim::gather(source, axis_range(2, full_rank(image)), indices));
+}
+
+Value resampled(const Image& image, const std::vector<Taps>& taps) {
+  Value terms = gather_taps(image, taps);
+  Value weights;
+  for (const auto& [index, weight, inside] : taps) {
+    if (inside.defined()) terms = prim::select(inside, terms, 0);
+    if (weight.defined()) weights = weights.defined() ? weights * weight : weight;
+  }
+  if (weights.defined()) terms = terms * weights;
+  return prim::squeeze(prim::sum(terms, tap_axes(image)), tap_axes(image));
+}
+
+std::vector<Taps> adaptive_taps(const Image& image, const Shape& space) {
+  std::vector<Taps> taps;
+  for (int64_t axis = 0; axis < image.spatial_rank(); ++axis) {
+    const Dim size = image.space()[axis];
+    const Dim count = max(space[axis], 1);
+    require(size > 0, "x must have pixels, got sizes {}", image.space());
+    const Value place = place_numbers(image, axis, space[axis]);
+    const Value start = place * size / count;
+    const Value end = ((place + 1) * size + (count - 1)) / count;
+    const Value index = start + tap_numbers(image, axis, ceil_div(size + count - 1, count));
+    const Value share = 1 / prim::cast(end - start, wide_of(image.value().dtype()));
+    taps.push_back({prim::minimum(index, size - 1), share, index < end});
+  }
+  return taps;
+}
+
+Value adaptive_average(const Image& image, const Shape& space) {
+  if (!product(space).is(1)) return resampled(image, adaptive_taps(image, space));
+  const Value x = prim::widen(image.value());
+  return prim::sum(x, axis_range(2, x.rank())) / product(image.space());
+}
+
+}  // namespace proa::ops
