@@ -12,8 +12,6 @@
 namespace proa::cpu {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
-
 int64_t chunk_count(int64_t results, int64_t depth) {
   constexpr int64_t kMostChunks = 64;
   // Short chunks are worth having while all their results stay in cache; long ones, while those

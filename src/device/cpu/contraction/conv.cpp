@@ -3,7 +3,7 @@
 #include "device/cpu/calls.h"
 #include "device/cpu/contraction/direct_conv.h"
 #include "device/cpu/contraction/matmul.h"
-#include "device/cpu/contraction/winograd.h"
+#include "device/cpu/contraction/winograd/winograd.h"
 
 namespace proa::cpu {
 namespace {
@@ -49,9 +49,9 @@ std::optional<Product> pointwise_product(const ConvShape& shape, ConvPass pass) 
 std::unique_ptr<Launch> bind_conv(const Arrays& arrays, const ConvShape& shape, ConvPass pass) {
   if (const auto product = pointwise_product(shape, pass)) return bind_products(arrays, *product);
   std::unique_ptr<Launch> direct = bind_direct_conv(arrays, shape, pass);
-  const int tile = winograd_tile(shape, pass);
+  const int tile = winograd::best_tile(shape, pass);
   if (tile == 0) return direct;
-  return bind_winograd(arrays, shape, pass, tile, std::move(direct));
+  return winograd::bind_conv(arrays, shape, pass, tile, std::move(direct));
 }
 
 }  // namespace

@@ -62,7 +62,12 @@ ConvProduct::ConvProduct(const ConvShape& shape, ConvPass pass)
   axes.front() = {{for_weights ? batch.transposed() : batch}, by_role(x, 0, y)};
   rows.front() = {0, for_weights ? 1 : shape.batch};
 
-  for (int index = 0; index < kBoxRank; ++index) depth[index] = depth_hull(axes[index].spans);
+  for (int index = 0; index < kBoxRank; ++index) {
+    depth[index] = depth_hull(axes[index].spans);
+    int64_t count = 0;
+    for (const Span& span : axes[index].spans) count += span.rows.count * span.depth.count;
+    terms *= count;
+  }
 }
 
 }  // namespace proa::cpu

@@ -28,6 +28,8 @@ struct ConvProduct {
   std::array<Axis, kBoxRank> axes;
   /// All rows, and the least slab that holds every term.
   Slab rows, depth;
+  /// In all the sums of one column.
+  double terms = 1;
   /// Whether regions share rows. If not, each has whole sums.
   bool regions_overlap = false;
 

@@ -1,19 +1,20 @@
 // Runs a ConvProduct: slab by slab, and within those region by region.
 #include "device/cpu/contraction/direct_conv.h"
 
+#include <cmath>
+
 #include "device/cpu/contraction/chunks.h"
 #include "device/cpu/contraction/conv_product.h"
 #include "device/cpu/contraction/pack.h"
 #include "device/cpu/contraction/tasks.h"
+#include "device/cpu/target.h"
 #include "device/cpu/threads.h"
 
 namespace proa::cpu {
 namespace {
 
-/// About how many rows a task has, at most.
-constexpr int64_t kRowBlock = 512;
-/// How much of `b` a task works through before it passes over its rows again.
-constexpr int64_t kPanelGroupBytes = 128 << 10;
+/// A task has as many rows as the second-level cache holds, within these bounds.
+constexpr int64_t kLeastSlabRows = 512, kMostSlabRows = 2048;
 
 using PerAxis = std::array<int64_t, kBoxRank>;
 
@@ -152,21 +153,25 @@ class DirectConv::Task {
     const Box::Loop run = segments.unnest();
     rows.tabulate(row_table_.data<Offsets>());
     segments.tabulate(segment_table_.data<Offsets>());
-    TileCall call{.rows = row_table_.data<Offsets>(),
-                  .row_count = rows.size(),
-                  .segments = segment_table_.data<Offsets>(),
+    TileCall call{.segments = segment_table_.data<Offsets>(),
                   .segment_count = segments.size(),
                   .depth = run.count,
                   .step = run.step,
                   .accumulate = accumulate_};
-    int64_t packed = b_origin_ * size_of(product_.dtype);
-    for (const Panel& panel : panels_) {
-      call.a = at_.a + panel.start.a;
-      call.b = conv_.packer_ ? packed_.data() + packed : at_.b + panel.start.b;
-      call.c = at_.c + panel.start.c;
-      call.bias = biased_ ? at_.bias + panel.bias : nullptr;
-      conv_.tiles_.run(panel.index, call);
-      packed += conv_.packed_panel_bytes_;
+    const int64_t pass =
+        panels_.size() == 1 ? rows.size() : conv_.tiles_.rows_per_pass(segments.size() * run.count);
+    for (int64_t row = 0; row < rows.size(); row += pass) {
+      call.rows = row_table_.data<Offsets>() + row;
+      call.row_count = std::min(pass, rows.size() - row);
+      int64_t packed = b_origin_ * size_of(product_.dtype);
+      for (const Panel& panel : panels_) {
+        call.a = at_.a + panel.start.a;
+        call.b = conv_.packer_ ? packed_.data() + packed : at_.b + panel.start.b;
+        call.c = at_.c + panel.start.c;
+        call.bias = biased_ ? at_.bias + panel.bias : nullptr;
+        conv_.tiles_.run(panel.index, call);
+        packed += conv_.packed_panel_bytes_;
+      }
     }
   }
 
@@ -207,11 +212,14 @@ DirectConv::DirectConv(const Arrays& arrays, ConvProduct given)
   }
 
   const int64_t rows = size_of(product.rows), depth = size_of(product.depth);
-  const int64_t chunks = chunks_.count();
+  const int64_t chunks = chunks_.count(), mean_depth = std::llround(product.terms / rows);
   depth_slabs_ = Grid(product.depth, round_up(divide_up(depth, kDepthBlock), chunks));
-  split_ = split_tasks({product.dtype, chunks, rows, depth / chunks,
-                        static_cast<int64_t>(panels_.size()), tiles_.panel_stride()});
-  row_slabs_ = Grid(product.rows, round_up(divide_up(rows, kRowBlock), split_.rows));
+  split_ = split_tasks({product.dtype, chunks, rows, mean_depth / chunks, std::ssize(panels_),
+                        tiles_.panel_stride()});
+  const ConvProduct::Strides& pixel = product.axes[kBoxRank - 2].strides;
+  const int64_t slab_rows =
+      std::clamp(target().l2_bytes / ((pixel.a + pixel.c) * size), kLeastSlabRows, kMostSlabRows);
+  row_slabs_ = Grid(product.rows, round_up(divide_up(rows, slab_rows), split_.rows));
   split_.rows = row_slabs_.count();
 
   // Weights have the channels for their innermost depth; y has the last axis of space.
@@ -221,11 +229,11 @@ DirectConv::DirectConv(const Arrays& arrays, ConvProduct given)
   if (product.left == Tiles::Left::Shared) {
     // The kernel is fetched whether or not it is used, so that a larger batch compiles nothing.
     const Packer packer(product.dtype, b_row, b_column);
-    const bool repays = row_slabs_.largest() >= kRowsWorthPacking && b_row > tiles_.panel_stride();
-    if (b_column != 1 || repays) packer_ = packer;
+    const bool repays = row_slabs_.largest() * mean_depth >= kRowsWorthPacking * depth;
+    if (b_column != 1 || (repays && b_row > tiles_.panel_stride())) packer_ = packer;
   }
   packed_panel_bytes_ = std::max<int64_t>(depth_slabs_.largest(), 1) * tiles_.panel_stride() * size;
-  panels_per_group_ = std::max<int64_t>(kPanelGroupBytes / packed_panel_bytes_, 1);
+  panels_per_group_ = std::max<int64_t>(target().l2_bytes / 4 / packed_panel_bytes_, 1);
 }
 
 void DirectConv::run(std::byte* const* buffers) const {

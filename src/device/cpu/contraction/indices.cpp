@@ -6,8 +6,7 @@ namespace proa::cpu {
 Interval steps_within(int64_t start, int64_t step, int64_t count, Interval bounds) {
   if (step < 0) return steps_within(-start, -step, count, {1 - bounds.end, 1 - bounds.begin});
   const auto first_from = [&](int64_t bound) {
-    return std::clamp<int64_t>(step == 1 ? bound - start : divide_up(bound - start, step), 0,
-                               count);
+    return std::clamp<int64_t>(divide_up(bound - start, step), 0, count);
   };
   return {first_from(bounds.begin), first_from(bounds.end)};
 }
@@ -70,8 +69,8 @@ Slab Grid::operator[](int64_t index) const {
   Slab slab = whole_;
   for (int axis = kBoxRank - 1; axis >= 0; --axis) {
     if (parts_[axis] == 1) continue;
-    const Interval part = share(whole_[axis].size(), parts_[axis], index % parts_[axis]);
-    slab[axis] = {whole_[axis].begin + part.begin, whole_[axis].begin + part.end};
+    slab[axis] =
+        share(whole_[axis].size(), parts_[axis], index % parts_[axis]) + whole_[axis].begin;
     index /= parts_[axis];
   }
   return slab;

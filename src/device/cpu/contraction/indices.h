@@ -21,6 +21,7 @@ struct Interval {
   int64_t begin = 0, end = 0;
 
   int64_t size() const { return end - begin; }
+  Interval operator+(int64_t shift) const { return {begin + shift, end + shift}; }
   bool operator==(const Interval&) const = default;
 };
 

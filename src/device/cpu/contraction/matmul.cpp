@@ -38,7 +38,7 @@ class MatmulLaunch final : public Launch {
   void run(std::byte* const* buffers) const override {
     if (!repeat_bias_) return run_with(buffers, arrays_.bias_in(buffers));
     const Scratch bias(product_.n * size_of(product_.dtype));
-    repeat_bias_->run(arrays_.bias_in(buffers), 1, product_.n, bias.data(), 0);
+    repeat_bias_->run(arrays_.bias_in(buffers), 1, product_.n, bias.data(), product_.n);
     run_with(buffers, bias.data());
   }
 
@@ -56,8 +56,6 @@ class MatmulLaunch final : public Launch {
   }
 
   void run_task(const ProductBlock& whole, const TaskSplit::Part& part) const {
-    // Chunks start on whole vectors.
-    constexpr int64_t kDepthUnit = 16;
     const int64_t size = size_of(product_.dtype), chunks = chunks_.count();
     ProductBlock block = whole;
     block.rows = share(product_.m, split_.rows, part.rows);

@@ -14,31 +14,39 @@ class PackGenerator {
         from_(pointer_argument(0, dtype)),
         to_(pointer_argument(1, dtype)) {}
 
+  /// Reads along whole rows, which memory delivers fastest.
   void copy() const {
     loop(0, rows_, 1, [&](const Reg& row) {
-      const Pointer from = from_ + row * row_stride_, to = to_ + row * to_stride_;
-      each_vector(columns_, lanes_, [&](const Reg& column, const Reg& mask) {
-        store(to + column, load(from + column, lanes_, mask));
+      each_panel([&](const Pointer& source, const Reg& columns, const Pointer& panel) {
+        const Pointer from = source + row * row_stride_, to = panel + row * width_;
+        const Pointer ahead = from + row_stride_ * 8;
+        each_vector(columns, lanes_, [&](const Reg& column, const Reg& mask) {
+          prefetch(ahead + column);
+          store(to + column, load(from + column, lanes_, mask));
+        });
       });
     });
   }
 
-  /// Whole squares go through registers. Past the last column, that one is read again.
+  /// Whole squares go through registers.
   void transpose() const {
     const Reg whole = rows_ & -lanes_;
-    loop(0, columns_, lanes_, [&](const Reg& column) {
-      std::vector<Pointer> sources;
-      for (int i = 0; i < lanes_; ++i) {
-        sources.push_back(from_ + smaller(column + i, columns_ - 1) * column_stride_);
-      }
-      loop(0, whole, lanes_, [&](const Reg& row) {
-        Regs square;
-        for (const Pointer& source : sources) square.push_back(load(source + row, lanes_));
-        Pointer to = to_ + (row * to_stride_ + column);
-        for (const Reg& vector : transposed(square)) {
-          store(to, vector);
-          to = to + to_stride_;
+    each_panel([&](const Pointer& source, const Reg& columns, const Pointer& panel) {
+      loop(0, columns, lanes_, [&](const Reg& column) {
+        // Past the last column, that one is read again.
+        std::vector<Pointer> sources;
+        for (int i = 0; i < lanes_; ++i) {
+          sources.push_back(source + smaller(column + i, columns - 1) * column_stride_);
         }
+        loop(0, whole, lanes_, [&](const Reg& row) {
+          Regs square;
+          for (const Pointer& from : sources) square.push_back(load(from + row, lanes_));
+          Pointer to = panel + (row * width_ + column);
+          for (const Reg& vector : transposed(square)) {
+            store(to, vector);
+            to = to + width_;
+          }
+        });
       });
     });
     copy_elements(whole);
@@ -46,18 +54,29 @@ class PackGenerator {
 
   void copy_elements(const Reg& first_row) const {
     loop(first_row, rows_, 1, [&](const Reg& row) {
-      const Pointer from = from_ + row * row_stride_, to = to_ + row * to_stride_;
-      loop(0, columns_, 1,
-           [&](const Reg& column) { store(to + column, load(from + column * column_stride_)); });
+      each_panel([&](const Pointer& source, const Reg& columns, const Pointer& panel) {
+        const Pointer from = source + row * row_stride_, to = panel + row * width_;
+        loop(0, columns, 1,
+             [&](const Reg& column) { store(to + column, load(from + column * column_stride_)); });
+      });
     });
   }
 
  private:
+  /// Calls `body(source, columns, panel)` with each panel's first column.
+  void each_panel(
+      const std::function<void(const Pointer&, const Reg&, const Pointer&)>& body) const {
+    loop(0, columns_, width_, {Reg(0)}, [&](const Reg& column, Regs& offset) {
+      body(from_ + column * column_stride_, smaller(columns_ - column, width_), to_ + offset[0]);
+      offset[0] = offset[0] + panel_size_;
+    });
+  }
+
   int lanes_;
   Pointer from_, to_;
   Reg rows_ = integer_argument(0), columns_ = integer_argument(1);
   Reg row_stride_ = integer_argument(2), column_stride_ = integer_argument(3);
-  Reg to_stride_ = integer_argument(4);
+  Reg width_ = integer_argument(4), panel_size_ = integer_argument(5);
 };
 
 }  // namespace

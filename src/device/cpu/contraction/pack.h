@@ -14,11 +14,11 @@ class Packer {
   /// For a source with these strides.
   Packer(DType dtype, int64_t row_stride, int64_t column_stride);
 
-  /// `to_stride` is a multiple of the vector's lanes. The rest of each row's last vector, in `to`,
-  /// may be overwritten with no particular values.
-  void run(const std::byte* from, int64_t rows, int64_t columns, std::byte* to,
-           int64_t to_stride) const {
-    run_code(code_, {from, to}, {rows, columns, row_stride_, column_stride_, to_stride});
+  /// The copy is cut into panels of `width` columns, a multiple of the vector's lanes. Each is
+  /// row-major, and they are `panel_size` elements apart. Unused columns hold no particular values.
+  void run(const std::byte* from, int64_t rows, int64_t columns, std::byte* to, int64_t width,
+           int64_t panel_size = 0) const {
+    run_code(code_, {from, to}, {rows, columns, row_stride_, column_stride_, width, panel_size});
   }
 
  private:

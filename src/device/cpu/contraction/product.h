@@ -6,6 +6,9 @@
 
 namespace proa::cpu {
 
+/// Sums are cut at multiples of this, which are whole vectors.
+inline constexpr int64_t kDepthUnit = 16;
+
 /// c[m, n] = a[m, k] b[k, n], where c is row-major.
 struct Product {
   struct Strides {

@@ -14,7 +14,10 @@ struct Progression {
   int64_t a_step = 0;
 
   /// The steps that lie in `bounds`.
-  Interval within(Interval bounds) const { return steps_within(first, step, count, bounds); }
+  Interval within(Interval bounds) const {
+    const bool all = bounds.begin <= first && first + (count - 1) * step < bounds.end;
+    return all ? Interval{0, count} : steps_within(first, step, count, bounds);
+  }
 };
 
 /// Every one of `rows`, which index the result, has a term for every one of `depth`, which index

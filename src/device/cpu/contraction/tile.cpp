@@ -19,7 +19,8 @@ enum IntegerSlot {
   kStepB,
   kWidth,
   kAccumulate,
-  kHasBias
+  kHasBias,
+  kLookahead
 };
 
 /// Each row's address takes a general register, and x86-64 has no more to spare.
@@ -65,6 +66,7 @@ class TileGenerator {
     const Pointer segments = pointer_argument(kSegments, DType::Int64);
     const Reg depth = integer_argument(kDepth);
     const Reg step_a = integer_argument(kStepA), step_b = integer_argument(kStepB);
+    const Pointer ahead = b + integer_argument(kLookahead);
     std::vector<Pointer> a_rows;
     for (int row = 0; row < height; ++row) a_rows.push_back(a + load(rows + 2 * row));
 
@@ -74,6 +76,14 @@ class TileGenerator {
       Reg &at_a = carried[count], &at_b = carried[count + 1];
       Regs right;
       for (int v = 0; v < vectors(); ++v) right.push_back(load_vector(b + at_b, v));
+      // Narrower tiles are short of load slots as it is.
+      if (vectors() == most_vectors() && left_ == Tiles::Left::Shared) {
+        for (int64_t at = 0; at < vectors() * lanes_; at += kCacheLine / size_of(dtype_)) {
+          prefetch(ahead + at_b + at);
+        }
+        // Where `a` is transposed, this is the next tiles' line.
+        prefetch(a_rows.back() + kCacheLine / size_of(dtype_) + at_a);
+      }
       for (int row = 0; row < height; ++row) {
         const Pointer left = a_rows[row] + at_a;
         const Reg shared = left_ == Tiles::Left::Shared ? splat(load(left), lanes_) : Reg();

@@ -9,8 +9,9 @@ namespace proa::cpu {
 
 /// The most terms that are summed in registers before they join the rest of their sum.
 inline constexpr int64_t kDepthBlock = 576;
-/// Every tile's height divides this.
-inline constexpr int64_t kRowUnit = 24;
+/// That of the widest tile, on every target.
+inline constexpr int64_t kTileHeight = 6;
+inline constexpr Offsets kOnlySegment;
 
 /// One call of the kernel. For each row r and each column j of one panel, it computes
 ///
@@ -25,11 +26,13 @@ struct TileCall {
   const std::byte* bias;
   const Offsets* rows;
   int64_t row_count;
-  const Offsets* segments;
-  int64_t segment_count;
+  const Offsets* segments = &kOnlySegment;
+  int64_t segment_count = 1;
   int64_t depth;
   Offsets step;
   bool accumulate;
+  /// How far ahead of each read of `b` to prefetch. By default, some steps along the depth.
+  int64_t lookahead;
 };
 
 /// The kernels for a result of some number of columns, which they cover in panels.
@@ -46,13 +49,19 @@ class Tiles {
   int64_t width(int64_t panel) const {
     return std::min(panel_stride_, columns_ - panel * panel_stride_);
   }
+  /// How many rows to take across all panels before the next rows, for sums of this many terms.
+  int64_t rows_per_pass(int64_t terms) const {
+    // Short sums go at the speed of their stores, which is highest along a few whole rows.
+    return terms <= 16 && panel_count_ > 2 ? kTileHeight : 16 * kTileHeight;
+  }
 
   /// The call's pointers are already at the panel's first column.
   void run(int64_t panel, const TileCall& call) const {
+    const int64_t lookahead = call.lookahead != 0 ? call.lookahead : 12 * call.step.other;
     run_code(panel + 1 < panel_count_ ? full_ : last_,
              {call.a, call.b, call.c, call.bias, call.rows, call.segments},
              {call.row_count, call.segment_count, call.depth, call.step.a, call.step.other,
-              width(panel), call.accumulate, call.bias != nullptr});
+              width(panel), call.accumulate, call.bias != nullptr, lookahead});
   }
 
  private:

@@ -7,92 +7,76 @@
 namespace proa::cpu {
 namespace {
 
-/// A transposed `a` is packed in strips of this many rows: whole tiles, and whole vectors.
-constexpr int64_t kStrip = 2 * kRowUnit;
-constexpr int64_t kMostBlockRows = 22 * kStrip;
+/// With so few rows the speed is that of memory, which is highest along a few whole rows of `b`.
+constexpr int64_t kFewRows = 4, kStreams = 8;
 
-int64_t depth_block(const Product& product, const Tiles& tiles) {
-  // With so few rows the speed is that of memory, which is highest along a few whole rows of b.
-  constexpr int64_t kFewRows = 4, kStreams = 16;
-  const bool streams = product.m <= kFewRows && product.b.column == 1 && tiles.panel_count() > 2;
-  if (streams) return kStreams;
-  const int64_t depth = std::max<int64_t>(product.k, 1);
-  return std::min(depth, round_up(divide_up(depth, divide_up(depth, kDepthBlock)), 16));
+/// The size of the fewest even blocks, each of at most `most`, that cover `total`.
+int64_t block_size(int64_t total, int64_t most) {
+  return total <= most ? std::max<int64_t>(total, 1) : divide_up(total, divide_up(total, most));
 }
 
 }  // namespace
 
 TiledProduct::TiledProduct(const Product& product)
-    : product_(product),
-      tiles_(product.dtype, product.n),
-      depth_block_(depth_block(product, tiles_)) {
+    : product_(product), tiles_(product.dtype, product.n) {
   const auto& [dtype, m, n, k, a, b] = product;
-  const int64_t fitting = target().l2_bytes / 2 / (depth_block_ * size_of(dtype));
-  row_block_ = std::min(m, std::clamp(round_up(fitting, kStrip), kStrip, kMostBlockRows));
+  streams_ = m <= kFewRows && b.column == 1 && panel_count() > 2;
+  depth_block_ = streams_ ? kStreams : round_up(block_size(k, kDepthBlock), kDepthUnit);
+  const int64_t panel_bytes = depth_block_ * panel_stride() * size_of(dtype);
+  panel_block_ = std::clamp<int64_t>(target().l2_bytes / 2 / panel_bytes, 1, panel_count());
+  row_block_ = std::min(m, tiles_.rows_per_pass(k));
+  for (int64_t row = 0; row < row_block_; ++row) rows_.push_back({row * a.row, row * n});
 
   // The kernel is fetched whether or not it is used, so that a larger batch compiles nothing.
-  const Packer pack_b(dtype, b.row, b.column);
-  if (b.column != 1 || (m >= kRowsWorthPacking && b.row > panel_stride())) pack_b_ = pack_b;
-  if (a.row == 1 && a.column > 2 * kStrip && panel_count() > 1) pack_a_.emplace(dtype, a.column, 1);
-
-  rows_.resize(row_block_);
-  for (int64_t row = 0; row < row_block_; ++row) {
-    const int64_t packed = row / kStrip * kStrip * depth_block_ + row % kStrip;
-    rows_[row] = {pack_a_ ? packed : row * a.row, row * n};
-  }
+  const Packer packer(dtype, b.row, b.column);
+  if (b.column != 1 || (m >= kRowsWorthPacking && b.row > panel_stride())) packer_ = packer;
 }
 
 void TiledProduct::run(const ProductBlock& whole) const {
-  const int64_t depth_bytes = depth_block_ * size_of(product_.dtype);
-  const int64_t b_bytes = pack_b_ ? panel_stride() * depth_bytes : 0;
-  const Scratch scratch(b_bytes + (pack_a_ ? round_up(row_block_, kStrip) * depth_bytes : 0));
-
-  const int64_t rows = whole.rows.size();
-  const int64_t height =
-      rows <= row_block_ ? rows : round_up(divide_up(rows, divide_up(rows, row_block_)), kRowUnit);
+  std::optional<Scratch> packed;
+  if (packer_) {
+    packed.emplace(panel_block_ * depth_block_ * panel_stride() * size_of(product_.dtype));
+  }
+  const int64_t panels = block_size(whole.panels.size(), panel_block_);
   ProductBlock block = whole;
-  for (int64_t row = whole.rows.begin; row < whole.rows.end; row += height) {
-    block.rows = {row, std::min(row + height, whole.rows.end)};
+  for (int64_t panel = whole.panels.begin; panel < whole.panels.end; panel += panels) {
+    block.panels = {panel, std::min(panel + panels, whole.panels.end)};
     block.depth.end = whole.depth.begin;
     do {
       block.depth = {block.depth.end, std::min(block.depth.end + depth_block_, whole.depth.end)};
       block.bias = block.depth.end == whole.depth.end ? whole.bias : nullptr;
-      multiply(block, block.depth.begin > whole.depth.begin, scratch.data() + b_bytes,
-               scratch.data());
+      multiply(block, block.depth.begin > whole.depth.begin, packed ? packed->data() : nullptr);
     } while (block.depth.end < whole.depth.end);
   }
 }
 
-void TiledProduct::multiply(const ProductBlock& block, bool accumulate, std::byte* packed_a,
-                            std::byte* packed_b) const {
-  static constexpr Offsets kOneSegment;
+void TiledProduct::multiply(const ProductBlock& block, bool accumulate, std::byte* packed) const {
   const auto& [dtype, m, n, k, a, b] = product_;
-  const int64_t size = size_of(dtype), rows = block.rows.size(), depth = block.depth.size();
-  TileCall call{.a = block.a + (block.rows.begin * a.row + block.depth.begin * a.column) * size,
-                .rows = rows_.data(),
-                .row_count = rows,
-                .segments = &kOneSegment,
-                .segment_count = 1,
-                .depth = depth,
-                .step = {pack_a_ ? kStrip : a.column, pack_b_ ? panel_stride() : b.row},
-                .accumulate = accumulate};
-  if (pack_a_) {
-    for (int64_t row = 0; row < rows; row += kStrip) {
-      pack_a_->run(call.a + row * size, depth, std::min(kStrip, rows - row),
-                   packed_a + row * depth_block_ * size, kStrip);
-    }
-    call.a = packed_a;
+  const int64_t size = size_of(dtype), width = panel_stride(), depth = block.depth.size();
+  const int64_t first_column = block.panels.begin * width;
+
+  const std::byte* right = block.b + (block.depth.begin * b.row + first_column * b.column) * size;
+  const int64_t panel_size = packer_ ? depth * width : width;
+  if (packer_) {
+    const int64_t columns = std::min(n, block.panels.end * width) - first_column;
+    packer_->run(right, depth, columns, packed, width, panel_size);
+    right = packed;
   }
-  for (int64_t panel = block.panels.begin; panel < block.panels.end; ++panel) {
-    const int64_t column = panel * panel_stride();
-    call.b = block.b + (block.depth.begin * b.row + column * b.column) * size;
-    call.c = block.c + (block.rows.begin * n + column) * size;
-    call.bias = block.bias ? block.bias + column * size : nullptr;
-    if (pack_b_) {
-      pack_b_->run(call.b, depth, tiles_.width(panel), packed_b, panel_stride());
-      call.b = packed_b;
+
+  TileCall call{.rows = rows_.data(),
+                .depth = depth,
+                .step = {a.column, packer_ ? width : b.row},
+                .accumulate = accumulate,
+                .lookahead = streams_ ? width : 0};
+  for (int64_t row = block.rows.begin; row < block.rows.end; row += row_block_) {
+    call.row_count = std::min(row_block_, block.rows.end - row);
+    call.a = block.a + (row * a.row + block.depth.begin * a.column) * size;
+    for (int64_t panel = block.panels.begin; panel < block.panels.end; ++panel) {
+      call.b = right + (panel - block.panels.begin) * panel_size * size;
+      call.c = block.c + (row * n + panel * width) * size;
+      call.bias = block.bias ? block.bias + panel * width * size : nullptr;
+      tiles_.run(panel, call);
     }
-    tiles_.run(panel, call);
   }
 }
 

@@ -10,7 +10,7 @@
 
 namespace proa::cpu {
 
-/// Keeps a block of `a` in the second-level cache while the panels of `b` pass over it.
+/// Keeps a block of `b` in the second-level cache while the rows of `a` pass by.
 class TiledProduct {
  public:
   explicit TiledProduct(const Product& product);
@@ -20,15 +20,15 @@ class TiledProduct {
   void run(const ProductBlock& block) const;
 
  private:
-  /// Runs a block that is no larger than `row_block_` by `depth_block_`.
-  void multiply(const ProductBlock& block, bool accumulate, std::byte* packed_a,
-                std::byte* packed_b) const;
+  /// Runs a block that has at most `panel_block_` panels and `depth_block_` terms.
+  void multiply(const ProductBlock& block, bool accumulate, std::byte* packed) const;
 
   Product product_;
   Tiles tiles_;
-  int64_t row_block_, depth_block_;
-  /// Only for an operand that is packed.
-  std::optional<Packer> pack_a_, pack_b_;
+  bool streams_;
+  int64_t depth_block_, panel_block_, row_block_;
+  /// Only if `b` is packed.
+  std::optional<Packer> packer_;
   /// Of any block, from its first row.
   std::vector<Offsets> rows_;
 };

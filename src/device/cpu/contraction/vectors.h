@@ -8,6 +8,8 @@
 
 namespace proa::cpu {
 
+inline constexpr int64_t kCacheLine = 64;
+
 /// Narrow integers use as many lanes as float32, which keeps transposes and masks small.
 inline int contraction_lanes(DType dtype) {
   return target().vector_bytes / static_cast<int>(std::max<int64_t>(size_of(dtype), 4));

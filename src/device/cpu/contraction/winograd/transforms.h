@@ -3,14 +3,15 @@
 
 #include "device/cpu/contraction/run_code.h"
 
-namespace proa::cpu {
+namespace proa::cpu::winograd {
 
 /// Moves `channels` float32 channels, at least a vector of them, between a square of places in an
 /// image or a filter and the (m + 2)^2 points of Winograd's domain.
-class WinogradTransform {
+class Transform {
  public:
-  /// Input and Filter go to the points. Output comes from them.
-  enum class Kind : uint8_t { Input, Filter, Output };
+  /// Input, Filter and OutputGrad go to the points. Output and FilterGrad, which are the adjoints
+  /// of the last two, come from them.
+  enum class Kind : uint8_t { Input, Filter, OutputGrad, Output, FilterGrad };
 
   struct Call {
     /// The channels of the square's places start at these offsets from `image`, row by row.
@@ -19,23 +20,21 @@ class WinogradTransform {
     const std::byte* points;
     int64_t point_stride;
     int64_t channels;
-    /// Output adds the bias, if there is one, and sets `not_finite` if a sum is so.
+    /// Coming from the points, the bias is added, if there is one, and `not_finite` is set if a
+    /// sum is so.
     const std::byte* bias;
     bool* not_finite;
   };
 
-  WinogradTransform(Kind kind, int m);
+  Transform(Kind kind, int m);
 
-  /// The side of the square of places.
-  int side() const { return side_; }
   void run(const Call& call) const {
     run_code(code_, {call.image, call.places, call.points, call.bias, call.not_finite},
              {call.channels, call.point_stride});
   }
 
  private:
-  int side_;
   Code code_;
 };
 
-}  // namespace proa::cpu
+}  // namespace proa::cpu::winograd

@@ -1,0 +1,250 @@
+// The three passes of a convolution against plain loops.
+#include <cmath>
+#include <utility>
+
+#include "device/cpu/contraction/winograd/winograd.h"
+#include "device/cpu/jit.h"
+#include "guarded_array.h"
+
+namespace proa::cpu {
+namespace {
+
+using enum DType;
+using enum ConvPass;
+using Axis = ConvShape::Axis;
+
+constexpr ConvPass kPasses[] = {Forward, InputGrad, WeightGrad};
+
+Axis padded(int64_t inputs, int64_t taps, int64_t stride = 1) {
+  return {inputs, (inputs - 1) / stride + 1, taps, stride, 1, taps / 2};
+}
+
+ConvShape square(int64_t batch, int64_t channels, int64_t features, Axis axis, int64_t groups = 1) {
+  return {Float32, batch, groups, channels, features, {Axis{}, axis, axis}};
+}
+
+/// One pass over random arrays, which have the last `rank` axes of the shape's space.
+class Problem {
+ public:
+  Problem(const ConvShape& shape, int rank, ConvPass pass, Dice& dice)
+      : shape_(shape), pass_(pass) {
+    const int64_t features = shape.groups * shape.features;
+    Ints x{shape.batch, shape.groups * shape.channels}, y{shape.batch, features};
+    Ints w{features, shape.channels};
+    for (const Axis& axis : std::span(shape.space).last(rank)) {
+      x.push_back(axis.inputs), y.push_back(axis.outputs), w.push_back(axis.taps);
+      geometry_.strides.push_back(axis.stride);
+      geometry_.dilations.push_back(axis.dilation);
+      geometry_.padding.push_back(axis.padding);
+    }
+    geometry_.groups = shape.groups;
+    for (const Ints* sizes : by_role(&x, &w, &y)) add_array(*sizes, sizes == &w, dice);
+    if (pass != WeightGrad && dice.one_in(2)) {
+      arrays.emplace_back(3, shape.dtype, Ints{arrays[2].view().shape[1]}, Ints{1}, dice);
+    }
+    for (const GuardedArray& array : arrays) array.randomize(dice);
+  }
+
+  void check() const {
+    if (arrays[2].bytes().empty()) return;
+    SCOPED_TRACE(format("pass {} of {} {} and {} to {}, strides {}, dilations {}, padding {}",
+                        static_cast<int>(pass_), shape_.dtype, arrays[0].view().shape,
+                        arrays[1].view().shape, arrays[2].view().shape, geometry_.strides,
+                        geometry_.dilations, evaluate(geometry_.padding, {})));
+    if (pass_ == Forward) contract_reproducibly(Conv({geometry_}), arrays);
+    if (pass_ == InputGrad) contract_reproducibly(ConvInputGrad({geometry_}), arrays);
+    if (pass_ == WeightGrad) contract_reproducibly(ConvWeightGrad({geometry_}), arrays);
+
+    const auto a = elements_of(arrays[0]), b = elements_of(arrays[1]), c = elements_of(arrays[2]);
+    std::vector<double> sums(c.size()), magnitudes(c.size());
+    each_term([&](int64_t x, int64_t w, int64_t y) {
+      const auto [in_a, in_b, in_c] = by_role(x, w, y);
+      sums[in_c] += a[in_a] * b[in_b];
+      magnitudes[in_c] += std::abs(a[in_a] * b[in_b]);
+    });
+    // Winograd's error is relative to a whole tile's terms, not to one sum's.
+    const double slack = winograd::best_tile(shape_, pass_) ? 1e-4 : 0;
+    const double precision = shape_.dtype == Float32 ? 2e-6 : 1e-14;
+    for (size_t at = 0; at < c.size(); ++at) {
+      if (std::isfinite(sums[at])) {
+        ASSERT_NEAR(c[at], sums[at], magnitudes[at] * precision + slack) << at;
+      } else {
+        ASSERT_TRUE(std::isnan(sums[at]) ? std::isnan(c[at]) : c[at] == sums[at]) << at;
+      }
+    }
+  }
+
+  std::vector<GuardedArray> arrays;
+
+ private:
+  template <class T>
+  std::array<T, 3> by_role(T x, T w, T y) const {
+    if (pass_ == WeightGrad) return {x, y, w};
+    return pass_ == Forward ? std::array{x, w, y} : std::array{y, w, x};
+  }
+
+  void add_array(const Ints& sizes, bool is_filter, Dice& dice) {
+    Ints inside_out = is_filter ? Ints{0, 1} : Ints{1}, strides(sizes.size());
+    for (size_t axis = sizes.size() - 1; axis >= 2; --axis) inside_out.push_back(axis);
+    if (!is_filter) inside_out.push_back(0);
+    int64_t stride = 1;
+    for (int64_t axis : inside_out) strides[axis] = stride, stride *= sizes[axis];
+    arrays.emplace_back(arrays.size(), shape_.dtype, sizes, strides, dice);
+  }
+
+  /// In the order of memory.
+  static std::vector<double> elements_of(const GuardedArray& array) {
+    std::vector<double> elements(array.bytes().size() / size_of(array.view().dtype));
+    for (size_t at = 0; at < elements.size(); ++at) elements[at] = array.get(at).real();
+    return elements;
+  }
+
+  /// Visits the offsets in x, w and y of every product.
+  template <class Visit>
+  void each_term(const Visit& visit) const {
+    const auto& [dtype, batch, groups, channels, features, space] = shape_;
+    std::vector<std::array<int64_t, 3>> places;
+    for (int64_t sample = 0; sample < batch; ++sample) places.push_back({sample, 0, sample});
+    for (const Axis& axis : space) {
+      for (const auto& [x, w, y] : std::exchange(places, {})) {
+        for (int64_t output = 0; output < axis.outputs; ++output) {
+          for (int64_t tap = 0; tap < axis.taps; ++tap) {
+            const int64_t input = output * axis.stride + tap * axis.dilation - axis.padding;
+            if (input < 0 || input >= axis.inputs) continue;
+            places.push_back(
+                {x * axis.inputs + input, w * axis.taps + tap, y * axis.outputs + output});
+          }
+        }
+      }
+    }
+    const int64_t all_features = groups * features;
+    for (const auto& [x, w, y] : places) {
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        for (int64_t group = 0, feature = 0; group < groups; ++group) {
+          for (; feature < (group + 1) * features; ++feature) {
+            visit((x * groups + group) * channels + channel,
+                  (w * channels + channel) * all_features + feature, y * all_features + feature);
+          }
+        }
+      }
+    }
+  }
+
+  ConvShape shape_;
+  ConvPass pass_;
+  ConvGeometry geometry_;
+};
+
+void check_passes(const ConvShape& shape, int rank, Dice& dice) {
+  for (ConvPass pass : kPasses) Problem(shape, rank, pass, dice).check();
+}
+
+/// Gives the shape random axes, with any padding at either end, and returns how many.
+int add_random_space(ConvShape& shape, Dice& dice) {
+  const int rank = static_cast<int>(dice.between(1, 3));
+  for (Axis& axis : std::span(shape.space).last(rank)) {
+    axis = {.inputs = dice.between(1, 24 / rank - 2),
+            .taps = dice.between(1, 6 - rank),
+            .stride = dice.pick({1, 1, 1, 2, 2, 3, 4}),
+            .dilation = dice.pick({1, 1, 1, 2, 3}),
+            .padding = dice.one_in(5) ? dice.between(-2, 7) : dice.between(0, 1)};
+    axis.outputs = dice.between(1, axis.inputs / axis.stride + 2);
+  }
+  return rank;
+}
+
+TEST(Conv, RandomGeometries) {
+  Dice dice(1);
+  const auto width = [&] { return dice.between(1, dice.pick({1, 4, 20, 70})); };
+  for (int i = 0; i < 300 && !HasFailure(); ++i) {
+    ConvShape shape{dice.pick({Float32, Float32, Float64}), dice.between(1, 3),
+                    dice.pick({1, 1, 1, 2, 3}), width(), width()};
+    check_passes(shape, add_random_space(shape, dice), dice);
+  }
+}
+
+TEST(Conv, RandomDepthwise) {
+  Dice dice(2);
+  for (int i = 0; i < 120 && !HasFailure(); ++i) {
+    ConvShape shape{dice.pick({Float32, Float32, Float64}), dice.between(1, 3),
+                    dice.between(2, 150), 1, dice.pick({1, 1, 1, 2, 3})};
+    check_passes(shape, add_random_space(shape, dice), dice);
+  }
+}
+
+TEST(Conv, SizesThatAreBlocked) {
+  Dice dice(3);
+  for (const ConvShape& shape :
+       {square(5, 1, 20, padded(40, 3)), square(2, 3, 70, padded(45, 7, 2)),
+        square(3, 150, 130, padded(9, 3, 2)), square(32, 140, 130, padded(2, 3)),
+        square(2, 1100, 20, padded(1, 3)), square(1, 300, 5, padded(3, 5)),
+        square(4, 20, 70, padded(24, 3, 2)), square(3, 40, 70, padded(21, 1)),
+        square(3, 40, 70, padded(21, 1, 2)), square(3, 1, 1, padded(30, 5), 70),
+        square(2, 4, 4, padded(20, 3), 40)}) {
+    check_passes(shape, 2, dice);
+  }
+  check_passes({Float32, 1, 1, 2, 3, {Axis{}, Axis{}, padded(1500, 1301)}}, 1, dice);
+}
+
+TEST(Conv, SumsOfNothingAreZero) {
+  Dice dice(4);
+  for (const ConvShape& shape :
+       {square(0, 20, 5, padded(4, 3)), square(0, 3, 5, padded(4, 3)),
+        square(0, 3, 5, padded(4, 1)), square(2, 0, 5, padded(4, 3)), square(2, 3, 0, padded(4, 3)),
+        square(2, 3, 5, {.inputs = 0, .outputs = 2, .taps = 3, .padding = 2}),
+        square(2, 20, 5, {.inputs = 2, .outputs = 0, .taps = 3}),
+        square(2, 20, 5, {.inputs = 2, .outputs = 2, .taps = 3, .padding = 9})}) {
+    check_passes(shape, 2, dice);
+  }
+}
+
+TEST(Conv, WinogradTiles) {
+  Dice dice(5);
+  std::array<int, 5> uses{};
+  for (int i = 0; i < 40 && !HasFailure(); ++i) {
+    ConvShape shape{Float32, dice.between(1, 6), 1, dice.between(16, 80), dice.between(16, 140)};
+    for (Axis& axis : std::span(shape.space).last(2)) {
+      axis = {.inputs = dice.between(5, 18), .taps = 3, .padding = dice.between(-1, 3)};
+      axis.outputs = axis.inputs + 2 * axis.padding - 2;
+    }
+    ++uses[winograd::best_tile(shape, Forward)];
+    check_passes(shape, 2, dice);
+  }
+  EXPECT_GT(uses[2], 0);
+  EXPECT_GT(uses[4], 0);
+}
+
+TEST(Conv, WhatIsNotFiniteReachesOnlyTheSumsThatReadIt) {
+  Dice dice(6);
+  const ConvShape tiled = square(2, 32, 32, padded(16, 3));
+  ASSERT_EQ(winograd::best_tile(tiled, Forward), 4);
+  for (const ConvShape& shape :
+       {tiled, square(2, 3, 5, padded(9, 3, 2)), square(2, 1, 1, padded(9, 3), 20)}) {
+    for (ConvPass pass : kPasses) {
+      for (int operand : {0, 1}) {
+        for (double number : {INFINITY, NAN}) {
+          Problem problem(shape, 2, pass, dice);
+          problem.arrays[operand].set(1, number);
+          problem.check();
+        }
+      }
+    }
+  }
+}
+
+TEST(Conv, AnotherImageSizeCompilesNothing) {
+  Dice dice(7);
+  const auto run_layers = [&](int64_t batch, int64_t side) {
+    check_passes(square(batch, 20, 70, padded(side, 3, 2)), 2, dice);
+    check_passes(square(batch, 1, 1, padded(side, 5), 40), 2, dice);
+  };
+  run_layers(1, 3);
+  const JitCounts before = jit_counts();
+  run_layers(5, 2);
+  run_layers(2, 37);
+  EXPECT_EQ(jit_counts().compiled, before.compiled);
+  EXPECT_EQ(jit_counts().read_from_disk, before.read_from_disk);
+}
+
+}  // namespace
+}  // namespace proa::cpu
