@@ -1,0 +1,194 @@
+#include "run/binding.h"
+
+#include <algorithm>
+
+#include "run/cache.h"
+#include "run/lock.h"
+
+namespace proa {
+namespace {
+
+using Kind = Binding::Output::Kind;
+
+constexpr size_t kPlans = 4096;
+
+/// The inputs' layouts, the symbols with their free strides, and a key for trace and layouts.
+struct Layouts {
+  explicit Layouts(const Instance& instance) : symbols(instance.symbols), key{instance.trace->id} {}
+
+  void add(const Geometry& geometry) {
+    const Layout& layout =
+        list.emplace_back(Layout::of(geometry.shape(), geometry.strides(), symbols));
+    key.insert(key.end(), layout.order.begin(), layout.order.end());
+    for (const Layout::Stride stride : layout.strides) key.push_back(static_cast<int64_t>(stride));
+  }
+
+  std::vector<Layout> list;
+  Ints symbols;
+  Ints key;
+};
+
+/// Marks the outputs that are views, which follows from the strides that users see.
+void bind_views(Binding& binding, const std::vector<InputFacts>& inputs) {
+  static auto& cache = *new Cache<std::vector<std::optional<View>>>(kPlans);
+  const Trace& trace = *binding.instance->trace;
+  Layouts layouts(*binding.instance);
+  for (const InputFacts& input : inputs) layouts.add(input.placement.geometry);
+
+  const auto* views = cache.find(layouts.key);
+  if (!views) {
+    std::vector<std::optional<View>> found;
+    for (size_t output = 0; output < binding.outputs.size(); ++output) {
+      found.push_back(output_as_view(trace.graph, output, trace.symbol_count, layouts.list));
+    }
+    views = &cache.insert(layouts.key, std::move(found));
+  }
+  for (size_t index = 0; index < views->size(); ++index) {
+    const std::optional<View>& symbolic = (*views)[index];
+    if (!symbolic || inputs[symbolic->buffer].is_number) continue;
+    const BoundView view = bind(*symbolic, layouts.symbols);
+    const Geometry geometry = Geometry::strided(view.dtype, view.shape, view.strides);
+    const int64_t offset = geometry.numel == 0 ? 0 : view.offset * size_of(view.dtype);
+    binding.outputs[index] = {Kind::View, view.buffer, offset, geometry};
+  }
+}
+
+/// Decides how each output that is not a view comes about.
+void classify_outputs(Binding& binding, const std::vector<InputFacts>& inputs) {
+  const Trace& trace = *binding.instance->trace;
+  for (size_t index = 0; index < binding.outputs.size(); ++index) {
+    Binding::Output& output = binding.outputs[index];
+    const Value& value = trace.graph.outputs[index];
+    const int target = trace.targets[index];
+    const auto found = std::ranges::find(trace.graph.inputs, value.node(), &Value::node);
+    const auto input = static_cast<int>(found - trace.graph.inputs.begin());
+    if (input == target) {
+      output = {Kind::Unchanged, target};
+    } else if (output.kind == Kind::View) {
+      continue;
+    } else if (target >= 0) {
+      // The tape needs the old value beside the new one.
+      const Value& old = trace.graph.inputs[target];
+      if (!trace.any_wanted && !trace.gives_views && value.dtype() == old.dtype() &&
+          same(value.shape(), old.shape())) {
+        output = {Kind::InPlace, target};
+        binding.inputs[target].written = binding.writes = true;
+      }
+    } else if (found != trace.graph.inputs.end() && !inputs[input].is_number) {
+      output = {Kind::Copy, input};
+    }
+  }
+}
+
+/// An executable, or else the axis orders that some inputs should take first.
+struct Planned {
+  std::shared_ptr<const Executable> executable;
+  std::vector<Binding::Reorder> reorders;
+};
+
+Planned plan(const Graph& graph, int symbol_count, const std::vector<Layout>& layouts,
+             const std::vector<Destination>& destinations, const std::vector<InputFacts>& inputs) {
+  const Unlocked unlocked;
+  Plan plan = make_plan(graph, symbol_count, layouts, destinations);
+  Planned planned;
+  for (size_t input = 0; input < plan.better_orders.size(); ++input) {
+    if (inputs[input].takes_hints && !plan.better_orders[input].empty()) {
+      planned.reorders.push_back({static_cast<int>(input), plan.better_orders[input]});
+    }
+  }
+  if (planned.reorders.empty()) {
+    planned.executable = std::make_shared<const Executable>(std::move(plan), cpu_device());
+  }
+  return planned;
+}
+
+/// Finds each used input in its buffer, or else asks for its storage to be made plain.
+Layouts locate_inputs(Binding& binding, const std::vector<InputFacts>& inputs) {
+  Layouts layouts(*binding.instance);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const auto& [geometry, offset] = inputs[index].placement;
+    const Ref<Permutation>& permutation = inputs[index].permutation;
+    if (!binding.inputs[index].used) {
+      layouts.add(Geometry::row_major(geometry.dtype, geometry.shape()));
+    } else if (!permutation) {
+      layouts.add(geometry);
+    } else if (const auto placement = permutation->locate(geometry, offset)) {
+      layouts.add(placement->geometry);
+      binding.inputs[index].shift = placement->offset - offset;
+    } else {
+      binding.reorders.push_back({static_cast<int>(index)});
+    }
+  }
+  return layouts;
+}
+
+void bind_executable(Binding& binding, const std::vector<InputFacts>& inputs) {
+  static auto& cache = *new Cache<Planned>(kPlans);
+  const Trace& trace = *binding.instance->trace;
+  Graph graph{.effects = trace.graph.effects};
+  std::vector<Destination> destinations;
+  for (size_t index = 0; index < binding.outputs.size(); ++index) {
+    Binding::Output& output = binding.outputs[index];
+    if (output.kind == Kind::Computed) {
+      output.source = static_cast<int>(destinations.size());
+      destinations.emplace_back();
+    } else if (output.kind == Kind::InPlace) {
+      destinations.push_back({Destination::Kind::Input, output.source});
+    } else {
+      continue;
+    }
+    graph.outputs.push_back(trace.graph.outputs[index]);
+  }
+  if (graph.outputs.empty() && graph.effects.empty()) return;
+
+  graph.inputs = trace.graph.inputs;
+  const std::vector<bool> read =
+      graph.outputs.size() == binding.outputs.size() ? trace.inputs_read : graph.inputs_read();
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    binding.inputs[index].used = read[index] || binding.inputs[index].written;
+  }
+  Layouts layouts = locate_inputs(binding, inputs);
+  if (!binding.reorders.empty()) return;
+
+  Ints& key = layouts.key;
+  for (const Binding::Output& output : binding.outputs) key.push_back(static_cast<int>(output.kind));
+  for (const InputFacts& input : inputs) key.push_back(input.takes_hints ? 1 : 0);
+  const Planned* planned = cache.find(key);
+  if (!planned) {
+    planned =
+        &cache.insert(key, plan(graph, trace.symbol_count, layouts.list, destinations, inputs));
+  }
+  binding.reorders = planned->reorders;
+  if (!planned->executable) return;
+
+  for (Binding::Output& output : binding.outputs) {
+    if (output.kind != Kind::Computed || trace.has_data_sizes) continue;
+    output.describe(planned->executable->plan().outputs[output.source], layouts.symbols);
+  }
+  binding.executable_outputs = destinations.size();
+  binding.executable =
+      std::make_unique<const BoundExecutable>(planned->executable, std::move(layouts.symbols));
+}
+
+}  // namespace
+
+void Binding::Output::describe(const View& view, IntSpan symbols) {
+  const Ints shape = evaluate(view.shape, symbols);
+  geometry = Geometry::row_major(view.dtype, shape);
+  permutation =
+      Permutation::of(Geometry::strided(view.dtype, shape, evaluate(view.strides, symbols)));
+}
+
+Ref<Binding> bind_instance(Ref<Instance> instance, const std::vector<InputFacts>& inputs) {
+  auto binding = make_ref<Binding>();
+  binding->instance = std::move(instance);
+  const Trace& trace = *binding->instance->trace;
+  binding->inputs.resize(inputs.size());
+  binding->outputs.resize(trace.graph.outputs.size());
+  if (trace.gives_views && !trace.has_data_sizes) bind_views(*binding, inputs);
+  classify_outputs(*binding, inputs);
+  bind_executable(*binding, inputs);
+  return binding;
+}
+
+}  // namespace proa

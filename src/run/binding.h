@@ -1,0 +1,56 @@
+// Bindings: a trace, made ready for inputs of exact sizes and strides.
+#pragma once
+
+#include "run/executable.h"
+#include "run/trace.h"
+
+namespace proa {
+
+struct Binding : Counted {
+  struct Input {
+    /// Whether a kernel reads or writes it.
+    bool used = false;
+    bool written = false;
+    /// From its offset in the storage to its offset in the buffer.
+    int64_t shift = 0;
+  };
+
+  struct Output {
+    enum class Kind : uint8_t {
+      Computed,   ///< The executable's output number `source`, in a new buffer.
+      InPlace,    ///< Written over input `source`.
+      Unchanged,  ///< Input `source` itself, which the op might have updated.
+      View,       ///< Of input `source`, `offset` bytes after its first element.
+      Copy,       ///< The values of input `source`.
+    };
+    /// Takes the shape and axis order of a computed output from the plan.
+    void describe(const View& view, IntSpan symbols);
+
+    Kind kind = Kind::Computed;
+    int source = 0;
+    int64_t offset = 0;
+    Geometry geometry{};
+    Ref<Permutation> permutation;
+  };
+
+  /// An input whose storage must first take an axis order; row-major if `order` is empty.
+  struct Reorder {
+    int input;
+    Ints order;
+  };
+
+  Ref<Instance> instance;
+  /// If there are any, nothing else is filled in: the call reorders, and starts again.
+  std::vector<Reorder> reorders;
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+  bool writes = false;
+  /// None if nothing is computed.
+  std::unique_ptr<const BoundExecutable> executable;
+  size_t executable_outputs = 0;
+};
+
+/// Plans and compiles what no earlier call has.
+Ref<Binding> bind_instance(Ref<Instance> instance, const std::vector<InputFacts>& inputs);
+
+}  // namespace proa

@@ -1,0 +1,266 @@
+#include "run/dispatch.h"
+
+#include "run/binding.h"
+#include "run/cache.h"
+#include "run/history.h"
+#include "run/lock.h"
+#include "run/tape.h"
+
+namespace proa {
+namespace {
+
+using Kind = Binding::Output::Kind;
+
+constexpr size_t kExactCalls = 8192;
+/// Less work than this takes about as long as handing the lock to another thread and back.
+constexpr int64_t kWorkWorthUnlocking = 1 << 16;
+
+// A pointer that is never freed, since other threads may still run while the process exits.
+Cache<Ref<Binding>>* const exact_calls = new Cache<Ref<Binding>>(kExactCalls);
+
+bool wants_gradient(const TensorState& x) { return !x.stop_gradient && grad_enabled(); }
+
+bool takes_hints(const TensorState& x) {
+  return x.persistable && !x.storage->settled && !x.storage->pinned && x.covers_storage();
+}
+
+void add_geometry(OpCall& call, const Geometry& geometry, int64_t flags) {
+  int64_t* word = call.words.extend(1 + 2 * geometry.rank);
+  *word++ = static_cast<int64_t>(geometry.dtype) | geometry.rank << 8 | flags << 16;
+  for (int axis = 0; axis < geometry.rank; ++axis) {
+    *word++ = geometry.size[axis];
+    *word++ = geometry.stride[axis];
+  }
+}
+
+/// Appends all that `facts_of` depends on, which makes the words the key of an exact call.
+void add_input_words(OpCall& call) {
+  call.words.emplace_back(static_cast<int64_t>(ops::default_dtype()) | call.inputs.size() << 8);
+  for (const CallInput& input : call.inputs) {
+    if (!input.tensor) {
+      call.words.emplace_back(~static_cast<int64_t>(input.number_dtype));
+      continue;
+    }
+    const TensorState& x = *input.tensor;
+    const Ref<Permutation>& permutation = x.storage->permutation();
+    add_geometry(call, x.geometry,
+                 (wants_gradient(x) ? 1 : 0) | (takes_hints(x) ? 2 : 0) | (permutation ? 4 : 0));
+    if (permutation) {
+      call.words.emplace_back(x.offset);
+      add_geometry(call, permutation->axes, 0);
+    }
+  }
+}
+
+InputFacts facts_of(const CallInput& input) {
+  if (!input.tensor) {
+    return {.placement = {Geometry::row_major(input.number_dtype, {})}, .is_number = true};
+  }
+  const TensorState& x = *input.tensor;
+  return {{x.geometry, x.offset}, x.storage->permutation(), false, wants_gradient(x), takes_hints(x)};
+}
+
+[[gnu::noinline]] void add_binding(const OpCall& call, size_t argument_words) {
+  std::vector<InputFacts> facts;
+  for (const CallInput& input : call.inputs) facts.push_back(facts_of(input));
+  Ref<Instance> instance = instance_for(call, {call.words.data(), argument_words}, facts);
+  exact_calls->insert(call.words, bind_instance(std::move(instance), facts));
+}
+
+[[gnu::noinline]] void reorder_inputs(const OpCall& call, const Binding& binding) {
+  for (const auto& [input, order] : binding.reorders) {
+    const Tensor& x = call.inputs[input].tensor;
+    if (order.empty()) {
+      make_plain(x->storage);
+    } else if (takes_hints(*x) && x->geometry.rank == order.size()) {
+      settle_order(x, order);
+    }
+  }
+}
+
+bool may_overlap(const TensorState& a, const TensorState& b) {
+  Storage& first = *a.storage;
+  Storage& second = *b.storage;
+  if (&first != &second && !(first.pinned && second.pinned)) return false;
+  if (first.permutation()) return true;
+  const auto [a_begin, a_end] = a.geometry.extent();
+  const auto [b_begin, b_end] = b.geometry.extent();
+  const int64_t gap = reinterpret_cast<intptr_t>(second.data()) + b.offset -
+                      (reinterpret_cast<intptr_t>(first.data()) + a.offset);
+  return a_begin < gap + b_end && gap + b_begin < a_end;
+}
+
+/// Replaces one input that overlaps a written one with a copy. Returns whether there was one.
+bool copy_overlapping_input(OpCall& call, const Binding& binding) {
+  for (size_t target = 0; target < call.inputs.size(); ++target) {
+    if (!binding.inputs[target].written) continue;
+    for (size_t other = 0; other < call.inputs.size(); ++other) {
+      Tensor& x = call.inputs[other].tensor;
+      if (other == target || !x || !binding.inputs[other].used) continue;
+      if (!may_overlap(*call.inputs[target].tensor, *x)) continue;
+      if (binding.inputs[other].written) {
+        fail(ErrorKind::Value, "two of the tensors that it updates share memory");
+      }
+      x = whole_copy(x);
+      return true;
+    }
+  }
+  return false;
+}
+
+/// The binding for the inputs as they are now. Each step that may let other threads in, or that
+/// changes an input, starts the search again.
+Ref<Binding> find_binding(OpCall& call) {
+  for (const CallInput& input : call.inputs) {
+    if (input.tensor) refresh_history(input.tensor);
+  }
+  for (const size_t argument_words = call.words.size();; call.words.truncate(argument_words)) {
+    add_input_words(call);
+    const Ref<Binding>* found = exact_calls->find(call.words);
+    if (!found) {
+      add_binding(call, argument_words);
+      continue;
+    }
+    Ref<Binding> binding = *found;
+    if (!binding->reorders.empty()) {
+      reorder_inputs(call, *binding);
+    } else if (!binding->writes || !copy_overlapping_input(call, *binding)) {
+      return binding;
+    }
+  }
+}
+
+/// Keeps the inputs' buffers while their kernels run without the lock.
+class InputsInUse {
+ public:
+  explicit InputsInUse(const OpCall& call) {
+    for (const CallInput& input : call.inputs) {
+      if (input.tensor) storages_.emplace_back(input.tensor->storage)->begin_use();
+    }
+  }
+  ~InputsInUse() {
+    for (const Ref<Storage>& storage : storages_) storage->end_use();
+  }
+
+ private:
+  SmallVector<Ref<Storage>, 8> storages_;
+};
+
+void launch(OpCall& call, const Binding& binding, std::span<Buffer> buffers, Ints* symbols) {
+  SmallVector<std::byte*, 8> addresses;
+  std::byte** address = addresses.extend(call.inputs.size());
+  for (size_t index = 0; index < call.inputs.size(); ++index) {
+    const Binding::Input& use = binding.inputs[index];
+    CallInput& input = call.inputs[index];
+    if (!input.tensor || !use.used) {
+      address[index] = input.number.data();
+    } else {
+      Storage& storage = *input.tensor->storage;
+      address[index] = (use.written ? storage.writable_data() : storage.data()) +
+                       (input.tensor->offset + use.shift);
+    }
+  }
+  const BoundExecutable& executable = *binding.executable;
+  if (executable.work() < kWorkWorthUnlocking || call.atomic) {
+    return executable.run(addresses, buffers, symbols);
+  }
+  const InputsInUse in_use(call);
+  const Unlocked unlocked;
+  executable.run(addresses, buffers, symbols);
+}
+
+Tensor computed_tensor(const Binding::Output& output, Buffer& buffer) {
+  return make_ref<TensorState>(
+      output.geometry,
+      make_ref<Storage>(output.geometry.bytes(), std::move(buffer), output.permutation));
+}
+
+/// Fills in one tensor for each of the trace's outputs. `instance` receives the sizes from data.
+void compute(OpCall& call, const Binding& binding, Tensors& outputs, Ref<Instance>& instance) {
+  const Trace& trace = *instance->trace;
+  // Views come first, while the inputs are sure to be as the binding saw them.
+  for (const Binding::Output& output : binding.outputs) {
+    Tensor& tensor = outputs.emplace_back();
+    if (output.kind == Kind::Computed) continue;
+    const Tensor& x = call.inputs[output.source].tensor;
+    tensor = output.kind != Kind::View
+                 ? x
+                 : make_ref<TensorState>(output.geometry, x->storage, x->offset + output.offset);
+  }
+  SmallVector<Buffer, 4> buffers(binding.executable_outputs);
+  Ints symbols;
+  if (binding.executable) launch(call, binding, buffers, trace.has_data_sizes ? &symbols : nullptr);
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const Binding::Output& output = binding.outputs[index];
+    if (output.kind == Kind::Copy) outputs[index] = whole_copy(outputs[index]);
+    if (output.kind != Kind::Computed) continue;
+    if (trace.has_data_sizes) {
+      Binding::Output sized;
+      sized.describe(binding.executable->executable().plan().outputs[output.source], symbols);
+      outputs[index] = computed_tensor(sized, buffers[output.source]);
+    } else {
+      outputs[index] = computed_tensor(output, buffers[output.source]);
+    }
+  }
+  if (!symbols.empty()) {
+    symbols.resize(trace.symbol_count);
+    instance = make_ref<Instance>(instance->trace, std::move(symbols));
+  }
+}
+
+/// Gives each updated argument its new value, and ties each view to its base.
+void publish(const OpCall& call, const Binding& binding, Tensors& outputs) {
+  const Trace& trace = *binding.instance->trace;
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const Binding::Output& output = binding.outputs[index];
+    if (output.kind == Kind::InPlace || output.kind == Kind::Unchanged) continue;
+    if (trace.targets[index] >= 0) {
+      const Tensor& target = call.inputs[trace.targets[index]].tensor;
+      trace.gives_views ? rebind_in_place(target, outputs[index])
+                        : update_in_place(target, outputs[index]);
+      outputs[index] = target;
+    } else if (output.kind == Kind::View) {
+      tie_to_base(outputs[index], call.inputs[output.source].tensor);
+    }
+  }
+}
+
+void pass_lod(const OpCall& call, const Tensor& result) {
+  for (const CallInput& input : call.inputs) {
+    if (!input.tensor) continue;
+    const Geometry& from = input.tensor->geometry;
+    const Geometry& to = result->geometry;
+    if (from.rank > 0 && to.rank > 0 && from.size[0] == to.size[0]) result->lod = input.tensor->lod;
+    return;
+  }
+}
+
+void run(OpCall& call, CallResults& results) {
+  const Ref<Binding> binding = find_binding(call);
+  Ref<Instance> instance = binding->instance;
+  const Trace& trace = *instance->trace;
+  Tensors outputs;
+  compute(call, *binding, outputs, instance);
+  if (trace.any_differentiable) record(call, instance, outputs);
+  if (call.op) publish(call, *binding, outputs);
+  results.form = trace.form;
+  for (const int output : trace.results) {
+    results.tensors.emplace_back(output < 0 ? Tensor() : outputs[output]);
+  }
+  if (trace.keeps_lod) pass_lod(call, results.tensors[0]);
+}
+
+}  // namespace
+
+CallResults dispatch(OpCall& call) {
+  CallResults results;
+  try {
+    run(call, results);
+  } catch (const Error& error) {
+    if (call.op) fail(error.kind(), "{}{}: {}", name_of(*call.op), call.twin ? "_" : "", error.what());
+    fail(error.kind(), "the gradient of {}: {}", call.forward->trace->name, error.what());
+  }
+  return results;
+}
+
+}  // namespace proa

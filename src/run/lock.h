@@ -1,0 +1,38 @@
+// The one lock under which tensors, the tape and the caches are used.
+//
+// It is held only for bookkeeping: tracing, compiling and large kernels run without it. A tiny op
+// therefore pays for no atomic instruction, and reading a tensor may safely rearrange its storage.
+#pragma once
+
+namespace proa {
+
+/// A thread holds one of these while it uses, copies or drops anything of run/tensor.h.
+class RuntimeLock {
+ public:
+  RuntimeLock();
+  ~RuntimeLock();
+  RuntimeLock(const RuntimeLock&) = delete;
+  RuntimeLock& operator=(const RuntimeLock&) = delete;
+};
+
+/// Lets other threads have the lock meanwhile. Any tensor may have changed afterwards.
+class Unlocked {
+ public:
+  Unlocked();
+  ~Unlocked();
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+
+ private:
+  void* state_;
+};
+
+/// A lock that the embedding program already holds whenever it calls in, such as an interpreter's.
+struct HostLock {
+  void* (*release)();
+  void (*acquire)(void* state);
+};
+/// Makes `lock` stand in for RuntimeLock, for the rest of the process.
+void use_host_lock(HostLock lock);
+
+}  // namespace proa

@@ -1,0 +1,75 @@
+#include "run/storage.h"
+
+#include <cstring>
+
+namespace proa {
+
+Ref<Permutation> Permutation::of(const Geometry& packed) {
+  if (packed.is_row_major()) return {};
+  Ints shape;
+  Ints strides;
+  for (int axis = 0; axis < packed.rank; ++axis) {
+    const int64_t size = packed.size[axis];
+    if (size == 1) continue;
+    if (strides.empty() || strides.back() != packed.stride[axis] * size) {
+      shape.push_back(1);
+      strides.emplace_back();
+    }
+    shape.back() *= size;
+    strides.back() = packed.stride[axis];
+  }
+  auto permutation = make_ref<Permutation>();
+  permutation->axes = Geometry::strided(packed.dtype, shape, strides);
+  return permutation;
+}
+
+std::optional<Placement> Permutation::locate(const Geometry& geometry, int64_t offset) const {
+  if (geometry.numel == 0) return Placement{geometry};
+  const int64_t width = size_of(axes.dtype);
+  if (size_of(geometry.dtype) != width) return std::nullopt;
+
+  // A distance in the storage is a number of steps along each of its axes. Strides carry over to
+  // the buffer as long as no axis is stepped past its end.
+  std::array<int64_t, kMaxRank> least{};
+  std::array<int64_t, kMaxRank> greatest{};
+  const auto in_buffer = [&](int64_t distance, int64_t times) {
+    int64_t moved = 0;
+    for (int axis = axes.rank - 1; axis >= 0; --axis) {
+      const int64_t steps = axis == 0 ? distance : distance % axes.size[axis];
+      (steps < 0 ? least : greatest)[axis] += steps * times;
+      moved += steps * axes.stride[axis];
+      distance /= axes.size[axis];
+    }
+    return moved;
+  };
+  const int64_t first = in_buffer(offset / width, 1);
+  least = greatest;
+  std::array<int64_t, kMaxRank> strides{};
+  for (int axis = 0; axis < geometry.rank; ++axis) {
+    strides[axis] = in_buffer(geometry.stride[axis], geometry.size[axis] - 1);
+  }
+  for (int axis = 0; axis < axes.rank; ++axis) {
+    if (least[axis] < 0 || greatest[axis] >= axes.size[axis]) return std::nullopt;
+  }
+  return Placement{Geometry::strided(geometry.dtype, geometry.shape(), strides), first * width};
+}
+
+void Storage::replace(Buffer buffer, Ref<Permutation> permutation) {
+  if (users_ > 0) retired_.push_back(buffer_);
+  permutation_ = std::move(permutation);
+  buffer_ = std::move(buffer);
+}
+
+void Storage::allocate_zeros() {
+  buffer_ = Buffer::allocate(bytes_);
+  if (bytes_ > 0) std::memset(buffer_.data(), 0, bytes_);
+}
+
+void Storage::unshare() {
+  if (pinned) return;
+  Buffer copy = Buffer::allocate(bytes_);
+  if (bytes_ > 0) std::memcpy(copy.data(), buffer_.data(), bytes_);
+  replace(std::move(copy), permutation_);
+}
+
+}  // namespace proa

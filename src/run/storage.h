@@ -1,0 +1,74 @@
+// The elements that tensors alias, and how they lie in memory.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "run/buffer.h"
+#include "run/geometry.h"
+#include "run/ref.h"
+
+namespace proa {
+
+/// Where an array's elements are, in a storage or in its buffer. The offset counts bytes.
+struct Placement {
+  Geometry geometry;
+  int64_t offset = 0;
+};
+
+/// Says that a storage, seen as a row-major array of `axes.shape()`, has `axes.strides()` in its
+/// buffer. Neighbouring axes that stay neighbours are merged.
+struct Permutation : Counted {
+  /// For a packed array; none if it is row-major.
+  static Ref<Permutation> of(const Geometry& packed);
+  /// Where the elements are in the buffer, if strides can say it.
+  std::optional<Placement> locate(const Geometry& geometry, int64_t offset) const;
+
+  Geometry axes;
+};
+
+/// A row of bytes. Other storages may share its buffer, which is copied before it is written.
+class Storage final : public Counted, public Recycled<Storage> {
+ public:
+  /// Without a buffer, it holds zeros.
+  explicit Storage(int64_t bytes, Buffer buffer = {}, Ref<Permutation> permutation = {})
+      : bytes_(bytes), buffer_(std::move(buffer)), permutation_(std::move(permutation)) {}
+
+  int64_t bytes() const { return bytes_; }
+  const Buffer& buffer() const { return buffer_; }
+  const Ref<Permutation>& permutation() const { return permutation_; }
+  bool is_lazy_zero() const { return !buffer_; }
+
+  std::byte* data() {
+    if (!buffer_) [[unlikely]] allocate_zeros();
+    return buffer_.data();
+  }
+  std::byte* writable_data() {
+    if (buffer_ && !buffer_.unique()) [[unlikely]] unshare();
+    return data();
+  }
+  void replace(Buffer buffer, Ref<Permutation> permutation);
+
+  /// Between these a kernel uses the buffer without the lock, so a replaced one is kept.
+  void begin_use() { ++users_; }
+  void end_use() {
+    if (--users_ == 0) retired_.clear();
+  }
+
+  /// Foreign code knows the address: the buffer is plain, and is never shared or replaced.
+  bool pinned = false;
+  /// The axis order was chosen for a reason, and no hint changes it again.
+  bool settled = false;
+
+ private:
+  void allocate_zeros();
+  void unshare();
+
+  int users_ = 0;
+  int64_t bytes_;
+  Buffer buffer_;
+  Ref<Permutation> permutation_;
+  std::vector<Buffer> retired_;
+};
+
+}  // namespace proa
