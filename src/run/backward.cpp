@@ -27,6 +27,7 @@ void add_to_cell(GradCell& cell, const Tensor& gradient) {
   if (cell.tensor && cell.tensor->geometry.same_type(whole->geometry)) {
     cell.tensor->storage->replace(whole->storage->buffer(), whole->storage->permutation());
   } else {
+    whole->stop_gradient = false;  // As in Paddle.
     cell.tensor = whole;
   }
 }
@@ -78,7 +79,8 @@ class Pass {
     int output;
   };
   struct Task {
-    explicit Task(Ref<TapeNode> node) : node(std::move(node)), gradients(this->node->output_count) {}
+    explicit Task(Ref<TapeNode> node)
+        : node(std::move(node)), gradients(this->node->output_count) {}
 
     Ref<TapeNode> node;
     Tensors gradients;
@@ -110,7 +112,8 @@ class Pass {
         return other.node == edge.node && other.output == edge.output;
       };
       const bool followed = edge.node && std::ranges::none_of(constants_, is_edge);
-      const Port& port = task.inputs.emplace_back(Port{followed ? task_for(edge.node) : nullptr, edge.output});
+      const Port& port =
+          task.inputs.emplace_back(Port{followed ? task_for(edge.node) : nullptr, edge.output});
       if (port.task) ++port.task->waiting;
     }
   }

@@ -1,5 +1,6 @@
 #include "run/dispatch.h"
 
+#include "graph/primitives.h"
 #include "run/binding.h"
 #include "run/cache.h"
 #include "run/history.h"
@@ -57,7 +58,8 @@ InputFacts facts_of(const CallInput& input) {
     return {.placement = {Geometry::row_major(input.number_dtype, {})}, .is_number = true};
   }
   const TensorState& x = *input.tensor;
-  return {{x.geometry, x.offset}, x.storage->permutation(), false, wants_gradient(x), takes_hints(x)};
+  return {
+      {x.geometry, x.offset}, x.storage->permutation(), false, wants_gradient(x), takes_hints(x)};
 }
 
 [[gnu::noinline]] void add_binding(const OpCall& call, size_t argument_words) {
@@ -216,6 +218,9 @@ void publish(const OpCall& call, const Binding& binding, Tensors& outputs) {
     if (output.kind == Kind::InPlace || output.kind == Kind::Unchanged) continue;
     if (trace.targets[index] >= 0) {
       const Tensor& target = call.inputs[trace.targets[index]].tensor;
+      // An op detaches what it writes on the side, such as a running mean.
+      const GradMode mode(grad_enabled() &&
+                          (call.twin || !trace.graph.outputs[index].as<Detach>()));
       trace.gives_views ? rebind_in_place(target, outputs[index])
                         : update_in_place(target, outputs[index]);
       outputs[index] = target;
@@ -257,7 +262,8 @@ CallResults dispatch(OpCall& call) {
   try {
     run(call, results);
   } catch (const Error& error) {
-    if (call.op) fail(error.kind(), "{}{}: {}", name_of(*call.op), call.twin ? "_" : "", error.what());
+    if (call.op)
+      fail(error.kind(), "{}{}: {}", name_of(*call.op), call.twin ? "_" : "", error.what());
     fail(error.kind(), "the gradient of {}: {}", call.forward->trace->name, error.what());
   }
   return results;

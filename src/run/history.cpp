@@ -174,7 +174,9 @@ Tensor gradient_of(const Tensor& x) { return x->grad ? x->grad->tensor : Tensor(
 
 void set_gradient(const Tensor& x, const Tensor& gradient) {
   if (!x->grad) x->grad = make_ref<GradCell>();
-  x->grad->tensor = gradient ? alias(gradient) : Tensor();
+  Tensor stored = gradient ? alias(gradient) : Tensor();
+  if (stored) stored->stop_gradient = gradient->stop_gradient;
+  x->grad->tensor = std::move(stored);
 }
 
 Tensor checked_like(std::string_view what, const Tensor& x, const Geometry& like) {

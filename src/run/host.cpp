@@ -1,6 +1,7 @@
 #include "run/host.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "run/own_ops.h"
@@ -18,7 +19,8 @@ void copy_row(const std::byte* source, int64_t stride, int64_t count, std::byte*
   }
 }
 
-/// Packs an array with at least one element. Foreign memory may be misaligned, which no kernel takes.
+/// Packs an array with at least one element. Foreign memory may be misaligned, which no kernel
+/// takes.
 void pack(const std::byte* source, int64_t width, IntSpan shape, IntSpan strides,
           std::byte* target) {
   // The last axes that are evenly spaced make one row.

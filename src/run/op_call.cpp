@@ -1,5 +1,6 @@
 #include "run/op_call.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -186,14 +187,11 @@ std::vector<std::string_view> paths_of(const ops::Op& op) {
 }
 
 const ops::Op& find_op(std::string_view path) {
-  const ops::Op* named = nullptr;
   for (const ops::Op& op : ops::op_table()) {
     if (op.declaration.find(path) == std::string_view::npos) continue;
     if (std::ranges::count(paths_of(op), path) > 0) return op;
-    if (!named && name_of(op) == path) named = &op;
   }
-  if (!named) fail(ErrorKind::NotImplemented, "there is no op named {}", path);
-  return *named;
+  fail(ErrorKind::NotImplemented, "there is no op named {}", path);
 }
 
 }  // namespace proa

@@ -104,7 +104,7 @@ DecodedArguments decode_arguments(const ops::Op& op, IntSpan words, const Values
 std::string_view name_of(const ops::Op& op);
 /// The paths under which an op is declared.
 std::vector<std::string_view> paths_of(const ops::Op& op);
-/// The op with this path, or else the first whose name it is. Raises if there is none.
+/// The first op with this path. Raises if there is none.
 const ops::Op& find_op(std::string_view path);
 
 }  // namespace proa

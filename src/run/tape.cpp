@@ -42,9 +42,8 @@ class OpNode final : public TapeNode {
 
 const Packer* use_packer(const Packer* packer) { return std::exchange(current_packer, packer); }
 
-Saved::Saved(const CallInput& value, int output) : value_(value), output_(output) {
+Saved::Saved(const CallInput& value, int position) : value_(value), position_(position) {
   if (!value.tensor) return;
-  if (output < 0) edge_ = edge_of(value.tensor);
   value_.tensor = snapshot(value.tensor);
   if (current_packer) {
     const GradMode no_grad(false);
@@ -57,13 +56,16 @@ Saved::Saved(const CallInput& value, int output) : value_(value), output_(output
 CallInput Saved::restore(TapeNode& node) const {
   CallInput value = value_;
   if (!value.tensor) return value;
-  Edge edge = output_ < 0 ? edge_ : Edge{Ref(&node), output_};
-  if (const std::shared_ptr<Callback> packed = packed_) {
-    const Tensor unpacked = (*packed)({});
-    value.tensor = checked_like("the tensor from the unpack hook", unpacked, value.tensor->geometry);
-    value.tensor = alias(value.tensor);
+  Edge edge;
+  if (position_ >= 0 && grad_enabled()) {
+    const int output = position_ - static_cast<int>(node.inputs.size());
+    edge = output < 0 ? node.inputs[position_] : Edge{Ref(&node), output};
   }
-  if (edge.node && grad_enabled()) {
+  if (const std::shared_ptr<Callback> packed = packed_) {
+    const Geometry type = value.tensor->geometry;
+    value.tensor = alias(checked_like("the result of the unpack hook", (*packed)({}), type));
+  }
+  if (edge.node) {
     value.tensor = alias(value.tensor);
     set_edge(value.tensor, std::move(edge));
   }
@@ -83,10 +85,10 @@ void record(const OpCall& call, const Ref<Instance>& instance, const Tensors& ou
   for (const int position : trace.saved) {
     const int output = position - input_count;
     if (output < 0) {
-      node->saved.emplace_back(call.inputs[position], -1);
+      node->saved.emplace_back(call.inputs[position], position);
     } else {
       node->saved.emplace_back(CallInput(outputs[output]),
-                               trace.differentiable[output] ? output : -1);
+                               trace.differentiable[output] ? position : -1);
     }
   }
   for (int output = 0; output < node->output_count; ++output) {

@@ -13,16 +13,15 @@ const Packer* use_packer(const Packer* packer);
 /// A value as it was when a node was recorded.
 class Saved {
  public:
-  /// `output` is its place among the node's outputs, or -1. A node must not own edges to itself.
-  Saved(const CallInput& value, int output);
+  /// `position` is its place among the node's inputs and then outputs, or -1 if it has no history.
+  Saved(const CallInput& value, int position);
   /// With its history, if gradients are being recorded.
   CallInput restore(TapeNode& node) const;
 
  private:
   CallInput value_;
   std::shared_ptr<Callback> packed_;
-  Edge edge_;
-  int output_;
+  int position_;
 };
 
 /// Gives the call's differentiable outputs a history.

@@ -91,6 +91,8 @@ struct TensorState final : Counted, Recycled<TensorState> {
   std::shared_ptr<const Lod> lod;
   /// It will be passed again and again, so its storage takes the axis order that suits the kernels.
   bool persistable = false;
+  /// The embedding program's object for it, while there is one.
+  void* host_object = nullptr;
 
   // These are run/history.h's.
   bool stop_gradient = true;

@@ -108,7 +108,11 @@ void collect_outputs(Trace& trace, const OpCall& call, const DecodedArguments& d
   };
   for (size_t index = 0; index < decoded.arguments.size(); ++index) {
     const auto* value = std::get_if<Value>(&decoded.arguments[index]);
-    if (value && call.op->parameters[index].updated) add_output(*value, decoded.first_inputs[index]);
+    if (!value || !call.op->parameters[index].updated) continue;
+    const int input = decoded.first_inputs[index];
+    if (!value->is(graph.inputs[input]) || position_of(*value, results.values) >= 0) {
+      add_output(*value, input);
+    }
   }
   const Values updated = graph.outputs;
   for (const Value& result : results.values) {

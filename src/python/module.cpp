@@ -1,0 +1,136 @@
+// The module proa._core: errors, the interpreter's lock, dtypes and the process's settings.
+#include <cxxabi.h>
+#include <nanobind/stl/pair.h>
+#include <unistd.h>
+
+#include "device/cpu/jit.h"
+#include "device/cpu/threads.h"
+#include "python/objects.h"
+#include "run/executable.h"
+#include "run/generator.h"
+#include "run/lock.h"
+#include "run/trace.h"
+
+namespace proa::python {
+namespace {
+
+// From proa._types. They are never released, like the module itself.
+std::array<PyObject*, kDTypeCount> dtype_objects;
+PyObject* find_dtype;
+PyTypeObject* size_type;
+
+PyObject* exception_for(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::Value: return PyExc_ValueError;
+    case ErrorKind::Type: return PyExc_TypeError;
+    case ErrorKind::Index: return PyExc_IndexError;
+    case ErrorKind::Runtime: return PyExc_RuntimeError;
+    case ErrorKind::Assertion: return PyExc_AssertionError;
+    case ErrorKind::ZeroDivision: return PyExc_ZeroDivisionError;
+    case ErrorKind::NotImplemented: return PyExc_NotImplementedError;
+    case ErrorKind::Memory: return PyExc_MemoryError;
+    case ErrorKind::System:
+    case ErrorKind::Internal: break;
+  }
+  return PyExc_SystemError;
+}
+
+void acquire_interpreter(void* state) {
+  try {
+    PyEval_RestoreThread(static_cast<PyThreadState*>(state));
+  } catch (abi::__forced_unwind&) {
+    // Python ends a daemon thread that returns while it shuts down, by unwinding its stack.
+    // Tensors must not be dropped without the lock, so the thread waits for the exit instead.
+    while (true) pause();
+  }
+}
+
+nb::dict counts() {
+  const cpu::JitCounts jit = cpu::jit_counts();
+  nb::dict counted;
+  counted["kernels"] = steps_run();
+  counted["compiles"] = jit.compiled + jit.read_from_disk;
+  counted["disk_reads"] = jit.read_from_disk;
+  counted["traces"] = traces_made();
+  return counted;
+}
+
+}  // namespace
+
+PyObject* dtype_object(DType dtype) { return dtype_objects[static_cast<size_t>(dtype)]; }
+
+std::optional<DType> dtype_from(PyObject* object) {
+  const auto* found = std::ranges::find(dtype_objects, object);
+  if (found == dtype_objects.end()) {
+    found = std::ranges::find(dtype_objects, owned(PyObject_CallOneArg(find_dtype, object)).ptr());
+  }
+  if (found == dtype_objects.end()) return std::nullopt;
+  return static_cast<DType>(found - dtype_objects.begin());
+}
+
+PyObject* size_object(IntSpan sizes) {
+  nb::object list = owned(size_type->tp_alloc(size_type, 0));
+  for (const int64_t size : sizes) {
+    if (PyList_Append(list.ptr(), owned(PyLong_FromLongLong(size)).ptr()) != 0) checked(nullptr);
+  }
+  return list.release().ptr();
+}
+
+void set_python_error() noexcept {
+  try {
+    throw;
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const Error& error) {
+    PyErr_SetString(exception_for(error.kind()), error.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::length_error&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_Format(PyExc_SystemError, "internal error, please report it: %s", error.what());
+  }
+}
+
+void bind_basics(nb::module_& module) {
+  use_host_lock({[]() -> void* { return PyEval_SaveThread(); }, acquire_interpreter});
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error&) {
+      set_python_error();
+    }
+  });
+
+  const nb::module_ types = nb::module_::import_("proa._types");
+  const auto kept = [](nb::object object) { return object.release().ptr(); };
+  for (int index = 0; index < kDTypeCount; ++index) {
+    dtype_objects[index] = kept(types.attr("DTYPES")[to_text(static_cast<DType>(index)).c_str()]);
+  }
+  find_dtype = kept(types.attr("find_dtype"));
+  size_type = reinterpret_cast<PyTypeObject*>(kept(types.attr("Size")));
+
+  module.def("counts", counts,
+             "The kernels that this thread has run, and what the process has compiled and traced.");
+  module.def("default_dtype", ops::default_dtype);
+  module.def("set_default_dtype", ops::set_default_dtype);
+  module.def("thread_count", cpu::thread_count);
+  module.def("set_thread_count", cpu::set_thread_count);
+  module.def("generator_state",
+             [] { return std::pair(generator_state().key, generator_state().calls); });
+  module.def("set_generator_state",
+             [](uint64_t key, uint64_t calls) { generator_state() = {key, calls}; });
+}
+
+}  // namespace proa::python
+
+NB_MODULE(_core, module) {
+  using namespace proa::python;
+  // Tensor is a class that lives as long as the process, and so do its methods.
+  nb::set_leak_warnings(false);
+  bind_basics(module);
+  bind_tensor(module);
+  bind_ops(module);
+  bind_exchange(module);
+  bind_autograd(module);
+}
