@@ -3,6 +3,8 @@
 #include <nanobind/stl/pair.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "device/cpu/jit.h"
 #include "device/cpu/threads.h"
 #include "python/objects.h"

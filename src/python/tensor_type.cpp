@@ -2,6 +2,7 @@
 #include <nanobind/stl/vector.h>
 #include <structmember.h>
 
+#include "core/size_scope.h"
 #include "python/data.h"
 #include "python/op_function.h"
 #include "run/history.h"

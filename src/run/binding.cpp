@@ -46,7 +46,7 @@ void bind_views(Binding& binding, const std::vector<InputFacts>& inputs) {
   for (size_t index = 0; index < views->size(); ++index) {
     const std::optional<View>& symbolic = (*views)[index];
     if (!symbolic || inputs[symbolic->buffer].is_number) continue;
-    const BoundView view = bind(*symbolic, layouts.symbols);
+    const BoundView view = proa::bind(*symbolic, layouts.symbols);
     const Geometry geometry = Geometry::strided(view.dtype, view.shape, view.strides);
     const int64_t offset = geometry.numel == 0 ? 0 : view.offset * size_of(view.dtype);
     binding.outputs[index] = {Kind::View, view.buffer, offset, geometry};
@@ -151,7 +151,8 @@ void bind_executable(Binding& binding, const std::vector<InputFacts>& inputs) {
   if (!binding.reorders.empty()) return;
 
   Ints& key = layouts.key;
-  for (const Binding::Output& output : binding.outputs) key.push_back(static_cast<int>(output.kind));
+  for (const Binding::Output& output : binding.outputs)
+    key.push_back(static_cast<int>(output.kind));
   for (const InputFacts& input : inputs) key.push_back(input.takes_hints ? 1 : 0);
   const Planned* planned = cache.find(key);
   if (!planned) {

@@ -9,7 +9,8 @@ namespace {
 
 void require_same_type(const Value& a, const Value& b) {
   require(a.dtype() == b.dtype() && guard_same(a.shape(), b.shape()),
-          "expected {} of shape {}, got {} of shape {}", a.dtype(), a.shape(), b.dtype(), b.shape());
+          "expected {} of shape {}, got {} of shape {}", a.dtype(), a.shape(), b.dtype(),
+          b.shape());
 }
 
 void copy_op(Value& target, const Value& source) {
@@ -27,6 +28,13 @@ void accumulate_op(Value& total, const Value& addend) { total = add_op(total, ad
 Value convert_op(const Value& x, DType dtype) { return prim::cast(x, dtype); }
 
 Value clone_op(const Value& x) { return x; }
+
+Value fill_op(Value& x, const ops::Operand& value) {
+  require(value.value.numel() == 1, "value must be one number, got shape {}", value.value.shape());
+  return x = prim::expand(prim::cast(prim::reshape(value.value, {}), x.dtype()), x.shape());
+}
+
+Value zero_op(Value& x) { return x = prim::full_like(x, 0); }
 
 // A view and its base are related through their places in a row of `length` real numbers. A place
 // is a stride for each axis, then the offset.
@@ -84,6 +92,8 @@ PROA_OP(accumulate_op, "_C_ops.accumulate(total, addend)", "Adds `addend` to `to
 PROA_OP(convert_op, "_C_ops.convert(x, dtype)", "Converts `x` to `dtype`.");
 PROA_OP(clone_op, "clone(x|input, name=None)", "Copies `x`. Gradients flow through the copy.",
         ops::kMethod | ops::kKeepsLod);
+PROA_OP(fill_op, "Tensor.fill_(x, value)", "Sets every element of `x` to `value`.");
+PROA_OP(zero_op, "Tensor.zero_(x)", "Sets every element of `x` to zero.");
 PROA_OP(write_view_op, "_C_ops.write_view(base, base_place, length, place, value)",
         "Replaces the elements of `base` that a view aliases.");
 PROA_OP(read_view_op, "_C_ops.read_view(base, base_place, length, place, shape, dtype)",
@@ -199,7 +209,8 @@ Tensor reinterpreted(const Tensor& x, DType dtype) {
   if (from != to) {
     const auto check = [&](bool ok) {
       require(ok, "view: {} of shape {} and strides {} cannot be seen as {}", x->dtype(),
-              x->geometry.shape_list(), Ints(x->geometry.strides().begin(), x->geometry.strides().end()), dtype);
+              x->geometry.shape_list(),
+              Ints(x->geometry.strides().begin(), x->geometry.strides().end()), dtype);
     };
     const auto rescale = [&](int64_t& count) {
       check(count * from % to == 0);

@@ -1,0 +1,80 @@
+"""proa: PaddlePaddle's API, on generated kernels."""
+
+import math
+from typing import TYPE_CHECKING
+
+from proa import _modules, version
+from proa._core import Tensor
+from proa._types import Size, dtype
+from proa.autograd.engine import grad
+from proa.autograd.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from proa.device import (
+    get_cudnn_version,
+    get_device,
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_distribute,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    set_device,
+)
+from proa.device.place import CPUPlace, CUDAPinnedPlace, CUDAPlace
+from proa.framework.dtype import finfo, get_default_dtype, iinfo, set_default_dtype
+from proa.framework.random import (
+    get_cuda_rng_state,
+    get_rng_state,
+    seed,
+    set_cuda_rng_state,
+    set_rng_state,
+)
+from proa.framework.settings import (
+    disable_signal_handler,
+    disable_static,
+    enable_static,
+    get_flags,
+    get_num_threads,
+    in_dynamic_mode,
+    set_flags,
+    set_num_threads,
+)
+from proa.tensor import *
+from proa_launcher.alias import install_alias
+
+if TYPE_CHECKING:
+    from proa._stubs.top import *
+    from proa.framework.io import load, save
+    from proa.nn.param_attr import ParamAttr
+    from proa.nn.parameter import create_parameter
+
+__version__ = version.full_version
+manual_seed = seed
+
+bool = dtype.BOOL
+uint8 = dtype.UINT8
+uint16 = dtype.UINT16
+uint32 = dtype.UINT32
+uint64 = dtype.UINT64
+int8 = dtype.INT8
+int16 = short = dtype.INT16
+int32 = int = dtype.INT32
+int64 = long = dtype.INT64
+float16 = half = dtype.FLOAT16
+bfloat16 = dtype.BFLOAT16
+float32 = float = dtype.FLOAT32
+float64 = double = dtype.FLOAT64
+complex64 = cfloat = dtype.COMPLEX64
+complex128 = cdouble = dtype.COMPLEX128
+
+e, pi, inf, nan = math.e, math.pi, math.inf, math.nan
+newaxis = None
+
+__getattr__ = _modules.lazy_names(
+    __name__,
+    {
+        "load": "proa.framework.io",
+        "save": "proa.framework.io",
+        "ParamAttr": "proa.nn.param_attr",
+        "create_parameter": "proa.nn.parameter",
+    },
+)

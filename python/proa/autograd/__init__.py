@@ -1,0 +1,20 @@
+"""Gradients: running the tape backwards, and adding one's own steps to it."""
+
+from proa.autograd.engine import backward, grad, saved_tensors_hooks
+from proa.autograd.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from proa.autograd.py_layer import PyLayer, PyLayerContext
+
+Function = PyLayer
+
+__all__ = [
+    "Function",
+    "PyLayer",
+    "PyLayerContext",
+    "backward",
+    "enable_grad",
+    "grad",
+    "is_grad_enabled",
+    "no_grad",
+    "saved_tensors_hooks",
+    "set_grad_enabled",
+]

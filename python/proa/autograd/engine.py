@@ -1,0 +1,110 @@
+"""The functions that run the tape backwards."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from proa import _core
+from proa._core import Tensor
+
+Tensors = Tensor | Iterable[Tensor]
+Seeds = Tensor | Iterable[Tensor | None] | None
+
+
+def _listed(where: str, given: Any, allow_none: bool = False) -> list[Any]:
+    items = list(given) if isinstance(given, (list, tuple, set)) else [given]
+    for item in items:
+        if not isinstance(item, Tensor) and not (allow_none and item is None):
+            raise TypeError(f"{where} must be a tensor or a list of tensors, got {item!r}")
+    return items
+
+
+def _seeds(where: str, given: Seeds, outputs: list[Tensor]) -> list[Tensor | None]:
+    seeds = [] if given is None else _listed(where, given, allow_none=True)
+    if seeds and len(seeds) != len(outputs):
+        raise AssertionError(f"{where} must have {len(outputs)} items, got {len(seeds)}")
+    for seed, output in zip(seeds, outputs, strict=False):
+        if seed is not None and seed.shape != output.shape:
+            raise AssertionError(
+                f"{where} must have shape {list(output.shape)}, got {list(seed.shape)}"
+            )
+    return seeds
+
+
+def backward(tensors: Tensors, grad_tensors: Seeds = None, retain_graph: bool = False) -> None:
+    """Adds the gradient of `tensors` to the `grad` of each leaf that they depend on.
+
+    `grad_tensors` weighs their elements, and is all ones by default. The tape is freed on the way,
+    unless `retain_graph` is set.
+    """
+    outputs = _listed("backward: tensors", tensors)
+    seeds = _seeds("backward: grad_tensors", grad_tensors, outputs)
+    _core.backward(outputs, seeds, bool(retain_graph))
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
+    no_grad_vars: Tensors | None = None,
+) -> list[Tensor]:
+    """The gradient of `outputs` for each of `inputs`. No tensor's `grad` changes.
+
+    With `create_graph` the results can be differentiated in turn. An input that the outputs do not
+    depend on raises, or gives None with `allow_unused`. No gradient goes through `no_grad_vars`.
+    """
+    if not only_inputs:
+        raise AssertionError("grad: only_inputs=False is not supported")
+    results = _listed("grad: outputs", outputs)
+    sources = _listed("grad: inputs", inputs)
+    if len(set(map(id, sources))) < len(sources):
+        raise RuntimeError("grad: inputs holds the same tensor twice")
+    gradients = _core.gradients(
+        results,
+        sources,
+        _seeds("grad: grad_outputs", grad_outputs, results),
+        [] if no_grad_vars is None else _listed("grad: no_grad_vars", no_grad_vars),
+        bool(create_graph if retain_graph is None else retain_graph),
+        bool(create_graph),
+    )
+    for index, gradient in enumerate(gradients):
+        if gradient is None and not allow_unused:
+            raise ValueError(
+                f"grad: the outputs do not depend on input {index}, or it has stop_gradient set; "
+                "pass allow_unused=True to get None for it"
+            )
+    return gradients
+
+
+class _Packers(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[Callable[[Tensor], Callable[[], Tensor]] | None] = [None]
+
+
+_packers = _Packers()
+
+
+class saved_tensors_hooks:
+    """Inside it, the tape holds `pack_hook(tensor)`, and backward reads `unpack_hook` of that."""
+
+    def __init__(self, pack_hook: Callable[[Tensor], Any], unpack_hook: Callable[[Any], Tensor]):
+        self.pack_hook = pack_hook
+        self.unpack_hook = unpack_hook
+
+    def _pack(self, tensor: Tensor) -> Callable[[], Tensor]:
+        return functools.partial(self.unpack_hook, self.pack_hook(tensor))
+
+    def __enter__(self) -> None:
+        _packers.stack.append(self._pack)
+        _core.set_packer(_packers.stack[-1])
+
+    def __exit__(self, *error: object) -> None:
+        _packers.stack.pop()
+        _core.set_packer(_packers.stack[-1])

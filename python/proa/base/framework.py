@@ -1,0 +1,79 @@
+"""Parameters."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from proa import _core
+from proa._core import Tensor
+from proa._types import as_dtype
+from proa.device.place import CPU, Place
+from proa.framework.settings import in_dynamic_mode
+
+_numbers = itertools.count()
+
+
+class EagerParamBase(Tensor):
+    """A tensor that a layer owns and an optimizer updates.
+
+    `EagerParamBase(shape, dtype)` holds zeros, and `EagerParamBase(tensor)` that tensor's elements.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int] | Tensor | None = None,
+        dtype: object = None,
+        *,
+        data: Tensor | None = None,
+        requires_grad: bool = True,
+        name: str | None = None,
+        trainable: bool = True,
+        optimize_attr: dict[str, Any] | None = None,
+        regularizer: Any = None,
+        do_model_average: bool | None = None,
+        need_clip: bool = True,
+        is_distributed: bool = False,
+    ) -> None:
+        if isinstance(shape, Tensor):
+            data, requires_grad = shape, requires_grad if dtype is None else bool(dtype)
+        elif data is None:
+            chosen = _core.default_dtype() if dtype is None else as_dtype(dtype)
+            data = _core.zeros([0] if shape is None else [int(size) for size in shape], chosen)
+        self.data = data
+        self.name = name or f"_eager_param_base_{next(_numbers)}"
+        self.persistable = True
+        self.stop_gradient = not (trainable and requires_grad)
+        self.optimize_attr = {"learning_rate": 1.0} if optimize_attr is None else optimize_attr
+        self.regularizer = regularizer
+        self.do_model_average = do_model_average
+        self.need_clip = need_clip
+        self.is_distributed = is_distributed
+
+    @property
+    def trainable(self) -> bool:
+        """Whether it gets a gradient."""
+        return not self.stop_gradient
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        if not isinstance(trainable, bool):
+            raise ValueError(f"trainable must be a bool, got {trainable!r}")
+        self.stop_gradient = not trainable
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
+
+Parameter = EagerParamBase
+in_dygraph_mode = in_dynamic_mode
+
+
+def use_pir_api() -> bool:
+    """Whether programs are in Paddle 3's format."""
+    return True
+
+
+def _current_expected_place() -> Place:
+    return CPU

@@ -1,0 +1,10 @@
+"""Discrete Fourier transforms."""
+
+from typing import TYPE_CHECKING
+
+from proa._modules import expose_ops
+
+if TYPE_CHECKING:
+    from proa._stubs.fft import *  # noqa: F403
+
+expose_ops(__name__)

@@ -1,0 +1,89 @@
+"""Modes, flags and threads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from proa import _core
+from proa.device.place import place_of
+
+Flag = bool | int | float | str
+
+# These tune Paddle's allocators and libraries, and change no result here.
+_HINTS: dict[str, Flag] = {
+    "FLAGS_allocator_strategy": "auto_growth",
+    "FLAGS_benchmark": False,
+    "FLAGS_call_stack_level": 1,
+    "FLAGS_conv_workspace_size_limit": 512,
+    "FLAGS_cpu_deterministic": False,
+    "FLAGS_cudnn_batchnorm_spatial_persistent": False,
+    "FLAGS_cudnn_deterministic": False,
+    "FLAGS_cudnn_exhaustive_search": False,
+    "FLAGS_eager_delete_tensor_gb": 0.0,
+    "FLAGS_embedding_deterministic": 0,
+    "FLAGS_fraction_of_cpu_memory_to_use": 1.0,
+    "FLAGS_fraction_of_gpu_memory_to_use": 0.92,
+    "FLAGS_max_inplace_grad_add": 0,
+    "FLAGS_paddle_num_threads": 1,
+    "FLAGS_use_mkldnn": False,
+    "FLAGS_use_onednn": False,
+    "FLAGS_use_system_allocator": False,
+}
+# These would change what a program does, and proa has only the one behaviour.
+_FIXED: dict[str, Flag] = {
+    "FLAGS_check_nan_inf": False,
+    "FLAGS_enable_pir_api": True,
+    "FLAGS_use_stride_kernel": True,
+}
+
+
+def get_flags(flags: str | Sequence[str]) -> dict[str, Flag]:
+    """The value of each of these flags."""
+    known = _HINTS | _FIXED
+    names = [flags] if isinstance(flags, str) else flags
+    for name in names:
+        if name not in known:
+            raise ValueError(f"get_flags: there is no flag {name!r}")
+    return {name: known[name] for name in names}
+
+
+def set_flags(flags: dict[str, Flag]) -> None:
+    """Sets flags. One that asks for a behaviour that proa lacks raises."""
+    if not isinstance(flags, dict):
+        raise TypeError(f"set_flags: flags must be a dict, got {flags!r}")
+    for name, value in flags.items():
+        if name in _HINTS:
+            _HINTS[name] = value
+        elif name not in _FIXED:
+            raise ValueError(f"set_flags: there is no flag {name!r}")
+        elif value != _FIXED[name]:
+            raise NotImplementedError(f"set_flags: proa does not support {name}={value!r}")
+
+
+def in_dynamic_mode() -> bool:
+    """Whether ops run as they are called."""
+    return True
+
+
+def disable_static(place: object = None) -> None:
+    """Makes ops run as they are called, which they do from the start."""
+    place_of(place)
+
+
+def enable_static() -> None:
+    raise NotImplementedError("enable_static: proa does not support static graphs")
+
+
+def disable_signal_handler() -> None:
+    """Leaves signals to Python. proa installs no handler, so there is none to remove."""
+
+
+def get_num_threads() -> int:
+    """How many threads a large op uses."""
+    return _core.thread_count()
+
+
+def set_num_threads(count: int) -> None:
+    if count < 1:
+        raise ValueError(f"set_num_threads: count must be at least 1, got {count}")
+    _core.set_thread_count(count)

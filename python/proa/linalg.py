@@ -1,0 +1,10 @@
+"""Linear algebra."""
+
+from typing import TYPE_CHECKING
+
+from proa._modules import expose_ops
+
+if TYPE_CHECKING:
+    from proa._stubs.linalg import *  # noqa: F403
+
+expose_ops(__name__)

@@ -1,0 +1,63 @@
+"""The functions on tensors. Calling the module itself makes a tensor, as in PyTorch."""
+
+import sys
+from collections import namedtuple
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from proa import _core
+from proa._modules import expose_ops, ops_under
+
+# The ops come first, so that a function below can stand in front of one.
+expose_ops(__name__, "")
+for _name, _function in ops_under("Tensor").items():
+    setattr(_core.Tensor, _name, _function)
+
+from proa.tensor import attributes, conversion, copying, gradients  # noqa: E402, F401
+from proa.tensor.attributes import (  # noqa: E402
+    broadcast_shape,
+    is_complex,
+    is_floating_point,
+    is_integer,
+    is_tensor,
+)
+from proa.tensor.creation import as_tensor, from_numpy, to_tensor  # noqa: E402
+from proa.tensor.dlpack import from_dlpack, to_dlpack  # noqa: E402
+from proa.tensor.printing import set_printoptions  # noqa: E402
+from proa.tensor.views import as_strided, view, view_as  # noqa: E402
+
+if TYPE_CHECKING:
+    from proa._stubs.top import *  # noqa: F403
+
+ValuesIndices = namedtuple("ValuesIndices", ["values", "indices"])
+for _path, _function in _core.functions.items():
+    if _path.removeprefix("Tensor.") in ("topk", "median", "kthvalue"):
+        _function.result_type = ValuesIndices
+
+tolist = _core.Tensor.tolist
+
+__all__ = [
+    "as_strided",
+    "as_tensor",
+    "broadcast_shape",
+    "from_dlpack",
+    "from_numpy",
+    "is_complex",
+    "is_floating_point",
+    "is_integer",
+    "is_tensor",
+    "set_printoptions",
+    "to_dlpack",
+    "to_tensor",
+    "tolist",
+    "view",
+    "view_as",
+]
+__all__ += ops_under("")
+
+
+class _CallableModule(ModuleType):
+    __call__ = staticmethod(as_tensor)
+
+
+sys.modules[__name__].__class__ = _CallableModule

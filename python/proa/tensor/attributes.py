@@ -1,0 +1,135 @@
+"""What a tensor can say about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from proa import _C_ops, _core, _types
+from proa._core import Tensor
+from proa._types import COMPLEXES, FLOATS, INTEGERS, Size
+from proa.device.place import CPU, Place
+from proa.tensor._extend import alias, attribute, method
+
+
+class TensorSize(int):
+    """A number of elements, which can also be called as PyTorch's `size` is."""
+
+    shape: Size
+
+    def __call__(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self.shape[dim]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
+
+
+def is_tensor(x: object) -> bool:
+    """Whether `x` is a Tensor."""
+    return isinstance(x, Tensor)
+
+
+def _dtype_of(name: str, x: Tensor) -> _types.dtype:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name}: x must be a tensor, got {type(x).__name__}")
+    return x.dtype
+
+
+@method
+def is_floating_point(x: Tensor) -> bool:
+    """Whether `x` has a float dtype."""
+    return _dtype_of("is_floating_point", x) in FLOATS
+
+
+@method
+def is_complex(x: Tensor) -> bool:
+    """Whether `x` has a complex dtype."""
+    return _dtype_of("is_complex", x) in COMPLEXES
+
+
+@method
+def is_integer(x: Tensor) -> bool:
+    """Whether `x` has an integer dtype."""
+    return _dtype_of("is_integer", x) in INTEGERS
+
+
+def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[int]:
+    """The shape that tensors of these two shapes broadcast to."""
+    return _C_ops.broadcast_shape(x_shape, y_shape).tolist()
+
+
+@attribute
+def size(self: Tensor) -> TensorSize:
+    """The number of elements. `size()` is the shape, and `size(axis)` one of its items."""
+    count = TensorSize(self._numel())
+    count.shape = self.shape
+    return count
+
+
+@attribute
+def place(self: Tensor) -> Place:
+    """Where its memory is."""
+    return CPU
+
+
+@attribute
+def device(self: Tensor) -> str:
+    """The name of its place."""
+    return "cpu"
+
+
+@attribute
+def is_cuda(self: Tensor) -> bool:
+    return self.place.is_gpu_place()
+
+
+@method
+def element_size(self: Tensor) -> int:
+    """The bytes in one element."""
+    return _types.element_size(self.dtype)
+
+
+@attribute
+def itemsize(self: Tensor) -> int:
+    return self.element_size()
+
+
+@method
+def stride(self: Tensor, dim: int | None = None) -> Any:
+    """The strides, or one of them."""
+    return self.strides if dim is None else self.strides[dim]
+
+
+@method
+def is_dense(self: Tensor) -> bool:
+    """Whether all elements are stored, which holds for every tensor."""
+    return True
+
+
+@method
+def is_sparse(self: Tensor) -> bool:
+    return not self.is_dense()
+
+
+@method
+def data_ptr(self: Tensor) -> int:
+    """The address of the first element. It and the strides hold while the tensor keeps its type."""
+    return _core.address(self)
+
+
+@method
+def _is_shared_buffer_with(self: Tensor, other: Tensor) -> bool:
+    return _core.share_storage(self, other)
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    if self.ndim == 0:
+        raise TypeError("a 0-d tensor cannot be iterated over")
+    return map(self.__getitem__, range(len(self)))
+
+
+alias("dim", "ndimension")
+alias("stride", "get_strides")
+alias("is_dense", "_is_initialized")
+alias("is_sparse", "is_sparse_coo", "is_sparse_csr", "is_selected_rows", "is_dist")

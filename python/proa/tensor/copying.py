@@ -1,0 +1,91 @@
+"""Replacing a tensor's data, and copying or pickling the tensor."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from typing import Any
+
+from proa import _core
+from proa._core import Tensor
+from proa._types import dtype
+from proa.tensor._extend import attribute, method
+from proa.tensor.dense import DenseTensor
+
+_copies = itertools.count()
+
+
+def data(self: Tensor) -> Tensor:
+    """The same elements without the history. Setting it makes this tensor a view of another."""
+    return self.detach()
+
+
+def _set_data(self: Tensor, value: Tensor) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"data must be a tensor, got {type(value).__name__}")
+    _core.set_data(self, value)
+
+
+attribute(data, _set_data)
+
+
+@method
+def set_value(self: Tensor, value: Any) -> None:
+    """Writes an array or a tensor of the same shape and dtype into it, even if it is a leaf."""
+    if isinstance(value, DenseTensor):
+        value = value._tensor
+    source = value if isinstance(value, Tensor) else _core.tensor_from(value, None)
+    if source.shape != self.shape or source.dtype != self.dtype:
+        raise AssertionError(
+            f"set_value: {self.name} is {self.dtype} of shape {list(self.shape)}, "
+            f"got {source.dtype} of shape {list(source.shape)}"
+        )
+    _core.set_value(self, source)
+
+
+@method
+def copy_(self: Tensor, other: Tensor, blocking: bool = True, non_blocking: bool = False) -> Tensor:
+    """Takes the values of `other`, and its shape if that differs. No gradient reaches `other`."""
+    if not isinstance(other, Tensor):
+        raise ValueError(f"copy_: other must be a tensor, got {type(other).__name__}")
+    if other.dtype != self.dtype and self._numel() > 0:
+        raise RuntimeError(f"copy_: other must be {self.dtype}, got {other.dtype}")
+    if other.shape == self.shape and other.dtype == self.dtype:
+        _core.set_value(self, other)
+    else:
+        self.data = _core.whole_copy(other)
+    return self
+
+
+@method
+def _share_buffer_to(self: Tensor, other: Tensor) -> None:
+    other.data = self
+
+
+def _rebuilt(kind: type[Tensor], values: Any, element: dtype, *settings: Any) -> Tensor:
+    """A leaf with these values, made without the `__init__` of its class."""
+    tensor = Tensor.__new__(kind)
+    tensor.data = values if isinstance(values, Tensor) else _core.tensor_from(values, element)
+    tensor.name, tensor.stop_gradient, tensor.persistable, lod = settings
+    if lod:
+        _core.set_lod(tensor, lod)
+    return tensor
+
+
+def _settings(x: Tensor) -> tuple[Any, ...]:
+    return x.stop_gradient, x.persistable, _core.lod(x)
+
+
+@method
+def __reduce__(self: Tensor) -> tuple[Any, ...]:
+    arguments = type(self), self.numpy(), self.dtype, self.name, *_settings(self)
+    return _rebuilt, arguments, vars(self) or None
+
+
+@method
+def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
+    name = f"{self.name}_deepcopy_{next(_copies)}"
+    twin = _rebuilt(type(self), _core.whole_copy(self), self.dtype, name, *_settings(self))
+    memo[id(self)] = twin
+    vars(twin).update(copy.deepcopy(vars(self), memo))
+    return twin

@@ -1,0 +1,90 @@
+"""Tensors from Python's and NumPy's data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from proa import _core
+from proa._core import Tensor
+from proa._types import as_dtype
+from proa.device.place import place_of
+from proa.tensor._extend import method
+from proa.tensor.dense import DenseTensor
+
+
+def to_tensor(
+    data: Any, dtype: object = None, place: object = None, stop_gradient: bool = True
+) -> Tensor:
+    """A new leaf tensor with a copy of `data`: a number, nested lists, an array or a tensor.
+
+    An array or a tensor keeps its dtype. Python's floats take the default one, and its integers
+    int64.
+    """
+    if place is not None:
+        place_of(place)
+    chosen = None if dtype is None else as_dtype(dtype)
+    if isinstance(data, DenseTensor):
+        data = data._tensor
+    if isinstance(data, Tensor):
+        tensor = data.detach().clone().astype(chosen or data.dtype)
+    else:
+        tensor = _core.tensor_from(data, chosen)
+    if not stop_gradient:
+        tensor.stop_gradient = False
+    return tensor
+
+
+def as_tensor(
+    data: Any,
+    dtype: object = None,
+    device: object = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """`to_tensor`, with PyTorch's names for the arguments."""
+    return to_tensor(data, dtype, place_of(device, pin_memory), not requires_grad)
+
+
+def from_numpy(ndarray: Any) -> Tensor:
+    """A tensor that shares the array's memory; a copy if that is read-only or oddly laid out."""
+    import numpy
+
+    if not isinstance(ndarray, numpy.ndarray):
+        raise TypeError(f"from_numpy: expected a NumPy array, got {type(ndarray).__name__}")
+    whole_strides = all(stride % ndarray.itemsize == 0 for stride in ndarray.strides)
+    if ndarray.dtype.isnative and ndarray.dtype.char in "?bBhilqefdFD" and whole_strides:
+        return _core.imported(ndarray)[0]
+    return to_tensor(ndarray)
+
+
+@method
+def __init__(
+    self: Tensor,
+    *args: Any,
+    value: Any = None,
+    place: object = None,
+    dtype: object = None,
+    name: str | None = None,
+    persistable: bool = False,
+    stop_gradient: bool | None = None,
+) -> None:
+    """`Tensor(array)` copies, `Tensor(tensor)` shares, and `Tensor(2, 3)` holds zeros.
+
+    Lists give float32.
+    """
+    if args and all(isinstance(size, int) for size in args):
+        value = _core.zeros(args, as_dtype(dtype or "float32"))
+    elif len(args) > 2:
+        raise TypeError(f"Tensor() takes sizes, or data and a place, got {len(args)} arguments")
+    elif args:
+        value, place = (*args, place)[:2]
+    place_of(place)
+    if value is None or isinstance(value, (list, tuple)):
+        value = to_tensor(value or [], dtype or "float32")
+    elif not isinstance(value, Tensor):
+        value = to_tensor(value)
+    self.data = value.astype(dtype or value.dtype)
+    self.persistable = persistable
+    self.stop_gradient = value.stop_gradient if stop_gradient is None else stop_gradient
+    if name is not None:
+        self.name = name

@@ -1,0 +1,58 @@
+"""Views that depend on where a tensor lies in its storage."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from proa import _C_ops, _core
+from proa._core import Tensor
+from proa._types import find_dtype
+from proa.tensor._extend import attribute, method
+
+_view = _core.functions["view"]
+
+
+@method
+def view(x: Tensor, *shape_or_dtype: Any, name: str | None = None, **keywords: Any) -> Tensor:
+    """The elements of `x` in another shape, or its bytes as another dtype. It never copies."""
+    if "dtype" in keywords:
+        keywords["shape_or_dtype"] = keywords.pop("dtype")
+    given = [*shape_or_dtype, *keywords.values()]
+    if len(given) == 1 and not isinstance(given[0], list) and (dtype := find_dtype(given[0])):
+        return x.view(x.shape) if dtype is x.dtype else _core.reinterpreted(x, dtype)
+    result = _view(x, *shape_or_dtype, **keywords)
+    if not _core.share_storage(x, result) and result._numel() > 0:
+        raise ValueError(
+            f"view: shape {list(x.shape)} with strides {x.strides} cannot be seen as "
+            f"{list(result.shape)}; use reshape(), which may copy"
+        )
+    return result
+
+
+@method
+def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
+    """`view` with the shape of `other`."""
+    return view(x, other.shape)
+
+
+@method
+def as_strided(
+    x: Tensor, shape: Sequence[int], stride: Sequence[int], offset: int = 0, name: str | None = None
+) -> Tensor:
+    """Any view of the storage of `x`. Strides count elements, and `offset` bytes from its start."""
+    sizes, strides = list(map(operator.index, shape)), list(map(operator.index, stride))
+    return _core.strided_view(x, sizes, strides, operator.index(offset))
+
+
+@attribute
+def T(self: Tensor) -> Tensor:
+    """A view with the axes in reverse order."""
+    return _C_ops.reverse_axes(self)
+
+
+@attribute
+def mT(self: Tensor) -> Tensor:
+    """A view with the last two axes swapped."""
+    return self.matrix_transpose()
