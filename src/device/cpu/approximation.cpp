@@ -1,5 +1,6 @@
 #include "device/cpu/approximation.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -76,37 +77,40 @@ Reg polynomial(const Reg& x, const RealFunction& function, double low, double hi
 
 bool has_tables(const Reg& x) { return x.dtype() == DType::Float32 && target().vector_bytes >= 32; }
 
-Reg odd_by_tables(const Reg& x, const RealFunction& function) {
-  // The leading bits of |x| + 1 name an interval, so the intervals widen as the function flattens.
-  const int count = target().vector_bytes / 4;
-  const int shift = 23 - std::countr_zero(static_cast<unsigned>(count / 4));
+Reg odd_by_tables(const Reg& x, const RealFunction& function, double flat, int octaves) {
+  // The leading bits of |x| * scale + offset, which starts just above 1, number the intervals. The
+  // first is half as wide as the next, since it is the only one whose errors must vanish with x.
+  const auto count = static_cast<uint32_t>(target().vector_bytes / 4);
+  const int shift = 23 - std::countr_zero(count / octaves);
   const uint32_t first = std::bit_cast<uint32_t>(1.0F) >> shift;
-  const auto start_of = [&](uint32_t interval) {
-    return std::bit_cast<float>(interval << shift) - 1;
+  const double offset = 1 + std::ldexp(1, shift - 24);
+  const double scale = (std::ldexp(0.9999, octaves) - offset) / flat;
+  const auto start_of = [&](uint32_t i) {
+    return std::clamp((std::bit_cast<float>((first + i) << shift) - offset) / scale, 0.0, flat);
   };
 
-  // On each, function(start + r) = function(start) + r * slope(r).
-  std::vector<Scalar> starts(count);
-  std::vector<std::vector<Scalar>> powers(1, starts);
-  for (uint32_t interval = first; interval < first + count; ++interval) {
-    const long double start = start_of(interval);
-    const double end = start_of(interval + 1);
-    const long double value = function(start);
-    const auto width = static_cast<double>(end - start);
-    const std::vector<long double> slope =
-        fit([&](long double r) { return (function(start + r) - value) / r; }, 0, width,
-            0x1p-25 * static_cast<double>(function(end)) / width);
-    powers.resize(std::max(powers.size(), slope.size() + 1), std::vector<Scalar>(count));
-    starts[interval % count] = static_cast<double>(start);
-    powers[0][interval % count] = static_cast<double>(value);
-    for (size_t k = 0; k < slope.size(); ++k) {
-      powers[k + 1][interval % count] = static_cast<double>(slope[k]);
-    }
+  std::vector<Scalar> origins(count);
+  std::vector<std::vector<Scalar>> powers;
+  for (uint32_t i = 0; i < count; ++i) {
+    const double low = start_of(i);
+    const double high = start_of(i + 1);
+    // At its origin a polynomial is one rounded number, so the function's limits are exact.
+    const double origin = static_cast<float>(i == 0 ? 0 : i + 1 == count ? flat : (low + high) / 2);
+    // The last polynomial is held closer, so that it never overshoots the limit.
+    const double tolerance =
+        (i + 1 == count ? 0x1p-27 : 0x1p-25) * static_cast<double>(i == 0 ? 1 : function(low));
+    const auto curve = [&](long double r) { return function(origin + r) / (i == 0 ? r : 1); };
+    std::vector<long double> terms = fit(curve, low - origin, high - origin, tolerance);
+    if (i == 0) terms.insert(terms.begin(), 0);
+    powers.resize(std::max(powers.size(), terms.size()), std::vector<Scalar>(count));
+    const uint32_t entry = (first + i) % count;
+    origins[entry] = origin;
+    for (size_t k = 0; k < terms.size(); ++k) powers[k][entry] = static_cast<double>(terms[k]);
   }
 
-  const Reg magnitude = smaller(12, apply(ElementOp::Abs, {x}));
-  const Reg interval = bitcast(magnitude + 1, DType::Int32) >> shift;
-  const Reg r = magnitude - look_up(starts, interval);
+  const Reg magnitude = smaller(flat, apply(ElementOp::Abs, {x}));
+  const Reg interval = bitcast(fma(magnitude, scale, offset), DType::Int32) >> shift;
+  const Reg r = magnitude - look_up(origins, interval);
   Reg sum = look_up(powers.back(), interval);
   for (auto k = std::ssize(powers) - 2; k >= 0; --k)
     sum = fma(sum, r, look_up(powers[k], interval));

@@ -16,8 +16,8 @@ Reg polynomial(const Reg& x, const RealFunction& function, double low, double hi
 /// Whether the target can look up a lane of a constant vector for each lane of `x`.
 bool has_tables(const Reg& x);
 
-/// An odd function that is flat beyond 10, such as tanh, by a short polynomial on each of a
-/// vector's worth of intervals.
-Reg odd_by_tables(const Reg& x, const RealFunction& function);
+/// An odd function with a slope of about 1 at zero, and a constant value from `flat` on, by a short
+/// polynomial on each of a vector's worth of intervals. Their widths double `octaves` - 1 times.
+Reg odd_by_tables(const Reg& x, const RealFunction& function, double flat, int octaves);
 
 }  // namespace proa::cpu

@@ -30,9 +30,20 @@ constexpr const char* kEntryName = "kernel";
 /// Shared by the threads that are inside LLVM. A fork waits for them to leave, since the child
 /// would inherit whatever locks they hold.
 std::shared_mutex inside_llvm;
-[[maybe_unused]] const int fork_handlers =
-    pthread_atfork([] { inside_llvm.lock(); }, [] { inside_llvm.unlock(); },
-                   [] { std::construct_at(&inside_llvm); });
+/// A fork shuts this first, so that newcomers cannot keep it waiting.
+std::mutex door;
+
+[[maybe_unused]] const int fork_handlers = pthread_atfork(
+    [] {
+      door.lock();
+      const std::lock_guard emptied(inside_llvm);
+    },
+    [] { door.unlock(); }, [] { door.unlock(); });
+
+std::shared_lock<std::shared_mutex> enter_llvm() {
+  const std::lock_guard passing(door);
+  return std::shared_lock(inside_llvm);
+}
 
 /// The least processor that has the target's instructions.
 const char* baseline_processor() {
@@ -152,7 +163,7 @@ std::string host_processor() {
 }
 
 std::string compile_object(const std::function<void()>& generate, const std::string& dump_path) {
-  const std::shared_lock lock(inside_llvm);
+  const auto inside = enter_llvm();
   if (!dump_path.empty()) {
     std::string listing;
     std::ofstream(dump_path + ".s")
@@ -163,7 +174,7 @@ std::string compile_object(const std::function<void()>& generate, const std::str
 }
 
 std::pair<Code, int64_t> load_object(std::string_view object) {
-  const std::shared_lock lock(inside_llvm);
+  const auto inside = enter_llvm();
   auto file = llvm::object::ObjectFile::createObjectFile({object, kEntryName});
   PROA_INVARIANT(bool{file}, "cannot read a kernel: {}", llvm::toString(file.takeError()));
   // A stub takes no more room than the relocation that asks for it, nor padding than a header.

@@ -134,7 +134,7 @@ class Functions {
   }
 
   Reg tanh(const Reg& x) const {
-    if (has_tables(x)) return odd_by_tables(x, [](long double x) { return std::tanh(x); });
+    if (has_tables(x)) return odd_by_tables(x, [](long double x) { return std::tanh(x); }, 9.1, 4);
     const Reg a = abs(x);
     const Reg z = x * x;
     const auto curve = [](long double z) {
@@ -145,7 +145,7 @@ class Functions {
   }
 
   Reg erf(const Reg& x) const {
-    if (has_tables(x)) return odd_by_tables(x, [](long double x) { return std::erf(x); });
+    if (has_tables(x)) return odd_by_tables(x, [](long double x) { return std::erf(x); }, 3.93, 1);
     const Reg a = smaller(6, abs(x));
     const Reg z = a * a;
     const auto near_curve = [](long double z) { return std::erf(std::sqrt(z)) / std::sqrt(z) - 1; };

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "device/cpu/jit.h"
+#include "device/cpu/target.h"
 #include "one_operand.h"
 
 namespace proa::cpu {
@@ -27,10 +28,9 @@ void expect_plain_transform(int64_t rows, int64_t length, bool inverse) {
     roots[i] = std::polar(1.0L, (inverse ? 2 : -2) * std::numbers::pi_v<long double> * i / length);
   }
   const int64_t total = rows * length;
-  const int64_t samples = std::clamp<int64_t>(500000 / length, 8, std::max<int64_t>(total, 8));
+  const int64_t samples = std::min(std::max<int64_t>(500000 / length, 8), total);
   for (int64_t sample = 1; sample <= samples; ++sample) {
-    const int64_t at =
-        samples >= total || sample < 3 ? (2 * total - sample) % total : random() % total;
+    const int64_t at = samples == total || sample < 3 ? total - sample : random() % total;
     std::complex<long double> sum;
     for (int64_t i = 0; i < length; ++i) {
       sum += std::complex<long double>(input[at - at % length + i]) * roots[i * at % length];
@@ -66,12 +66,13 @@ TEST(Fft, ThreadsShareALongRow) {
   expect_plain_transform<double>(1, 100003, false);
 }
 
-TEST(Fft, KernelsServeEverySize) {
+TEST(Fft, LengthsShareKernels) {
   expect_plain_transform<float>(4, 1 << 12, false);
-  const JitCounts before = jit_counts();
+  const int64_t before = jit_counts().compiled;
   expect_plain_transform<float>(9, 1 << 12, false);
-  EXPECT_EQ(jit_counts().compiled + jit_counts().read_from_disk,
-            before.compiled + before.read_from_disk);
+  expect_plain_transform<float>(1, int64_t{1} << (12 + (target().vector_registers == 32 ? 4 : 3)),
+                                false);
+  EXPECT_EQ(jit_counts().compiled, before);
 }
 
 }  // namespace

@@ -121,12 +121,19 @@ TEST(MathValues, AreExactWhereProgramsRelyOnIt) {
   }
 }
 
-TEST(MathValues, NeverLeaveTheirRange) {
-  Column sweep;
-  for (int i = 0; i < 200000; ++i) sweep.emplace_back(i / 10000.0);
+TEST(MathValues, NeverExceedOne) {
   for (const ElementOp op : {Sin, Cos, Tanh, Erf}) {
-    for (const Scalar& y : computed(op, {sweep}, DType::Float32, 1))
-      ASSERT_LE(std::abs(y.real()), 1) << to_text(op);
+    int64_t exceeding = 0;
+    const std::vector<int64_t> from_one_to_sixteen{0x3f800000, 0x41800000};
+    run_kernel(format("range of {}", op), {&exceeding}, from_one_to_sixteen, [&] {
+      loop(integer_argument(0), integer_argument(1), 16, [&](const Reg& bits) {
+        const Reg x =
+            bitcast(cast(bits, DType::Int32) + lane_numbers(DType::Int32, 16), DType::Float32);
+        when(any(apply(Abs, {transcendental(op, {x})}) > 1),
+             [&] { store(pointer_argument(0, DType::Int64), bits); });
+      });
+    });
+    EXPECT_EQ(exceeding, 0) << to_text(op);
   }
 }
 
