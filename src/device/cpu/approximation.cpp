@@ -102,6 +102,7 @@ Reg odd_by_tables(const Reg& x, const RealFunction& function, double flat, int o
     const auto curve = [&](long double r) { return function(origin + r) / (i == 0 ? r : 1); };
     std::vector<long double> terms = fit(curve, low - origin, high - origin, tolerance);
     if (i == 0) terms.insert(terms.begin(), 0);
+    if (i + 1 == count) terms[0] = function(origin);
     powers.resize(std::max(powers.size(), terms.size()), std::vector<Scalar>(count));
     const uint32_t entry = (first + i) % count;
     origins[entry] = origin;
