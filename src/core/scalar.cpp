@@ -61,6 +61,14 @@ T truncated(double value) {
   return value >= least && value < -least ? static_cast<T>(value) : std::numeric_limits<T>::min();
 }
 
+/// A double that narrower floats round just as they would the integer.
+double rounded_to_odd(int64_t value) {
+  constexpr int64_t kExact = int64_t{1} << std::numeric_limits<double>::digits;
+  constexpr int64_t kLost = 0x7ff;
+  const bool fits = value > -kExact && value < kExact;
+  return static_cast<double>(fits ? value : (value | ((value & kLost) + kLost)) & ~kLost);
+}
+
 }  // namespace
 
 DType Scalar::dtype() const {
@@ -111,7 +119,7 @@ void Scalar::store(DType dtype, std::byte* element) const {
     static_assert(std::endian::native == std::endian::little);
     std::memcpy(element, &value, size_of(dtype));
   } else if (is_half(dtype)) {
-    write(element, half_format(dtype).encode(real()));
+    write(element, half_format(dtype).encode(exact ? rounded_to_odd(integer_) : real_));
   } else if (real_of(dtype) == DType::Float32) {
     write(element, single);
   } else {

@@ -77,10 +77,10 @@ __int128 evaluate_integer(ElementOp op, DType dtype, __int128 a, __int128 b, __i
 }
 
 Scalar evaluate_cast(const Scalar& x, DType from, DType to) {
-  if (from != DType::UInt64 || !is_float(to)) return x.to(to);
+  if (from != DType::UInt64 || !is_float(to) || x.integer() >= 0) return x.to(to);
+  // Halved to fit an int64, with the lost bit kept for the rounding.
   const auto value = static_cast<uint64_t>(x.integer());
-  return to == DType::Float32 ? static_cast<float>(value)
-                              : Scalar(static_cast<double>(value)).to(to);
+  return Scalar(Scalar(value >> 1 | (value & 1)).to(to).real() * 2).to(to);
 }
 
 }  // namespace
