@@ -109,6 +109,12 @@ struct Evaluation {
   void apply(const Slice& p) {
     fill([&](const Ints& index) { return at(in[0], in_region(p.ranges, index)); });
   }
+  void apply(const Diagonal& p) {
+    fill([&](Ints index) {
+      index[p.axes[1]] = index[p.axes[0]];
+      return at(in[0], index);
+    });
+  }
   void apply(const Update& p) {
     out.elements = in[0].elements;
     for_each_index(in[1].shape, [&](const Ints& index) {
@@ -318,9 +324,9 @@ Array evaluate(const Primitive& primitive, DType dtype, const Ints& shape,
       operands, symbols, {dtype, shape, std::vector(element_count(shape), Scalar().to(dtype))}};
   const bool known =
       evaluation.apply_one_of<Constant, SizeValue, Iota, Elementwise, Reshape, Arrange, Detach,
-                              CustomGradient, Permute, Expand, Slice, Update, Pad, Concat, Unfold,
-                              Fold, Interleave, AsReal, AsComplex, Reduce, Scan, Gather, Scatter,
-                              Matmul, Conv, ConvInputGrad, ConvWeightGrad, Fft, ArgSort,
+                              CustomGradient, Permute, Expand, Slice, Diagonal, Update, Pad, Concat,
+                              Unfold, Fold, Interleave, AsReal, AsComplex, Reduce, Scan, Gather,
+                              Scatter, Matmul, Conv, ConvInputGrad, ConvWeightGrad, Fft, ArgSort,
                               TruePositions, Check, ReadSize>(primitive);
   PROA_INVARIANT(known, "{} has no plain evaluation", primitive.describe());
   return std::move(evaluation.out);

@@ -1,4 +1,6 @@
 // x[index] and x[index] = value, by NumPy's rules, and the ops that select by a mask.
+#include "ops/indexing.h"
+
 #include <algorithm>
 
 #include "ops/gather.h"
@@ -247,6 +249,8 @@ Value masked_fill(const Value& x, const Value& mask, const Operand& value) {
 PROA_OP(masked_fill, "masked_fill(x|input, mask, value, name=None)",
         "`x` with `value` wherever `mask` is true. All three broadcast.", kMethod | kInPlace);
 
+}  // namespace
+
 Results nonzero(const Value& x, bool as_tuple) {
   check_rank("x", x, 1, INT64_MAX);
   Value rest = prim::true_positions(ravel(prim::cast(x, DType::Bool)));
@@ -265,5 +269,4 @@ PROA_OP(nonzero, "nonzero(x|input, as_tuple=False, *, out=None)",
         "one vector for each axis.",
         kMethod);
 
-}  // namespace
 }  // namespace proa::ops

@@ -267,24 +267,6 @@ Values unstack(const Value& x, int64_t axis, std::optional<int64_t> num) {
 PROA_OP(unstack, "unstack(x, axis=0, num=None)",
         "A copy of each place along `axis`, without that axis.", kMethod);
 
-Value diagonal(const Value& x, const Dim& offset, int64_t axis1, int64_t axis2) {
-  check_rank("x", x, 2, INT64_MAX);
-  const Ints axes = checked_axes("[axis1, axis2]", {axis1, axis2}, x.rank());
-  if (axes[0] > axes[1]) return diagonal(x, -offset, axis2, axis1);
-  const Dim& rows = x.dim(axes[0]);
-  const Dim& columns = x.dim(axes[1]);
-  const Dim row = min(max(-offset, 0), rows);
-  const Dim column = min(max(offset, 0), columns);
-  const int64_t last = x.rank() - 1;
-  const Value matrices = flatten(moveaxis(x, axes, {last - 1, last}), -2, -1);
-  return prim::slice(matrices, last - 1,
-                     {row * columns + column, min(rows - row, columns - column), columns + 1});
-}
-PROA_OP(diagonal,
-        "diagonal linalg.diagonal(x|input, offset=0, axis1|dim1=0, axis2|dim2=1, name=None)",
-        "The diagonal `offset` above the main one in the plane of two axes, as a new last axis.",
-        kMethod | kView);
-
 Value unfold(const Value& x, int64_t axis, const Dim& size, int64_t step) {
   check_rank("x", x, 1, INT64_MAX);
   axis = checked_axis("axis", axis, x.rank());
@@ -298,4 +280,20 @@ PROA_OP(unfold, "unfold(x, axis|dimension, size, step, name=None)",
         kMethod | kView);
 
 }  // namespace
+
+Value diagonal(const Value& x, const Dim& offset, int64_t axis1, int64_t axis2) {
+  check_rank("x", x, 2, INT64_MAX);
+  const Ints axes = checked_axes("[axis1, axis2]", {axis1, axis2}, x.rank());
+  const Dim row = min(max(-offset, 0), x.dim(axis1));
+  const Dim column = min(max(offset, 0), x.dim(axis2));
+  const Dim count = min(x.dim(axis1) - row, x.dim(axis2) - column);
+  const Value square = prim::slice(prim::slice(x, axes[0], {row, count}), axes[1], {column, count});
+  const Value line = moveaxis(prim::diagonal(square, axes[0], axes[1]), axes, {-2, -1});
+  return prim::squeeze(line, {x.rank() - 1});
+}
+PROA_OP(diagonal,
+        "diagonal linalg.diagonal(x|input, offset=0, axis1|dim1=0, axis2|dim2=1, name=None)",
+        "The diagonal `offset` above the main one in the plane of two axes, as a new last axis.",
+        kMethod | kView);
+
 }  // namespace proa::ops

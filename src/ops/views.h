@@ -16,6 +16,8 @@ Shape spliced(Shape shape, int64_t first, int64_t last, const Shape& sizes);
 Value ravel(const Value& x);
 /// `x` with axes of size 1 in front, up to `rank`.
 Value with_rank(const Value& x, int64_t rank);
+/// The diagonal `offset` above the main one in the plane of two axes, as a new last axis.
+Value diagonal(const Value& x, const Dim& offset, int64_t axis1, int64_t axis2);
 
 /// What an op with an optional axis works along: that axis of `x`, or else all its elements in a
 /// row. A 0-d `x` counts as a row of one.

@@ -268,6 +268,13 @@ class Grower {
     return prim::flip(x, some_axes(x));
   }
   Value slice(Value x) { return prim::slice(x, any_region(x.shape())); }
+  Value diagonal(Value x) {
+    x = ranked(x, 2);
+    const Ints axes = random_.permutation(x.rank());
+    const Range common{0, min(x.dim(axes[0]), x.dim(axes[1]))};
+    x = prim::slice(prim::slice(x, axes[0], common), axes[1], common);
+    return prim::diagonal(x, axes[0], axes[1]);
+  }
   Value update(Value x) {
     const std::vector<Range> region = any_region(x.shape());
     const Value old = prim::slice(x, region);
@@ -439,7 +446,7 @@ const std::vector<Grower::Step> Grower::kSteps{
     &Grower::fold,       &Grower::arrange,    &Grower::reduce,     &Grower::reduce,
     &Grower::reduce,     &Grower::reduce,     &Grower::scan,       &Grower::gather,
     &Grower::scatter,    &Grower::matmul,     &Grower::conv,       &Grower::fft,
-    &Grower::sort};
+    &Grower::sort,       &Grower::diagonal};
 
 }  // namespace
 
