@@ -225,7 +225,11 @@ Value elementwise_pow(const Operand& x, const Operand& y) {
   return cast(is_integer(dtype) ? integer_power(a, b) : prim::pow(a, b), dtype);
 }
 PROA_OP(elementwise_pow, "_C_ops.elementwise_pow(x, y)", "x ** y, for an exponent that is data.",
-        kInPlace | kKeepsLod);
+        kKeepsLod);
+
+Value pow_by_tensor(const Operand& x, const Value& y) { return elementwise_pow(x, y); }
+PROA_OP(pow_by_tensor, "pow(x|input, y|exponent, name=None, *, out=None)",
+        "x ** y. Integers are exact, and truncate under a negative exponent.", kElementwise);
 
 Value pow(const Value& x, Scalar y) {
   const auto [base, exponent, dtype] = promote_wide(x, Operand::number(y));
@@ -233,7 +237,9 @@ Value pow(const Value& x, Scalar y) {
   if (!is_inexact(dtype) || y.imag() != 0) return elementwise_pow(x, Operand::number(y));
   return cast(power(base, y.real()), dtype);
 }
-PROA_OP(pow, "_C_ops.pow(x, y)", "x ** y, for an exponent that is fixed.", kInPlace | kKeepsLod);
+PROA_OP(pow, "pow(x|input, y|exponent, name=None, *, out=None)", "x ** y, for a fixed exponent.",
+        kElementwise);
+PROA_OP(pow, "_C_ops.pow(x, y)", "x ** y, for a fixed exponent.", kKeepsLod);
 
 Value plain_power(const Value& x, double exponent) {
   // Each multiplication adds half a unit in the last place to the error.

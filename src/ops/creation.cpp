@@ -66,6 +66,27 @@ PROA_OP(filled_like<0>,
         "pin_memory=False)",
         "`empty`, with the shape and dtype of `x`.");
 
+Value new_full(const Value& x, const Dims& size, const Operand& fill_value, MaybeDType dtype) {
+  return full(size, fill_value, dtype.value_or(x.dtype()));
+}
+PROA_OP(new_full,
+        "Tensor.new_full(x, size|shape, fill_value, *, dtype=None, device=None, "
+        "requires_grad=False, pin_memory=False)",
+        "`full`, with the dtype of `x`.");
+
+template <int kFill>
+Value new_filled(const Value& x, const Dims& size, MaybeDType dtype) {
+  return new_full(x, size, Operand::number(kFill), dtype);
+}
+PROA_OP(new_filled<0>,
+        "Tensor.new_zeros Tensor.new_empty(x, size|shape..., *, dtype=None, device=None, "
+        "requires_grad=False, pin_memory=False)",
+        "`zeros`, with the dtype of `x`.");
+PROA_OP(new_filled<1>,
+        "Tensor.new_ones(x, size|shape..., *, dtype=None, device=None, requires_grad=False, "
+        "pin_memory=False)",
+        "`ones`, with the dtype of `x`.");
+
 Value arange_of_sizes(const Dim& start, const Dim& end, const Dim& step, MaybeDType dtype) {
   require(step != 0, "step must not be 0");
   const Dim count = guard(step > 0) ? ceil_div(end - start, step) : ceil_div(start - end, -step);

@@ -42,6 +42,13 @@ Value sum(const Value& x, const Axes& axis, std::optional<DType> dtype, bool kee
 PROA_OP(sum, "sum(x|input, axis|dim=None, dtype=None, keepdim=False, name=None, *, out=None)",
         "The sum over `axis`, or over everything. Bool and int32 give int64.", kMethod);
 
+Value sum_keepdim_first(const Value& x, const Axes& axis, bool keepdim,
+                        std::optional<DType> dtype) {
+  return sum(x, axis, dtype, keepdim);
+}
+PROA_OP(sum_keepdim_first, "sum(x|input, axis|dim, keepdim, dtype=None, *, out=None)",
+        "`sum`, with PyTorch's order of arguments.", kMethod);
+
 Value mean(const Value& x, const Axes& axis, bool keepdim, std::optional<DType> dtype) {
   const Reduction reduce(x, axis, keepdim);
   const DType kept = dtype.value_or(x.dtype());

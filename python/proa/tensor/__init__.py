@@ -23,6 +23,7 @@ from proa.tensor.attributes import (  # noqa: E402
 )
 from proa.tensor.creation import as_tensor, from_numpy, to_tensor  # noqa: E402
 from proa.tensor.dlpack import from_dlpack, to_dlpack  # noqa: E402
+from proa.tensor.factories import arange, assign  # noqa: E402
 from proa.tensor.printing import set_printoptions  # noqa: E402
 from proa.tensor.views import as_strided, view, view_as  # noqa: E402
 
@@ -37,8 +38,10 @@ for _path, _function in _core.functions.items():
 tolist = _core.Tensor.tolist
 
 __all__ = [
+    "arange",
     "as_strided",
     "as_tensor",
+    "assign",
     "broadcast_shape",
     "from_dlpack",
     "from_numpy",

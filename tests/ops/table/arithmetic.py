@@ -1,7 +1,7 @@
 """Elementwise arithmetic on two or more operands."""
 
 import numpy as np
-from harness import ALL, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, Case, Op, Raises, T, paddle
+from harness import ALL, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, Case, Op, Raises, T
 from scipy.special import expit
 
 NAN, INF = np.nan, np.inf
@@ -200,10 +200,5 @@ ROWS = [
         any_shape=True,
         kernels=1,
     ),
-    Op(
-        "pow",
-        power,
-        [Case(T(3, low=0.5), T(3)), Case(T(3), 2)],
-        call=lambda x, y: paddle.pow(x, y),
-    ),
+    Op("pow", power, [Case(T(2, 3, low=0.5), T(3)), Case(T(3), 2), Case(2, T(3))], misfits()),
 ]

@@ -30,6 +30,11 @@ def filled_like(name, reference):
     return Op(name, reference, cases, None, ALL, any_shape=True)
 
 
+def new(name, reference, *args, bad):
+    errors = [Raises(ValueError, "negative size", Case(T(4), *bad))]
+    return Op(f"Tensor.{name}", reference, [Case(T(4), *args)], errors, ALL)
+
+
 def diag(x, offset=0, padding_value=0):
     if x.ndim == 2:
         return np.diag(x, offset)
@@ -73,6 +78,9 @@ ROWS = [
         ALL,
         any_shape=True,
     ),
+    new("new_full", lambda x, size, n: np.full(size, n, x.dtype), [2, 3], 7, bad=([-1], 7)),
+    new("new_zeros", lambda x, *size: np.zeros(size, x.dtype), 2, 3, bad=[-1]),
+    new("new_ones", lambda x, size: np.ones(size, x.dtype), [2, 3], bad=[-1]),
     filled("zeros", 0),
     filled("ones", 1),
     filled("empty", 0),

@@ -96,6 +96,7 @@ ROWS = [
         [EMPTY, Case(T(9), dtype="float32").using(dtypes=INTEGERS)],
         [Raises(ValueError, "no elements", Case(T(0, dtype="int64")))],
     ),
+    Op("sum", lambda x, axis, keepdim: x.sum(axis, keepdims=keepdim), [Case(T(2, 3), 1, True)]),
     reduction("prod", prod, NUMBERS, [EMPTY, Case(T.of([[2, 0, 3], [0, 0, 5]]), 1)]),
     reduction("max", np.max, REALS, [NANS, Case(T(0, 3), 1)], [NOTHING]),
     reduction("min", np.min, REALS, [NANS], [NOTHING]),

@@ -1,0 +1,55 @@
+"""The functions whose op depends on the Python types of their arguments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from proa import _C_ops
+from proa._core import Tensor
+from proa.tensor.creation import to_tensor
+
+
+def arange(
+    start: Any = 0,
+    end: Any = None,
+    step: Any = 1,
+    dtype: object = None,
+    *,
+    out: Tensor | None = None,
+    device: object = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The values from `start` up to, but without, `end`; or from 0 up to a lone `start`.
+
+    Integers give int64, and floats the default dtype.
+    """
+    if end is None:
+        start, end = 0, start
+    are_sizes = all(type(n) is int and abs(n) < 2**31 for n in (start, end, step))
+    op = _C_ops.arange if are_sizes else _C_ops.arange_of_data
+    return op(
+        start,
+        end,
+        step,
+        dtype,
+        out=out,
+        device=device,
+        requires_grad=requires_grad,
+        pin_memory=pin_memory,
+    )
+
+
+def assign(x: Any, output: Tensor | None = None) -> Tensor:
+    """A copy of `x`, which replaces the shape, dtype and elements of `output` if that is given.
+
+    Numbers and lists convert as in NumPy, so floats give float64. A number gets shape [1].
+    """
+    if not isinstance(x, Tensor):
+        import numpy
+
+        items = [x] if isinstance(x, (int, float, complex)) else x
+        has_tensor = isinstance(x, (list, tuple)) and any(isinstance(item, Tensor) for item in x)
+        x = to_tensor(items if has_tensor else numpy.asarray(items))
+    return _C_ops.assign(x, output)
