@@ -1,6 +1,5 @@
 // Tensors made from sizes and numbers, and the patterns of a matrix.
 #include "ops/arithmetic.h"
-#include "ops/linalg.h"
 #include "ops/op.h"
 #include "ops/promotion.h"
 #include "ops/views.h"
@@ -166,7 +165,7 @@ PROA_OP(triangle<true>, "triu(x|input, diagonal=0, name=None, *, out=None)",
 
 Value diag(const Value& x, int64_t offset, const Operand& padding_value) {
   check_rank("x", x, 0, 2);
-  if (x.rank() == 2) return diagonal_of(x, offset, 0, 1);
+  if (x.rank() == 2) return diagonal(x, offset, 0, 1);
   const Value by_column = prim::pad(ravel(x), {max(offset, 0)}, {max(-Dim(offset), 0)});
   const Value on_diagonal = diagonal_offsets({by_column.dim(0), by_column.dim(0)}) == offset;
   return select(on_diagonal, by_column, as_scalar("padding_value", padding_value, x.dtype()));

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "ops/arithmetic.h"
-#include "ops/linalg.h"
 #include "ops/op.h"
 #include "ops/views.h"
 
@@ -79,7 +78,7 @@ Term simplified(const Term& term) {
       return simplified({prim::squeeze(term.value, {axis}), rest});
     if (const int64_t first = position(labels, label); first < axis) {
       rest.erase(rest.begin() + first);
-      return simplified({diagonal_of(term.value, 0, first, axis), joined(rest, {label})});
+      return simplified({diagonal(term.value, 0, first, axis), joined(rest, {label})});
     }
   }
   return term;

@@ -49,18 +49,6 @@ PROA_OP(matmul,
         "the left and a column on the right.",
         kMethod);
 
-Value diagonal_of(const Value& x, const Dim& offset, int64_t axis1, int64_t axis2) {
-  check_rank("x", x, 2, INT64_MAX);
-  const Ints axes = checked_axes("[axis1, axis2]", {axis1, axis2}, x.rank());
-  const Dim row = max(-offset, 0);
-  const Dim column = max(offset, 0);
-  Shape line(x.rank(), 1);
-  line[axes[0]] = max(min(x.dim(axes[0]) - row, x.dim(axes[1]) - column), 0);
-  const Value at = prim::positions(line, axes[0]);
-  const Value picked = prim::squeeze(prim::gather(x, axes, {at + row, at + column}), {axes[1]});
-  return prim::move_axis(picked, axes[0] - (axes[0] > axes[1]), x.rank() - 2);
-}
-
 namespace {
 
 Value mm(const Value& input, const Value& mat2) { return matmul(input, mat2); }
@@ -180,7 +168,7 @@ PROA_OP(cross, "cross linalg.cross(x|input, y|other, axis|dim=9, name=None)",
 
 Value trace(const Value& x, int64_t offset, int64_t axis1, int64_t axis2) {
   check_numeric("x", x);
-  const Value line = diagonal_of(x, offset, axis1, axis2);
+  const Value line = diagonal(x, offset, axis1, axis2);
   return prim::squeeze(prim::sum(line, {line.rank() - 1}), {line.rank() - 1});
 }
 PROA_OP(trace, "trace(x|input, offset=0, axis1=0, axis2=1, name=None)",

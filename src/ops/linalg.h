@@ -8,7 +8,4 @@ namespace proa::ops {
 /// NumPy's matmul, with its checks: a vector is a row on the left and a column on the right.
 Value matmul(const Value& x, const Value& y, bool transpose_x = false, bool transpose_y = false);
 
-/// The diagonal `offset` above the main one in the plane of two axes, as a new last axis.
-Value diagonal_of(const Value& x, const Dim& offset, int64_t axis1, int64_t axis2);
-
 }  // namespace proa::ops

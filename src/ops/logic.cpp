@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "ops/check.h"
+#include "ops/indexing.h"
 #include "ops/op.h"
 #include "ops/promotion.h"
 #include "ops/unary.h"
@@ -146,21 +147,10 @@ Value chosen(const Value& condition, const Operand& x, const Operand& y) {
   return prim::select(condition, a, b);
 }
 
-Results true_coordinates(const Value& x) {
-  check_rank("condition", x, 1, INT64_MAX);
-  Value rest = prim::true_positions(prim::reshape(cast(x, DType::Bool), {x.numel()}));
-  Values coordinates(x.rank());
-  for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
-    coordinates[axis] = rest % x.dim(axis);
-    rest = rest / x.dim(axis);
-  }
-  return Results::tuple(coordinates);
-}
-
 Results where(const Value& condition, const std::optional<Operand>& x,
               const std::optional<Operand>& y) {
   require(x.has_value() == y.has_value(), "give both x and y, or neither");
-  return x ? Results(chosen(condition, *x, *y)) : true_coordinates(condition);
+  return x ? Results(chosen(condition, *x, *y)) : nonzero(condition, true);
 }
 PROA_OP(where, "where(condition, x|input=None, y|other=None, name=None, *, out=None)",
         "`x` where the condition holds and `y` elsewhere. With neither, the condition's true "
