@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
-from proa.base.core import DenseTensor
 
 import proa
 from proa import Tensor
+from proa.base.core import DenseTensor, GeneratorState
 from proa.framework import safe_pickle, tensor_record
 from proa.framework.bounded_reader import BoundedReader
 
@@ -57,6 +57,8 @@ class _Pickler(pickle.Pickler):
             return tuple, ((obj.name, _Elements(obj)),)
         if isinstance(obj, DenseTensor):
             return eval, ("data", {"data": np.array(obj)})
+        if isinstance(obj, GeneratorState):
+            return GeneratorState, tuple(obj)
         if isinstance(obj, proa.Size):
             return list, (list(obj),)
         if isinstance(obj, proa.nn.Layer):
@@ -142,7 +144,7 @@ def _tensor(array: np.ndarray, name: str | None = None) -> Tensor:
 
 
 def _replace(root: Any, wanted: Callable[[Any], bool], convert: Callable[[Any], Any]) -> Any:
-    """Converts what is `wanted`. It works in place, so each array is freed as its tensor is made."""
+    """Converts what is `wanted`. It works in place, to free each array as its tensor is made."""
     done: dict[int, Any] = {}
     waiting: list[Any] = []
 
@@ -150,7 +152,7 @@ def _replace(root: Any, wanted: Callable[[Any], bool], convert: Callable[[Any], 
         if id(item) not in done:
             if wanted(item):
                 done[id(item)] = convert(item)
-            elif isinstance(item, tuple):  # safe_pickle limits their depth.
+            elif type(item) is tuple:  # safe_pickle limits their depth.
                 done[id(item)] = tuple(map(visit, item))
             elif isinstance(item, dict | list):
                 done[id(item)] = item

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from proa.framework.bounded_reader import BoundedReader
+from proa.framework.random import GeneratorState
 
 # Hashing a tuple recurses in C, with no check of depth, and visits shared items again each time.
 _MOST_TUPLE_DEPTH = 100
@@ -89,6 +90,9 @@ _GLOBALS: dict[str, Any] = {
     "builtins.bytes": lambda: b"",
     "builtins.eval": _dense_tensor,
     "_codecs.encode": lambda text, encoding: str.encode(text, "latin1"),
+    "proa.framework.random.GeneratorState": lambda seed, calls: GeneratorState(
+        int(seed), int(calls)
+    ),
     "argparse.Namespace": argparse.Namespace,
     "types.SimpleNamespace": types.SimpleNamespace,
 }

@@ -16,7 +16,10 @@ from proa.framework.bounded_reader import BoundedReader
 VERSION = bytes(4)
 
 # bfloat16 is uint16 to NumPy.
-_DTYPES = {0: "?", 1: "<i2", 2: "<i4", 3: "<i8", 4: "<f2", 5: "<f4", 6: "<f8", 20: "u1", 21: "i1", 22: "<u2", 23: "<c8", 24: "<c16"}  # fmt: skip
+_DTYPES = {
+    0: "?", 1: "<i2", 2: "<i4", 3: "<i8", 4: "<f2", 5: "<f4", 6: "<f8",
+    20: "u1", 21: "i1", 22: "<u2", 23: "<c8", 24: "<c16",
+}  # fmt: skip
 CODES = {np.dtype(dtype): code for code, dtype in _DTYPES.items()}
 _DTYPE_TAG, _SIZE_TAG = 1 << 3, 2 << 3
 

@@ -44,7 +44,8 @@ def _hits(scores: Tensor, label: Tensor, k: int) -> Tensor:
         label = label.argmax(axis=-1, keepdim=True)
     if label.shape[:-1] != scores.shape[:-1]:
         raise ValueError(
-            f"accuracy: labels of shape {list(label.shape)} do not fit scores of shape {list(scores.shape)}"
+            f"accuracy: labels of shape {list(label.shape)} do not fit "
+            f"scores of shape {list(scores.shape)}"
         )
     return scores.detach().topk(k)[1] == label.astype("int64")
 

@@ -77,7 +77,8 @@ class DistributedBatchSampler(BatchSampler):
         check_count(self, "num_replicas", self.nranks, AssertionError)
         if not 0 <= self.local_rank < self.nranks:
             raise AssertionError(
-                f"DistributedBatchSampler: rank must be in [0, {self.nranks}), got {self.local_rank}"
+                f"DistributedBatchSampler: rank must be in [0, {self.nranks}), "
+                f"got {self.local_rank}"
             )
         self.dataset = dataset
         self.batch_size = batch_size

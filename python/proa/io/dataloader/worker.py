@@ -77,7 +77,7 @@ def serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    proa.base.core.set_num_threads(1)
+    proa.set_num_threads(1)
     while (order := connection.recv()) is not None:
         index, span, seed = order
         slot = slots[index]
