@@ -1,0 +1,56 @@
+"""Checks and conversions of the arguments that layers are built from."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, TypeAlias, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# One integer for all axes, or one for each.
+Sizes: TypeAlias = int | Sequence[int]
+Padding: TypeAlias = str | Sizes | Sequence[Sequence[int]]
+
+
+def aliases(**keywords: str) -> Callable[[Function], Function]:
+    """Lets a function take PyTorch's keywords too: `@aliases(dim="axis")`."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def renaming(*args: Any, **kwargs: Any) -> Any:
+            for alias in keywords.keys() & kwargs.keys():
+                if keywords[alias] in kwargs:
+                    raise ValueError(
+                        f"{function.__qualname__}: got both {keywords[alias]} and its alias {alias}"
+                    )
+                kwargs[keywords[alias]] = kwargs.pop(alias)
+            return function(*args, **kwargs)
+
+        return cast(Function, renaming)
+
+    return decorate
+
+
+def refusal(layer: object, name: str, expected: str, value: Any) -> ValueError:
+    return ValueError(f"{type(layer).__name__}: {name} must be {expected}, got {value!r}")
+
+
+def check_choice(layer: object, name: str, value: Any, choices: Collection[Any]) -> None:
+    if value not in choices:
+        raise refusal(layer, name, f"one of {list(choices)}", value)
+
+
+def check_positive(layer: object, **values: int) -> None:
+    for name, value in values.items():
+        if value <= 0:
+            raise refusal(layer, name, "positive", value)
+
+
+def per_axis(layer: object, name: str, value: Any, axes: int) -> list[int]:
+    """`value` as one integer for each axis."""
+    items = list(value) if isinstance(value, Iterable) else [value] * axes
+    if len(items) != axes or not all(hasattr(item, "__index__") for item in items):
+        raise refusal(layer, name, f"an integer, or {axes} of them", value)
+    return [operator.index(item) for item in items]
