@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
+from proa import Tensor
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # One integer for all axes, or one for each.
@@ -46,6 +48,11 @@ def check_positive(layer: object, **values: int) -> None:
     for name, value in values.items():
         if value <= 0:
             raise refusal(layer, name, "positive", value)
+
+
+def check_rank(layer: object, x: Tensor, *ranks: int) -> None:
+    if x.ndim not in ranks:
+        raise refusal(layer, "the input's rank", " or ".join(map(str, ranks)), x.ndim)
 
 
 def per_axis(layer: object, name: str, value: Any, axes: int) -> list[int]:

@@ -264,7 +264,9 @@ class Layer(LayerTree):
         settings = self.extra_repr()
         text = indented([settings]) + "\n" if "\n" in settings else settings
         if self._sub_layers:
-            text += indented(f"({name}): {each!r}" for name, each in self._sub_layers.items()) + "\n"
+            text += (
+                indented(f"({name}): {each!r}" for name, each in self._sub_layers.items()) + "\n"
+            )
         return f"{type(self).__name__}({text})"
 
 

@@ -72,7 +72,9 @@ class LayerTree:
     def _registry_for(self, name: str, value: Any, held: Registry | None) -> Registry:
         """Where `value` goes, given the registry that has `name` so far."""
         if "_parameters" not in vars(self):
-            raise ValueError(f"{type(self).__name__}: call super().__init__() before setting {name}")
+            raise ValueError(
+                f"{type(self).__name__}: call super().__init__() before setting {name}"
+            )
         if value is None and held is not None:
             return held
         if isinstance(value, Parameter):
@@ -258,7 +260,9 @@ class LayerTree:
     def set_sublayer(self, target: str, layer: LayerTree, strict: bool = False) -> None:
         """Puts `layer` at a dotted path. With `strict`, one must be there already."""
         if not target or not isinstance(layer, LayerTree):
-            raise ValueError(f"set_sublayer: needs a path and a Layer, got {target!r} and {layer!r}")
+            raise ValueError(
+                f"set_sublayer: needs a path and a Layer, got {target!r} and {layer!r}"
+            )
         path, _, name = target.rpartition(".")
         parent = self.get_sublayer(path)
         if strict or hasattr(parent, name):

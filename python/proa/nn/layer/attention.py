@@ -1,0 +1,116 @@
+"""Multi-head attention, and its caches for decoding."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import proa
+from proa import Tensor
+from proa.nn import functional as F
+from proa.nn.layer.common import Linear
+from proa.nn.layer.layers import Layer
+from proa.nn.param_attr import AttrLike
+
+__all__ = ["MultiHeadAttention"]
+
+
+def _convert_attention_mask(attn_mask: Tensor | None, dtype: Any) -> Any:
+    """The mask as amounts to add to the scores: false and 0 become very negative."""
+    if attn_mask is None:
+        return None
+    amounts = attn_mask.astype(dtype)
+    return amounts if attn_mask.is_floating_point() else (amounts - 1.0) * 1e9
+
+
+class MultiHeadAttention(Layer):
+    """Attention over inputs of shape [batch, length, width].
+
+    It returns the output alone, or a tuple that goes on with the weights if `need_weights`, and
+    with the new cache if it was given one.
+    """
+
+    class Cache(NamedTuple):
+        """The keys and values of earlier steps, which each call extends."""
+
+        k: Tensor
+        v: Tensor
+
+    class StaticCache(NamedTuple):
+        """The keys and values of a fixed memory, which take the place of a call's own."""
+
+        k: Tensor
+        v: Tensor
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        need_weights: bool = False,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+    ) -> None:
+        super().__init__()
+        if embed_dim <= 0 or num_heads <= 0 or embed_dim % num_heads:
+            raise AssertionError(
+                "MultiHeadAttention: embed_dim must be a positive multiple of num_heads, "
+                f"got {embed_dim} and {num_heads}"
+            )
+        self.embed_dim = embed_dim
+        self.kdim = embed_dim if kdim is None else kdim
+        self.vdim = embed_dim if vdim is None else vdim
+        self.num_heads = num_heads
+        self.head_dim = embed_dim // num_heads
+        self.dropout = dropout
+        self.need_weights = need_weights
+        self.q_proj = Linear(embed_dim, embed_dim, weight_attr, bias_attr)
+        self.k_proj = Linear(self.kdim, embed_dim, weight_attr, bias_attr)
+        self.v_proj = Linear(self.vdim, embed_dim, weight_attr, bias_attr)
+        self.out_proj = Linear(embed_dim, embed_dim, weight_attr, bias_attr)
+
+    def _split_heads(self, x: Tensor) -> Tensor:
+        return x.reshape([0, 0, self.num_heads, self.head_dim]).transpose([0, 2, 1, 3])
+
+    def compute_kv(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        """The projected keys and values, as [batch, heads, length, head_dim]."""
+        return self._split_heads(self.k_proj(key)), self._split_heads(self.v_proj(value))
+
+    def _prepare_qkv(
+        self, query: Tensor, key: Tensor, value: Tensor, cache: Any = None
+    ) -> tuple[Any, ...]:
+        q = self._split_heads(self.q_proj(query))
+        k, v = cache if isinstance(cache, self.StaticCache) else self.compute_kv(key, value)
+        if isinstance(cache, self.Cache):
+            k, v = cache = self.Cache(proa.concat([cache.k, k], 2), proa.concat([cache.v, v], 2))
+        return (q, k, v) if cache is None else (q, k, v, cache)
+
+    def gen_cache(self, key: Tensor, value: Tensor | None = None, type: Any = Cache) -> Any:
+        """A StaticCache of the projections; or a Cache, which is empty if there is no `value`."""
+        if type is self.StaticCache:
+            return self.StaticCache(*self.compute_kv(key, key if value is None else value))
+        if value is None:
+            key = value = proa.zeros([key.shape[0], self.num_heads, 0, self.head_dim], key.dtype)
+        return self.Cache(key, value)
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor | None = None,
+        value: Tensor | None = None,
+        attn_mask: Tensor | None = None,
+        cache: Any = None,
+    ) -> Any:
+        key = query if key is None else key
+        value = query if value is None else value
+        q, k, v, *new_cache = self._prepare_qkv(query, key, value, cache)
+        scores = proa.matmul(q * self.head_dim**-0.5, k, transpose_y=True)
+        if attn_mask is not None:
+            scores = scores + _convert_attention_mask(attn_mask, scores.dtype)
+        weights = F.softmax(scores)
+        if self.dropout and self.training:
+            weights = F.dropout(weights, self.dropout)
+        output = self.out_proj(proa.matmul(weights, v).transpose([0, 2, 1, 3]).flatten(2))
+        extras = [weights, *new_cache] if self.need_weights else new_cache
+        return (output, *extras) if extras else output

@@ -1,0 +1,309 @@
+"""Recurrent networks: cells run along a sequence, in both directions and in stacks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import proa
+from proa import Tensor
+from proa.nn import functional as F
+from proa.nn.layer.arguments import check_choice, check_positive, check_rank, refusal
+from proa.nn.layer.container import LayerList
+from proa.nn.layer.layers import Layer
+from proa.nn.layer.rnn_cell import GRUCell, LSTMCell, SimpleRNNCell, _StandardCell
+from proa.nn.layer.rnn_cell import RNNCellBase as RNNCellBase
+from proa.nn.param_attr import AttrLike
+from proa.utils import flatten, map_structure, pack_sequence_as
+
+__all__ = ["GRU", "LSTM", "RNN", "BiRNN", "SimpleRNN"]
+
+
+def _within(sequence_length: Tensor, steps: int) -> Tensor:
+    """[steps, batch]: whether each sequence reaches each step."""
+    return proa.arange(steps).unsqueeze(1) < sequence_length.astype("int64")
+
+
+def _choose(condition: Tensor, chosen: Tensor, other: Tensor | float) -> Tensor:
+    """`where`, for a condition on the leading axes."""
+    return proa.where(condition[(..., *[None] * (chosen.ndim - condition.ndim))], chosen, other)
+
+
+def _is_unaltered(cell: Layer) -> bool:
+    """Whether nothing but a standard cell's own two halves would run if it were called."""
+    has_hooks = cell._forward_pre_hooks or cell._forward_post_hooks
+    return getattr(cell.forward, "__func__", None) is _StandardCell.forward and not has_hooks
+
+
+def _unroll(
+    cell: Any,
+    inputs: Any,
+    states: Any,
+    sequence_length: Tensor | None,
+    time_major: bool,
+    is_reverse: bool,
+    kwargs: dict[str, Any],
+) -> tuple[Any, Any]:
+    time = 0 if time_major else 1
+    if states is None:
+        states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=1 - time)
+    step = cell
+    if _is_unaltered(cell):
+        inputs, step = cell._project(inputs), cell._step
+
+    count = flatten(inputs)[0].shape[time]
+    if count == 0:  # One step on zeros tells the outputs' shapes.
+        outputs, _ = step(map_structure(lambda x: x.sum(time), inputs), states, **kwargs)
+        return map_structure(lambda y: y.unsqueeze(time).slice([time], [0], [0]), outputs), states
+
+    # Indexing step by step would give each step a gradient as large as the whole sequence.
+    steps: Sequence[Any]
+    if isinstance(inputs, Tensor):
+        steps = inputs.unbind(time)
+    else:
+        columns = zip(*(each.unbind(time) for each in flatten(inputs)), strict=True)
+        steps = [pack_sequence_as(inputs, column) for column in columns]
+    running = None if sequence_length is None else _within(sequence_length, count)
+
+    outputs = [None] * count
+    for t in reversed(range(count)) if is_reverse else range(count):
+        outputs[t], new_states = step(steps[t], states, **kwargs)
+        if running is not None:
+            new_states = map_structure(partial(_choose, running[t]), new_states, states)
+        states = new_states
+    return map_structure(lambda *each: proa.stack(each, time), *outputs), states
+
+
+class RNN(Layer):
+    """Runs a cell along a sequence, and returns (all outputs, the last states).
+
+    Past its `sequence_length`, a sequence keeps its states.
+    """
+
+    def __init__(self, cell: Layer, is_reverse: bool = False, time_major: bool = False) -> None:
+        super().__init__()
+        self.cell = cell
+        self.is_reverse = is_reverse
+        self.time_major = time_major
+
+    def forward(
+        self,
+        inputs: Any,
+        initial_states: Any = None,
+        sequence_length: Tensor | None = None,
+        **kwargs: Any,
+    ) -> tuple[Any, Any]:
+        return _unroll(
+            self.cell,
+            inputs,
+            initial_states,
+            sequence_length,
+            self.time_major,
+            self.is_reverse,
+            kwargs,
+        )
+
+
+class BiRNN(Layer):
+    """Runs one cell forwards and one backwards. Outputs are joined, and states come in pairs."""
+
+    def __init__(self, cell_fw: Layer, cell_bw: Layer, time_major: bool = False) -> None:
+        super().__init__()
+        if cell_bw.input_size != cell_fw.input_size:
+            raise refusal(self, "cell_bw's input_size", str(cell_fw.input_size), cell_bw.input_size)
+        self.cell_fw = cell_fw
+        self.cell_bw = cell_bw
+        self.time_major = time_major
+
+    def forward(
+        self,
+        inputs: Any,
+        initial_states: Any = None,
+        sequence_length: Tensor | None = None,
+        **kwargs: Any,
+    ) -> tuple[Any, Any]:
+        states_fw, states_bw = (None, None) if initial_states is None else initial_states
+        shared = sequence_length, self.time_major
+        outputs_fw, states_fw = _unroll(self.cell_fw, inputs, states_fw, *shared, False, kwargs)
+        outputs_bw, states_bw = _unroll(self.cell_bw, inputs, states_bw, *shared, True, kwargs)
+        outputs = map_structure(lambda *both: proa.concat(both, -1), outputs_fw, outputs_bw)
+        return outputs, (states_fw, states_bw)
+
+
+class RNNBase(LayerList):
+    """A stack of RNNs or BiRNNs, with dropout between them.
+
+    Each state is [layers * directions, batch, size]. Outputs past `sequence_length` are zero.
+    """
+
+    def __init__(
+        self,
+        mode: str,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        weight_ih_attr: AttrLike = None,
+        weight_hh_attr: AttrLike = None,
+        bias_ih_attr: AttrLike = None,
+        bias_hh_attr: AttrLike = None,
+        proj_size: int = 0,
+    ) -> None:
+        super().__init__()
+        cell_types: dict[str, Callable[..., Layer]] = {
+            "LSTM": partial(LSTMCell, proj_size=proj_size),
+            "GRU": GRUCell,
+            "RNN_TANH": partial(SimpleRNNCell, activation="tanh"),
+            "RNN_RELU": partial(SimpleRNNCell, activation="relu"),
+        }
+        check_choice(self, "mode", mode, cell_types)
+        check_choice(self, "direction", direction, ("forward", "bidirect", "bidirectional"))
+        check_positive(self, num_layers=num_layers)
+        self.mode = mode
+        self.input_size = input_size
+        self.hidden_size = hidden_size
+        self.num_layers = num_layers
+        self.num_directions = 1 if direction == "forward" else 2
+        self.time_major = time_major
+        self.dropout = dropout
+        self.proj_size = proj_size
+        self.state_components = 2 if mode == "LSTM" else 1
+
+        attrs = {
+            "weight_ih_attr": weight_ih_attr,
+            "weight_hh_attr": weight_hh_attr,
+            "bias_ih_attr": bias_ih_attr,
+            "bias_hh_attr": bias_hh_attr,
+        }
+        names = [name.removesuffix("_attr") for name, attr in attrs.items() if attr is not False]
+        for level in range(num_layers):
+            width = self.num_directions * (proj_size or hidden_size) if level else input_size
+            cells = [
+                cell_types[mode](width, hidden_size, **attrs) for _ in range(self.num_directions)
+            ]
+            if self.num_directions == 1:
+                self.append(RNN(cells[0], False, time_major))
+            else:
+                self.append(BiRNN(cells[0], cells[1], time_major))
+            # Checkpoints list each weight under a flat name as well.
+            for cell, suffix in zip(cells, ("", "_reverse"), strict=False):
+                for name in names:
+                    self.add_parameter(f"{name}_l{level}{suffix}", getattr(cell, name))
+
+    def flatten_parameters(self) -> None:
+        """A hint for cuDNN. Kernels here read each weight where it is."""
+
+    def _split_states(self, states: Any) -> list[Any]:
+        """The states of each level, nested as its RNN or BiRNN takes them."""
+        stacks, count = flatten(states), self.num_layers * self.num_directions
+        if [each.shape[:1] for each in stacks] != [[count]] * self.state_components:
+            expected = f"{self.state_components} of shape [{count}, batch, size]"
+            raise refusal(self, "initial_states", expected, [list(each.shape) for each in stacks])
+        rows = [each.unbind() for each in stacks]
+        cells = rows[0] if self.state_components == 1 else list(zip(*rows, strict=True))
+        return (
+            cells if self.num_directions == 1 else list(zip(cells[::2], cells[1::2], strict=True))
+        )
+
+    def _join_states(self, states: list[Any]) -> Any:
+        rows = flatten(states)
+        if self.state_components == 1:
+            return proa.stack(rows)
+        return proa.stack(rows[::2]), proa.stack(rows[1::2])
+
+    def forward(
+        self, inputs: Tensor, initial_states: Any = None, sequence_length: Tensor | None = None
+    ) -> tuple[Tensor, Any]:
+        check_rank(self, inputs, 3)
+        states = (
+            [None] * len(self) if initial_states is None else self._split_states(initial_states)
+        )
+        for level, rnn in enumerate(self):
+            if level and self.training and self.dropout:
+                inputs = F.dropout(inputs, self.dropout)
+            inputs, states[level] = rnn(inputs, states[level], sequence_length)
+        if sequence_length is not None:
+            running = _within(sequence_length, inputs.shape[0 if self.time_major else 1])
+            inputs = _choose(running if self.time_major else running.T, inputs, 0.0)
+        return inputs, self._join_states(states)
+
+    def extra_repr(self) -> str:
+        usual = {"num_layers": 1, "time_major": False, "dropout": 0}
+        unusual = [f", {k}={getattr(self, k)}" for k in usual if getattr(self, k) != usual[k]]
+        return f"{self.input_size}, {self.hidden_size}{''.join(unusual)}"
+
+
+class SimpleRNN(RNNBase):
+    """A stack of SimpleRNNCells."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        activation: str = "tanh",
+        weight_ih_attr: AttrLike = None,
+        weight_hh_attr: AttrLike = None,
+        bias_ih_attr: AttrLike = None,
+        bias_hh_attr: AttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        check_choice(self, "activation", activation, ("tanh", "relu"))
+        super().__init__(
+            f"RNN_{activation.upper()}", input_size, hidden_size, num_layers, direction, time_major,
+            dropout, weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr,
+        )  # fmt: skip
+        self.activation = activation
+
+
+class LSTM(RNNBase):
+    """A stack of LSTMCells. Its states are (h, c)."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        weight_ih_attr: AttrLike = None,
+        weight_hh_attr: AttrLike = None,
+        bias_ih_attr: AttrLike = None,
+        bias_hh_attr: AttrLike = None,
+        proj_size: int = 0,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            "LSTM", input_size, hidden_size, num_layers, direction, time_major, dropout,
+            weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr, proj_size,
+        )  # fmt: skip
+
+
+class GRU(RNNBase):
+    """A stack of GRUCells."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        weight_ih_attr: AttrLike = None,
+        weight_hh_attr: AttrLike = None,
+        bias_ih_attr: AttrLike = None,
+        bias_hh_attr: AttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            "GRU", input_size, hidden_size, num_layers, direction, time_major, dropout,
+            weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr,
+        )  # fmt: skip

@@ -1,0 +1,4 @@
+"""Image classifiers."""
+
+from .lenet import LeNet as LeNet
+from .resnet import *
