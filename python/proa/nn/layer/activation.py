@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import proa
-from proa.nn.initializer import Constant
-from proa.nn.layer.arguments import aliases, check_rank
-from proa.nn.param_attr import AttrLike
 from proa import Tensor
 from proa.nn import functional as F
+from proa.nn.initializer import Constant
+from proa.nn.layer.arguments import aliases, check_rank
 from proa.nn.layer.layers import Layer
+from proa.nn.param_attr import AttrLike
 
 __all__ = [
     "CELU",
     "ELU",
     "GELU",
     "GLU",
+    "SELU",
     "Hardshrink",
     "Hardsigmoid",
     "Hardswish",
@@ -27,7 +28,6 @@ __all__ = [
     "PReLU",
     "ReLU",
     "ReLU6",
-    "SELU",
     "Sigmoid",
     "Silu",
     "Softmax",

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import proa
-from proa.nn.initializer import Constant
-from proa.nn.layer.arguments import check_rank, refusal
-from proa.nn.param_attr import AttrLike, ParamAttr
 from proa import Tensor
 from proa.nn import functional as F
+from proa.nn.initializer import Constant
+from proa.nn.layer.arguments import check_rank, refusal
 from proa.nn.layer.layers import Layer
+from proa.nn.param_attr import AttrLike, ParamAttr
 
 __all__ = ["BatchNorm", "BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "SyncBatchNorm"]
 

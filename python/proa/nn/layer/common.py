@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import proa
-from proa.nn.layer.arguments import Sizes, aliases, check_positive, refusal
-from proa.nn.layer.dropout import *
-from proa.nn.layer.padding import *
-from proa.nn.layer.vision import *
-from proa.nn.param_attr import AttrLike
-from proa.nn.parameter import Parameter
 from proa import Tensor
 from proa.nn import functional as F
+from proa.nn.layer.arguments import Sizes, aliases, check_positive, refusal
+from proa.nn.layer.dropout import Dropout as Dropout
 from proa.nn.layer.layers import Layer
+from proa.nn.layer.padding import Pad2D as Pad2D
+from proa.nn.layer.vision import Upsample as Upsample
+from proa.nn.param_attr import AttrLike
+from proa.nn.parameter import Parameter
 
 __all__ = [
     "Bilinear",

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 import proa
-from proa.nn.initializer import Normal
-from proa.nn.layer.arguments import Padding, Sizes, check_choice, check_positive, per_axis, refusal
-from proa.nn.param_attr import AttrLike
 from proa import Tensor
 from proa.nn import functional as F
+from proa.nn.initializer import Normal
+from proa.nn.layer.arguments import Padding, Sizes, check_choice, check_positive, per_axis, refusal
 from proa.nn.layer.layers import Layer
+from proa.nn.param_attr import AttrLike
 
 __all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose"]
 

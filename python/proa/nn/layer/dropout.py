@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from proa.nn.layer.arguments import Sizes
 from proa import Tensor
 from proa.nn import functional as F
+from proa.nn.layer.arguments import Sizes
 from proa.nn.layer.layers import Layer
 
 __all__ = ["AlphaDropout", "Dropout", "Dropout2D", "Dropout3D"]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from proa.nn.layer.arguments import check_choice
 from proa import Tensor
 from proa.nn import functional as F
+from proa.nn.layer.arguments import check_choice
 from proa.nn.layer.layers import Layer
 
 __all__ = [

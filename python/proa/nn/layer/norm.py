@@ -7,14 +7,18 @@ from collections.abc import Sequence, Sized
 from typing import Any, ClassVar
 
 import proa
-from proa.nn.initializer import Constant, Normal
-from proa.nn.layer.arguments import Sizes, aliases, check_choice, check_rank, per_axis
-from proa.nn.layer.batch_norm import *
-from proa.nn.layer.batch_norm import _BatchNormBase as _BatchNormBase
-from proa.nn.param_attr import AttrLike, ParamAttr
 from proa import Tensor
 from proa.nn import functional as F
+from proa.nn.initializer import Constant, Normal
+from proa.nn.layer.arguments import Sizes, aliases, check_choice, check_rank, per_axis
+from proa.nn.layer.batch_norm import BatchNorm as BatchNorm
+from proa.nn.layer.batch_norm import BatchNorm1D as BatchNorm1D
+from proa.nn.layer.batch_norm import BatchNorm2D as BatchNorm2D
+from proa.nn.layer.batch_norm import BatchNorm3D as BatchNorm3D
+from proa.nn.layer.batch_norm import SyncBatchNorm as SyncBatchNorm
+from proa.nn.layer.batch_norm import _BatchNormBase as _BatchNormBase
 from proa.nn.layer.layers import Layer
+from proa.nn.param_attr import AttrLike, ParamAttr
 
 __all__ = [
     "GroupNorm",
@@ -46,7 +50,7 @@ class _ScaledNorm(Layer):
 
 
 class LayerNorm(_ScaledNorm):
-    """Normalizes over the last axes, whose sizes are `normalized_shape`. Its parameters are flat."""
+    """Normalizes over the last axes, of sizes `normalized_shape`. Its parameters are flat."""
 
     _shown = ("_normalized_shape", "_epsilon")
 
@@ -224,7 +228,7 @@ class LocalResponseNorm(Layer):
 def spectrally_normalized(
     weight: Tensor, dim: int, u: Tensor, v: Tensor, iterations: int, eps: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The weight over its largest singular value, and the singular vectors after power iteration."""
+    """The weight over its largest singular value, and the new estimates of `u` and `v`."""
     matrix = weight.moveaxis(dim, 0).reshape([0, -1])
     with proa.no_grad():
         for _ in range(iterations):

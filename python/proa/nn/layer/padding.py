@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from proa.nn.layer.arguments import Sizes
 from proa import Tensor
 from proa.nn import functional as F
+from proa.nn.layer.arguments import Sizes
 from proa.nn.layer.layers import Layer
 
 __all__ = [
@@ -30,7 +30,7 @@ __all__ = [
 
 
 class _PadND(Layer):
-    """`padding` is one amount for every side, or (before, after) from the last spatial axis back."""
+    """`padding` is one amount for all sides, or pairs from the last spatial axis backwards."""
 
     _shown = ("padding", "_mode", "value", "_data_format", "_name")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from proa.nn.layer.arguments import Padding, Sizes, aliases
 from proa import Tensor
 from proa.nn import functional as F
+from proa.nn.layer.arguments import Padding, Sizes, aliases
 from proa.nn.layer.layers import Layer
 
 __all__ = [

@@ -11,6 +11,7 @@ from proa.nn.initializer import Constant, Uniform
 from proa.nn.layer.arguments import check_choice, check_positive, refusal
 from proa.nn.layer.layers import Layer
 from proa.nn.param_attr import AttrLike, ParamAttr
+from proa.utils import flatten
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNNCell"]
 
@@ -38,7 +39,7 @@ class RNNCellBase(Layer):
         batch_dim_idx: int = 0,
     ) -> Any:
         """States full of `init_value`, for a batch as large as `batch_ref`'s."""
-        batch = proa.utils.flatten(batch_ref)[0].shape[batch_dim_idx]
+        batch = flatten(batch_ref)[0].shape[batch_dim_idx]
 
         def filled(sizes: Any, dtype: Any) -> Any:
             if all(isinstance(size, int) for size in sizes):
@@ -52,7 +53,7 @@ class RNNCellBase(Layer):
 
 
 class _StandardCell(RNNCellBase):
-    """A cell whose inputs pass through one matrix, which a sequence can do for all steps at once."""
+    """A cell that first projects its inputs, which can be done for a whole sequence at once."""
 
     def __init__(
         self,

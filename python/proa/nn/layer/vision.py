@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from proa.nn.layer.arguments import Sizes, aliases, check_choice, check_positive
 from proa import Tensor
 from proa.nn import functional as F
+from proa.nn.layer.arguments import Sizes, aliases, check_choice, check_positive
 from proa.nn.layer.layers import Layer
 
 __all__ = [
-    "ChannelShuffle",
     "Fold",
     "PixelShuffle",
     "PixelUnshuffle",
@@ -138,19 +137,6 @@ class PixelUnshuffle(_Shuffle):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.pixel_unshuffle(x, self._downscale_factor, self._data_format)
-
-
-class ChannelShuffle(_Shuffle):
-    """Interleaves the channels of `groups` groups."""
-
-    _shown = ("_groups", "_name")
-
-    def __init__(self, groups: int, data_format: str = "NCHW", name: str | None = None) -> None:
-        super().__init__(data_format, name, groups=groups)
-        self._groups = groups
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.channel_shuffle(x, self._groups, self._data_format)
 
 
 class _Patches(Layer):

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import proa
 from proa import Tensor
+from proa.nn import functional as F
 from proa.nn.initializer import Assign
 from proa.nn.layer.common import Linear
 from proa.nn.layer.conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
 from proa.nn.layer.layers import Layer
 from proa.nn.layer.norm import spectrally_normalized
-from proa.nn import functional as F
 
 AnyLayer = TypeVar("AnyLayer", bound=Layer)
 
