@@ -199,8 +199,12 @@ void emit_scatter(Planner& planner, const Value& scatter, const Place& place) {
   Dims index(updates.rank());
   Dims at(updates.rank());
   // Updates can meet only along the indexed axes, so those alone must go in turn.
-  for (const int64_t axis : place.order) {
+  Ints turns = axes;
+  std::ranges::sort(turns);
+  auto next_turn = turns.begin();
+  for (int64_t axis : place.order) {
     const bool indexed = lists(axes, axis);
+    if (indexed) axis = *next_turn++;
     const Dim extent = updates.dim(axis) * (indexed ? min(place.view.shape[axis], 1) : 1);
     index[axis] = lowering.open_loop({.extent = extent, .parallel = !indexed, .ordered = indexed});
     if (!indexed) at[axis] = index[axis];
