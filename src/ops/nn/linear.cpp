@@ -20,7 +20,14 @@ Value linear(const Value& x, const Value& weight, const std::optional<Value>& bi
               guard(x.dim(-1) == weight.dim(std::max<int64_t>(weight.rank() - 2, 0))),
           "weight must have a row for each feature of x, got shape {} for x of shape {}",
           weight.shape(), x.shape());
-  return biased(matmul(prim::widen(x), prim::widen(weight)), x, bias);
+  if (x.rank() == 2 || weight.rank() != 2 || (bias && bias->rank() > 1)) {
+    return biased(matmul(prim::widen(x), prim::widen(weight)), x, bias);
+  }
+  // The bias is free only if it meets the product before that is reshaped.
+  Shape shape(x.shape().begin(), x.shape().end() - 1);
+  const Value rows = linear(prim::reshape(x, {product(shape), x.dim(-1)}), weight, bias);
+  shape.push_back(rows.dim(1));
+  return prim::reshape(rows, shape);
 }
 PROA_OP(linear, "nn.functional.linear(x, weight, bias=None, name=None)",
         "x @ weight + bias, for a weight of shape [in_features, out_features].", kKeepsLod);

@@ -9,7 +9,9 @@ def reduced(losses, reduction, weights=None):
     if reduction == "none":
         return losses
     count = losses.size if weights is None else weights.sum() or losses.size
-    return losses.sum() / np.float64({"sum": 1, "mean": count}.get(reduction) or len(losses))
+    if reduction == "batchmean":
+        count = len(losses)
+    return losses.sum() / np.float64(1 if reduction == "sum" else count)
 
 
 def cross_entropy(

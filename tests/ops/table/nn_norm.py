@@ -1,7 +1,7 @@
 """Normalisation layers."""
 
 import numpy as np
-from harness import Case, Op, Raises, T
+from harness import Case, Op, Raises, T, paddle
 from table.nn_window import in_any_format
 
 
@@ -77,6 +77,7 @@ ROWS = [
         "nn.functional.batch_norm",
         batch_norm,
         updates=[1, 2],
+        grad=0,
         cases=[
             Case(X, *RUNNING, *AFFINE, True),
             Case(X, *RUNNING, *AFFINE),
@@ -92,6 +93,19 @@ ROWS = [
             Raises(ValueError, "weight", Case(X, *RUNNING, T(5))),
             Raises(ValueError, "at least 2 axes", Case(T(6), *RUNNING)),
         ],
+    ),
+    # The running statistics follow x but take no gradient, so these cases leave them out.
+    Op(
+        "nn.functional.batch_norm",
+        lambda *args, **kwargs: batch_norm(*args, **kwargs)[0],
+        cases=[
+            Case(X, *RUNNING, *AFFINE, True),
+            Case(X, *RUNNING, *AFFINE),
+            Case(T(4, 3, 6), *RUNNING, training=True, data_format="NLC"),
+        ],
+        call=lambda x, mean, var, *args, **kwargs: paddle.nn.functional.batch_norm(
+            x, mean.clone(), var.clone(), *args, **kwargs
+        ),
     ),
     Op(
         "nn.functional.instance_norm",

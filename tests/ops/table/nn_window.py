@@ -47,7 +47,8 @@ def conv(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     kernel, stride = np.array(weight.shape[2:]), per_axis(stride, x)
     dilation = per_axis(1 if padding == "SAME" else dilation, x)
     x = np.pad(x, [(0, 0), (0, 0), *margins(padding, x, kernel, stride)])
-    counts = (x.shape[2:] - (kernel - 1) * dilation - 1) // stride + 1
+    counts = ((x.shape[2:] - (kernel - 1) * dilation - 1) / stride).astype(int) + 1
+    x = np.pad(x, [(0, 0), (0, 0), *((0, step) for step in stride)])
     out = np.zeros([len(x), len(weight), *counts])
     for xs, ws, outs in zip(
         np.split(x, groups, 1), np.split(weight, groups), np.split(out, groups, 1), strict=True
@@ -131,7 +132,7 @@ def max_pool(x, kernel, stride=None, padding=0, return_mask=False, ceil_mode=Fal
 @in_any_format
 def avg_pool(x, kernel, stride=None, padding=0, *, ceil_mode=False, exclusive=True, **divisor):
     def mean(values, numbers, lengths):
-        return values.sum(-1) / (len(numbers) if exclusive else np.prod(lengths))
+        return values.sum(-1) / (max(len(numbers), 1) if exclusive else np.prod(lengths))
 
     size = per_axis(kernel, x).prod()
     out = pooled(x, sliding_spans(x, kernel, stride, padding, ceil_mode), mean)
