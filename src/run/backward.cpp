@@ -131,9 +131,7 @@ class Pass {
       ready.emplace(task.inputs.empty() ? INT64_MAX - sequence : sequence, &task);
     };
     for (Task& task : tasks_) {
-      if (task.needed && task.node->released && (keeps_gradients_ || task.captures.empty())) {
-        check_not_released(*task.node);
-      }
+      if (std::ranges::any_of(task.inputs, is_needed)) check_not_released(*task.node);
       if (task.needed && task.waiting == 0) schedule(task);
     }
     while (!ready.empty()) {

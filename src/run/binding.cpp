@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/primitives.h"
 #include "run/cache.h"
 #include "run/lock.h"
 
@@ -27,6 +28,17 @@ struct Layouts {
   Ints symbols;
   Ints key;
 };
+
+/// A backward's sizes come from the tape, so its kernels would trust inputs that no longer fit.
+void check_shapes(const Instance& instance, const std::vector<InputFacts>& inputs) {
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const Type& type = instance.trace->graph.inputs[index].type();
+    const Geometry& given = inputs[index].placement.geometry;
+    if (given.dtype != type.dtype || given.shape_list() != evaluate(type.shape, instance.symbols)) {
+      fail(ErrorKind::Runtime, "a tensor changed its shape or dtype while the op ran");
+    }
+  }
+}
 
 /// Marks the outputs that are views, which follows from the strides that users see.
 void bind_views(Binding& binding, const std::vector<InputFacts>& inputs) {
@@ -137,7 +149,10 @@ void bind_executable(Binding& binding, const std::vector<InputFacts>& inputs) {
     } else {
       continue;
     }
-    graph.outputs.push_back(trace.graph.outputs[index]);
+    // Gradients are never written, so one that is a broadcast need not be spelled out.
+    const Value& value = trace.graph.outputs[index];
+    const bool stretched = trace.is_backward && !trace.has_data_sizes && value.as<Expand>();
+    graph.outputs.push_back(stretched ? value.input(0) : value);
   }
   if (graph.outputs.empty() && graph.effects.empty()) return;
 
@@ -162,9 +177,14 @@ void bind_executable(Binding& binding, const std::vector<InputFacts>& inputs) {
   binding.reorders = planned->reorders;
   if (!planned->executable) return;
 
-  for (Binding::Output& output : binding.outputs) {
-    if (output.kind != Kind::Computed || trace.has_data_sizes) continue;
+  for (size_t index = 0; index < binding.outputs.size() && !trace.has_data_sizes; ++index) {
+    Binding::Output& output = binding.outputs[index];
+    if (output.kind != Kind::Computed) continue;
     output.describe(planned->executable->plan().outputs[output.source], layouts.symbols);
+    if (!graph.outputs[output.source].is(trace.graph.outputs[index])) {
+      output.geometry =
+          output.geometry.stretched(evaluate(trace.graph.outputs[index].shape(), layouts.symbols));
+    }
   }
   binding.executable_outputs = destinations.size();
   binding.executable =
@@ -176,6 +196,7 @@ void bind_executable(Binding& binding, const std::vector<InputFacts>& inputs) {
 void Binding::Output::describe(const View& view, IntSpan symbols) {
   const Ints shape = evaluate(view.shape, symbols);
   geometry = Geometry::row_major(view.dtype, shape);
+  bytes = geometry.bytes();
   permutation =
       Permutation::of(Geometry::strided(view.dtype, shape, evaluate(view.strides, symbols)));
 }
@@ -184,6 +205,7 @@ Ref<Binding> bind_instance(Ref<Instance> instance, const std::vector<InputFacts>
   auto binding = make_ref<Binding>();
   binding->instance = std::move(instance);
   const Trace& trace = *binding->instance->trace;
+  if (trace.is_backward) check_shapes(*binding->instance, inputs);
   binding->inputs.resize(inputs.size());
   binding->outputs.resize(trace.graph.outputs.size());
   if (trace.gives_views && !trace.has_data_sizes) bind_views(*binding, inputs);

@@ -30,6 +30,8 @@ struct Binding : Counted {
     int source = 0;
     int64_t offset = 0;
     Geometry geometry{};
+    /// Of a computed output's storage.
+    int64_t bytes = 0;
     Ref<Permutation> permutation;
   };
 

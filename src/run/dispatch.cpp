@@ -173,8 +173,7 @@ void launch(OpCall& call, const Binding& binding, std::span<Buffer> buffers, Int
 
 Tensor computed_tensor(const Binding::Output& output, Buffer& buffer) {
   return make_ref<TensorState>(
-      output.geometry,
-      make_ref<Storage>(output.geometry.bytes(), std::move(buffer), output.permutation));
+      output.geometry, make_ref<Storage>(output.bytes, std::move(buffer), output.permutation));
 }
 
 /// Fills in one tensor for each of the trace's outputs. `instance` receives the sizes from data.

@@ -52,6 +52,12 @@ Geometry Geometry::packed(IntSpan order) const {
   return strided(dtype, shape(), dense);
 }
 
+Geometry Geometry::stretched(IntSpan shape) const {
+  std::array<int64_t, kMaxRank> steps{};
+  for (int axis = 0; axis < rank; ++axis) steps[axis] = size[axis] == 1 ? 0 : stride[axis];
+  return strided(dtype, shape, steps);
+}
+
 bool Geometry::same_type(const Geometry& other) const {
   return dtype == other.dtype && std::ranges::equal(shape(), other.shape());
 }

@@ -20,6 +20,8 @@ struct Geometry {
   static Geometry strided(DType dtype, IntSpan shape, IntSpan strides);
   /// Packed with its axes in `order`, outermost first.
   Geometry packed(IntSpan order) const;
+  /// With its axes of size 1 repeated to `shape`, which has the same rank.
+  Geometry stretched(IntSpan shape) const;
 
   IntSpan shape() const { return {size.data(), rank}; }
   IntSpan strides() const { return {stride.data(), rank}; }

@@ -27,16 +27,25 @@ class OverwrittenNode final : public TapeNode {
   Geometry old_;
 };
 
-bool has_history(const TensorState& x) {
-  return x.edge.node && (x.edge.node->released || !x.edge.node->inputs.empty());
-}
+/// Stands for a history that cannot be known, so that backward raises rather than misleads.
+class LostNode final : public TapeNode {
+ public:
+  explicit LostNode(const Tensor& view) : TapeNode("view", 1) {
+    inputs = {view->edge, edge_of(view->base)};
+  }
+
+  Tensors backward(const Tensors& /*gradients*/, const std::vector<bool>& /*wanted*/) override {
+    fail(ErrorKind::Runtime,
+         "a view has no gradient: its elements were written in place, and the tensor that it is a "
+         "view of has been given other data");
+  }
+};
 
 bool is_trained_leaf(const Tensor& x) { return needs_gradient(x) && is_leaf(x); }
 
-/// The base of `x`, unless one of the two has since moved to another storage.
+/// The base of `x`, unless that has since moved to another storage.
 Tensor base_of(const Tensor& x) {
-  if (x->base && x->base->storage != x->storage) x->base = {};
-  return x->base;
+  return x->base && x->base->storage == x->storage ? x->base : Tensor();
 }
 
 void check_not_leaf(const Tensor& target) {
@@ -76,7 +85,7 @@ void write(const Tensor& target, const Tensor& value) {
   }
   set_edge(target, std::move(edge));
   if (base_edge.node) set_edge(base, std::move(base_edge));
-  target->version = !base ? target->version + 1 : ++base->version;
+  target->writes_seen = ++target->storage->recorded_writes;
 }
 
 void take_view(const Tensor& target, const Tensor& value) {
@@ -96,9 +105,9 @@ bool grad_enabled() { return recording; }
 void set_grad_enabled(bool enabled) { recording = enabled; }
 
 void replay_view(const Tensor& view) {
+  view->writes_seen = view->storage->recorded_writes;
   const Tensor base = base_of(view);
-  if (!base) return;
-  view->version = base->version;
+  if (!base) return set_edge(view, {make_ref<LostNode>(view)});
   const GradMode record(true);
   set_edge(view, needs_gradient(base) ? edge_of(view_read_again(base, view)) : Edge{});
 }
@@ -115,7 +124,7 @@ void set_needs_gradient(const Tensor& x, bool needs) {
 
 bool is_leaf(const Tensor& x) {
   refresh_history(x);
-  return !has_history(*x);
+  return !x->edge.node || x->edge.node->inputs.empty();
 }
 
 Edge edge_of(const Tensor& x) {
@@ -149,7 +158,7 @@ void drop_history(const Tensor& x) {
 void tie_to_base(const Tensor& view, const Tensor& source) {
   if (!recording) return;
   view->base = base_of(source) ? source->base : source;
-  view->version = view->base->version;
+  view->writes_seen = view->storage->recorded_writes;
 }
 
 void check_not_released(const TapeNode& node) {

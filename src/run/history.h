@@ -23,7 +23,8 @@ class GradMode {
 /// Derives a view's history again from its base, which has been written since.
 void replay_view(const Tensor& view);
 inline void refresh_history(const Tensor& x) {
-  if (x->base && x->version != x->base->version) [[unlikely]] replay_view(x);
+  if (x->base && x->writes_seen != x->storage->recorded_writes) [[unlikely]]
+    replay_view(x);
 }
 
 bool needs_gradient(const Tensor& x);

@@ -118,18 +118,15 @@ std::string_view last_part(std::string_view path) { return path.substr(path.rfin
 
 }  // namespace
 
-CallInput::CallInput(const Scalar& value, DType dtype) : number_dtype(dtype) {
-  value.store(dtype, number.data());
-}
-
 OpCall::OpCall(const Instance& forward) : forward(&forward) {
   add(Token::Backward, forward.trace->id);
 }
 
 OpCall& OpCall::seed() {
   GeneratorState& state = generator_state();
-  inputs.emplace_back(state.key, DType::UInt64);
-  inputs.emplace_back(state.calls++, DType::UInt64);
+  for (const uint64_t word : {state.key, state.calls++}) {
+    inputs.emplace_back(Scalar(word)).number_dtype = DType::UInt64;
+  }
   return add(Token::Input).add(Token::Input);
 }
 

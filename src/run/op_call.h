@@ -1,20 +1,29 @@
 // One call of an op, written as words, so that it is its own cache key.
 #pragma once
 
+#include <bit>
+
 #include "ops/op.h"
 #include "run/tensor.h"
 
 namespace proa {
 
+struct Instance;
+
 /// What a kernel reads: a tensor, or else one number.
 struct CallInput {
-  CallInput() = default;
+  using Bytes = std::array<std::byte, 16>;
+
   explicit CallInput(const Tensor& tensor) : tensor(tensor) {}
-  CallInput(const Scalar& number, DType dtype);
+  explicit CallInput(const Scalar& value) : number_dtype(value.dtype()) {
+    number = value.kind() <= NumberKind::Integer
+                 ? std::bit_cast<Bytes>(std::array<int64_t, 2>{value.integer()})
+                 : std::bit_cast<Bytes>(std::array{value.real(), value.imag()});
+  }
 
   Tensor tensor;
   DType number_dtype{};
-  alignas(8) std::array<std::byte, 16> number;
+  alignas(8) Bytes number;
 };
 
 /// Takes one argument for each of the op's C++ parameters, in order.
@@ -45,7 +54,7 @@ class OpCall {
     add(Token::Op, reinterpret_cast<intptr_t>(&op) + (twin ? 1 : 0));
   }
   /// The backward of `forward` (see run/trace.h), which must outlive the call.
-  explicit OpCall(const struct Instance& forward);
+  explicit OpCall(const Instance& forward);
 
   OpCall& none() { return add(Token::None); }
   OpCall& tensor(const Tensor& x) {
@@ -54,7 +63,7 @@ class OpCall {
   }
   /// An Operand that is a number.
   OpCall& number(const Scalar& value) {
-    inputs.emplace_back(value, value.dtype());
+    inputs.emplace_back(value);
     return add(Token::Number);
   }
   /// Draws from the process's generator.

@@ -40,11 +40,13 @@ class Storage final : public Counted, public Recycled<Storage> {
   bool is_lazy_zero() const { return !buffer_; }
 
   std::byte* data() {
-    if (!buffer_) [[unlikely]] allocate_zeros();
+    if (!buffer_) [[unlikely]]
+      allocate_zeros();
     return buffer_.data();
   }
   std::byte* writable_data() {
-    if (buffer_ && !buffer_.unique()) [[unlikely]] unshare();
+    if (buffer_ && !buffer_.unique()) [[unlikely]]
+      unshare();
     return data();
   }
   void replace(Buffer buffer, Ref<Permutation> permutation);
@@ -59,6 +61,8 @@ class Storage final : public Counted, public Recycled<Storage> {
   bool pinned = false;
   /// The axis order was chosen for a reason, and no hint changes it again.
   bool settled = false;
+  /// How many writes have entered some tensor's history.
+  int64_t recorded_writes = 0;
 
  private:
   void allocate_zeros();

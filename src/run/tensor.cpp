@@ -47,7 +47,7 @@ Tensors TapeNode::backward(const Tensors& /*gradients*/, const std::vector<bool>
 void TapeNode::release() {
   released = true;
   // Dropping a hook can run code of the host's, which must find the node whole.
-  const auto dropped = std::pair(std::exchange(inputs, {}), std::exchange(hooks, {}));
+  std::exchange(hooks, {});
 }
 
 void dispose(TapeNode* node) {
@@ -107,8 +107,9 @@ Tensor whole_copy(const Tensor& x) {
 void write_elements(const Tensor& target, const Tensor& source) {
   const auto can_adopt = [&] {
     const Storage& storage = *target->storage;
-    const bool keeps_order = storage.settled && (storage.permutation() || !source->covers_storage() ||
-                                                 source->storage->permutation());
+    const bool keeps_order =
+        storage.settled &&
+        (storage.permutation() || !source->covers_storage() || source->storage->permutation());
     return !storage.pinned && !keeps_order && target->covers_storage() &&
            target->geometry.same_type(source->geometry);
   };
@@ -123,7 +124,8 @@ void write_elements(const Tensor& target, const Tensor& source) {
 
 void write_zeros(const Tensor& target) {
   Storage& storage = *target->storage;
-  if (!storage.pinned && target->covers_storage()) return storage.replace({}, storage.permutation());
+  if (!storage.pinned && target->covers_storage())
+    return storage.replace({}, storage.permutation());
   copy_elements(target, zero_tensor(target->dtype(), target->geometry.shape()));
 }
 

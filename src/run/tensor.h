@@ -47,7 +47,7 @@ class TapeNode : public Counted {
 
   /// From one gradient per output to one per input. Only the `wanted` ones matter.
   virtual Tensors backward(const Tensors& gradients, const std::vector<bool>& wanted);
-  /// Drops what backward needs, after which it raises.
+  /// Drops what backward needs, after which it raises. The edges stay, to show where it would go.
   virtual void release();
 
   struct Hook {
@@ -100,8 +100,8 @@ struct TensorState final : Counted, Recycled<TensorState> {
   Ref<GradCell> grad;
   /// For a view: the tensor whose history a write through it enters.
   Tensor base;
-  /// Counts the writes that entered the history. A view holds the count that it last saw.
-  int64_t version = 0;
+  /// For a view: the storage's count of recorded writes when its history was last right.
+  int64_t writes_seen = 0;
 };
 
 /// Row-major, and not yet filled in.

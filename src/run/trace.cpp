@@ -184,7 +184,7 @@ Trace trace_backward(const Instance& instance, IntSpan words,
   for (const int position : forward.saved) saved.push_back(known[position]);
 
   const SizeScope sizes(instance.symbols);
-  Trace trace{.name = forward.name, .gives_views = true};
+  Trace trace{.name = forward.name, .is_backward = true, .gives_views = true};
   trace.graph = backward_graph(forward.graph, saved, given, wanted, trace.results);
   finish(trace, inputs, sizes, instance.symbols.size(), {});
   return trace;

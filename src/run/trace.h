@@ -23,6 +23,7 @@ struct Trace {
   /// For each result, the output that it is, or -1 for None.
   std::vector<int> results;
   ops::Results::Form form = ops::Results::Form::List;
+  bool is_backward = false;
   /// Outputs alias the inputs where strides can express them.
   bool gives_views = false;
   bool keeps_lod = false;
@@ -62,7 +63,8 @@ struct InputFacts {
 void add_backward_words(OpCall& call, const Tensors& gradients, const std::vector<bool>& wanted);
 
 /// From the cache, or else traced now.
-Ref<Instance> instance_for(const OpCall& call, IntSpan words, const std::vector<InputFacts>& inputs);
+Ref<Instance> instance_for(const OpCall& call, IntSpan words,
+                           const std::vector<InputFacts>& inputs);
 
 /// How many traces the process has made.
 int64_t traces_made();
