@@ -38,7 +38,7 @@ std::optional<Scalar> python_number(PyObject* object) {
     int overflow = 0;
     const int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
     if (overflow != 0) {
-      fail(ErrorKind::Value, "the integer {} does not fit in int64", nb::str(object).c_str());
+      fail(ErrorKind::Value, "the integer {} does not fit in int64", text_of(object));
     }
     return value;
   }
@@ -103,7 +103,7 @@ Tensor tensor_from_array(PyObject* data, std::optional<DType> dtype, bool from_l
   }
   if (!array || (!dtype && (array->dtype == DType::UInt32 || array->dtype == DType::UInt64))) {
     fail(ErrorKind::Value, "a tensor cannot hold data of dtype {}",
-         nb::str(nb::handle(data).attr("dtype")).c_str());
+         text_of(nb::handle(data).attr("dtype")));
   }
   if (!dtype && from_list && (is_inexact(array->dtype) || array->dtype == DType::Int32)) {
     dtype = default_dtype_of(kind_of(array->dtype));

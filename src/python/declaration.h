@@ -19,7 +19,7 @@ struct Parameter {
   bool variadic = false;
   bool keyword_only = false;
 
-  std::string name() const { return nb::str(keywords[0]).c_str(); }
+  std::string name() const { return text_of(keywords[0]); }
 };
 
 /// The declared parameters. A twin has no `out`.

@@ -41,6 +41,7 @@ inline PyObject* checked(PyObject* result) {
 }
 inline nb::object owned(PyObject* result) { return nb::steal(checked(result)); }
 inline const char* type_name(PyObject* object) { return Py_TYPE(object)->tp_name; }
+inline std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
 
 /// Turns the exception being handled into Python's.
 void set_python_error() noexcept;

@@ -72,14 +72,14 @@ std::string brief(nb::handle object) {
   if (is_tensor(object.ptr())) {
     return format("a tensor of shape {}", tensor_of(object.ptr())->geometry.shape_list());
   }
-  return nb::str(nb::module_::import_("reprlib").attr("repr")(object)).c_str();
+  return text_of(nb::module_::import_("reprlib").attr("repr")(object));
 }
 
 [[noreturn]] void refuse(const Function& function, const Mismatch& mismatch) {
   const std::string name = function.name();
   switch (mismatch.reason) {
     case Mismatch::kUnknownKeyword: {
-      const std::string keyword = nb::str(mismatch.object).c_str();
+      const std::string keyword = text_of(mismatch.object);
       fail(ErrorKind::Type, "{}() got an unexpected keyword argument '{}'{}", name, keyword,
            keyword == "dim" ? "; use axis=, or paddle.compat for PyTorch's meaning" : "");
     }
@@ -345,6 +345,11 @@ PyObject* call_op(PyObject* self, PyObject* const* arguments, size_t count, PyOb
       Mismatch mismatch =
           matched.match({arguments, static_cast<size_t>(PyVectorcall_NARGS(count))}, keywords);
       try {
+        if (mismatch.reason == Mismatch::kNone && function.overloads.size() > 1) {
+          // Paddle takes anything as a name, but here an odd one is meant for another overload.
+          const nb::handle name = matched.option(Role::Name);
+          if (!name.is_none() && !PyUnicode_Check(name.ptr())) mismatch = {Mismatch::kTooMany};
+        }
         if (mismatch.reason == Mismatch::kNone) mismatch = matched.fill(call);
       } catch (const Error& error) {
         fail(error.kind(), "{}: {}", function.name(), error.what());

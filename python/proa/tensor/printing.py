@@ -76,7 +76,7 @@ def _layout(items: Any, rank: int, indent: int, width: int, signed: bool) -> str
         text = _number_text(items)
         if isinstance(items, complex):
             return text.rjust(width)
-        return (" " * (signed and not text.startswith("-")) + text).ljust(width)
+        return (" " * (signed and len(text) < width and not items < 0) + text).ljust(width)
     parts = [_layout(item, rank - 1, indent + 1, width, signed) for item in items]
     if rank == 1:
         per_line = max(1, (_options["linewidth"] - indent) // (width + 2))

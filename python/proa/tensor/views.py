@@ -11,7 +11,16 @@ from proa._core import Tensor
 from proa._types import find_dtype
 from proa.tensor._extend import attribute, method
 
-_view = _core.functions["view"]
+_view, _view_as = _core.functions["view"], _core.functions["view_as"]
+
+
+def _checked_view(name: str, x: Tensor, result: Tensor) -> Tensor:
+    if not _core.share_storage(x, result) and result._numel() > 0:
+        raise ValueError(
+            f"{name}: shape {list(x.shape)} with strides {x.strides} cannot be seen as "
+            f"{list(result.shape)}; use reshape(), which may copy"
+        )
+    return result
 
 
 @method
@@ -22,19 +31,13 @@ def view(x: Tensor, *shape_or_dtype: Any, name: str | None = None, **keywords: A
     given = [*shape_or_dtype, *keywords.values()]
     if len(given) == 1 and not isinstance(given[0], list) and (dtype := find_dtype(given[0])):
         return x.view(x.shape) if dtype is x.dtype else _core.reinterpreted(x, dtype)
-    result = _view(x, *shape_or_dtype, **keywords)
-    if not _core.share_storage(x, result) and result._numel() > 0:
-        raise ValueError(
-            f"view: shape {list(x.shape)} with strides {x.strides} cannot be seen as "
-            f"{list(result.shape)}; use reshape(), which may copy"
-        )
-    return result
+    return _checked_view("view", x, _view(x, *shape_or_dtype, **keywords))
 
 
 @method
 def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
     """`view` with the shape of `other`."""
-    return view(x, other.shape)
+    return _checked_view("view_as", x, _view_as(x, other))
 
 
 @method

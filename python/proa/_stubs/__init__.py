@@ -1,0 +1,1 @@
+"""Type stubs for what the extension defines. `python -m proa._stubs` writes them."""
