@@ -15,7 +15,8 @@ from proa import _core, _modules
 _HEADER = """\
 # Written by `python -m proa._stubs`.
 import builtins as b
-import typing as t
+from collections.abc import Iterator
+from typing import Any
 
 from proa import _types
 """
@@ -39,37 +40,37 @@ _SLOTS = {
     "__index__": "b.int",
     "__float__": "b.float",
     "__len__": "b.int",
-    "__iter__": "t.Iterator[Tensor]",
+    "__iter__": "Iterator[Tensor]",
     "__neg__": "Tensor",
     "__pos__": "Tensor",
     "__abs__": "Tensor",
     "__invert__": "Tensor",
     "__hash__": "b.int",
 }
-_ANYTHING = "*args: t.Any, **kwargs: t.Any"
+_ANYTHING = "*args: Any, **kwargs: Any"
 
 
 def _op_parameters(function: Any) -> str:
     """Those of an op that has one spelling; any others take anything."""
     first, *others = function.describe()
     if others or any(variadic or keyword.iskeyword(names[0]) for names, _, variadic, *_ in first):
-        return f"x: t.Any = ..., /, {_ANYTHING}"
+        return f"x: Any, /, {_ANYTHING}" if function.path.startswith("Tensor.") else _ANYTHING
     parts: list[str] = []
     for names, kind, _, keyword_only, default in first:
         if keyword_only and "*" not in parts:
             parts.append("*")
-        annotation = _KINDS.get(kind, "t.Any") + " | None" * bool(parts)
+        annotation = _KINDS.get(kind, "Any") + " | None" * bool(parts)
         parts.append(f"{names[0]}: {annotation}" + " = ..." * len(default))
     return ", ".join(parts)
 
 
 def _member(name: str, value: Any) -> str | None:
     if isinstance(value, _core.OpFunction):
-        return f"def {name}({_op_parameters(value)}) -> t.Any: ..."
+        return f"def {name}({_op_parameters(value)}) -> Any: ..."
     if re.fullmatch(_OPERATORS, name):
-        return f"def {name}(self, other: t.Any, /) -> Tensor: ..."
+        return f"def {name}(self, other: Any, /) -> Tensor: ..."
     if name in ("__eq__", "__ne__"):
-        return f"def {name}(self, other: b.object, /) -> t.Any: ..."
+        return f"def {name}(self, other: b.object, /) -> Any: ..."
     if name in _SLOTS:
         return f"def {name}(self) -> {_SLOTS[name]}: ..."
     if name in ("__init__", "__setitem__"):
@@ -77,12 +78,12 @@ def _member(name: str, value: Any) -> str | None:
     if name in vars(object) or name in ("__module__", "__dict__"):
         return None
     if inspect.isroutine(value):
-        return f"def {name}(self, {_ANYTHING}) -> t.Any: ..."
-    return f"{name}: {_ATTRIBUTES.get(name, 't.Any')}"
+        return f"def {name}(self, {_ANYTHING}) -> Any: ..."
+    return f"{name}: {_ATTRIBUTES.get(name, 'Any')}"
 
 
 def _core_lines() -> Iterator[str]:
-    yield "def __getattr__(name: b.str) -> t.Any: ..."
+    yield "def __getattr__(name: b.str) -> Any: ..."
     yield "class Tensor:"
     for name, value in sorted(vars(_core.Tensor).items()):
         if line := _member(name, value):
@@ -95,7 +96,7 @@ def _op_lines(prefix: str, hidden: set[str]) -> Iterator[str]:
     yield "from proa._core import Tensor"
     yield f"__all__ = {names}"
     for name in names:
-        yield f"def {name}({_op_parameters(functions[name])}) -> t.Any: ..."
+        yield f"def {name}({_op_parameters(functions[name])}) -> Any: ..."
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ def method(function: Function) -> Function:
     return function
 
 
-def attribute(getter: Callable[[Tensor], Any], setter: Callable[..., None] | None = None) -> None:
+def attribute(getter: Callable[[Tensor], Any], setter: Callable[..., Any] | None = None) -> None:
     """Makes `getter` a property of the same name."""
     setattr(Tensor, getter.__name__, property(getter, setter))
 

@@ -74,9 +74,7 @@ def _layout(items: Any, rank: int, indent: int, width: int, signed: bool) -> str
         return "..."
     if rank == 0:
         text = _number_text(items)
-        if isinstance(items, complex):
-            return text.rjust(width)
-        return (" " * (signed and len(text) < width and not items < 0) + text).ljust(width)
+        return (" " * (signed and len(text) < width and not items.real < 0) + text).ljust(width)
     parts = [_layout(item, rank - 1, indent + 1, width, signed) for item in items]
     if rank == 1:
         per_line = max(1, (_options["linewidth"] - indent) // (width + 2))
@@ -90,7 +88,7 @@ def _elements_text(x: Tensor) -> str:
     items = _shown(x.detach(), _options["edgeitems"] if x.size > _options["threshold"] else None)
     numbers = list(_numbers(items))
     width = max((len(_number_text(number)) for number in numbers), default=0)
-    signed = any(not isinstance(number, complex) and number < 0 for number in numbers)
+    signed = any(number.real < 0 for number in numbers)
     return _layout(items, x.ndim, _INDENT, width, signed)
 
 

@@ -1,7 +1,7 @@
-"""Helpers that have nothing to do with tensors."""
+"""Helpers for names, imports, nested values and DLPack."""
 
-from . import unique_name
+from . import dlpack, unique_name
 from .lazy_import import try_import
 from .nest import flatten, map_structure, pack_sequence_as
 
-__all__ = ["flatten", "map_structure", "pack_sequence_as", "try_import", "unique_name"]
+__all__ = ["dlpack", "flatten", "map_structure", "pack_sequence_as", "try_import", "unique_name"]
