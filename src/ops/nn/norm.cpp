@@ -9,32 +9,46 @@ namespace {
 
 using OptionalValue = std::optional<Value>;
 
-Dim count_over(const Value& x, const Ints& axes) {
-  Dim count = 1;
-  for (const int64_t axis : axes) count *= x.dim(axis);
-  return count;
-}
+/// The sets of elements that are normalised together: those along `axes`, and with `groups` those
+/// in a run of channels too.
+struct Slices {
+  Ints axes;
+  std::optional<int64_t> groups;
 
-Value mean_over(const Value& x, const Ints& axes) {
-  return prim::sum(x, axes) / count_over(x, axes);
-}
+  Dim length(const Value& x) const {
+    Dim count = 1;
+    for (const int64_t axis : axes) count *= x.dim(axis);
+    return count;
+  }
+
+  /// Each channel's value replaced by its group's mean. Reducing by channel first keeps the large
+  /// passes vectorised in any layout.
+  Value pooled(const Value& x) const {
+    if (!groups) return x;
+    const Value runs = prim::reshape(x, {x.dim(0), *groups, x.dim(1) / *groups});
+    return prim::reshape(prim::expand(prim::sum(runs, {2}) / runs.dim(2), runs.shape()), x.shape());
+  }
+
+  Value mean(const Value& x) const { return pooled(prim::sum(x, axes) / length(x)); }
+};
 
 struct Moments {
   Value mean, variance;
 };
 
 /// In two passes: for slices that stay in the cache between them.
-Moments moments(const Value& x, const Ints& axes) {
-  const Value mean = mean_over(x, axes);
-  return {mean, mean_over((x - mean) * (x - mean), axes)};
+Moments moments(const Value& x, const Slices& slices) {
+  const Value mean = slices.mean(x);
+  const Value centred = x - mean;
+  return {mean, slices.mean(centred * centred)};
 }
 
 /// In one pass, if float64 has the bits to spare for the cancellation.
-Moments streamed_moments(const Value& x, const Ints& axes) {
-  if (x.dtype() == DType::Float64) return moments(x, axes);
+Moments streamed_moments(const Value& x, const Slices& slices) {
+  if (x.dtype() == DType::Float64) return moments(x, slices);
   const Value wide = prim::cast(x, DType::Float64);
-  const Value mean = mean_over(wide, axes);
-  const Value variance = prim::maximum(mean_over(wide * wide, axes) - mean * mean, 0);
+  const Value mean = slices.mean(wide);
+  const Value variance = prim::maximum(slices.mean(wide * wide) - mean * mean, 0);
   return {prim::cast(mean, x.dtype()), prim::cast(variance, x.dtype())};
 }
 
@@ -42,8 +56,9 @@ Moments streamed_moments(const Value& x, const Ints& axes) {
 struct Affine {
   Value weight, bias;
 
+  Value scaled(const Value& x) const { return weight.defined() ? x * weight : x; }
   Value operator()(const Value& x) const {
-    if (!bias.defined()) return weight.defined() ? x * weight : x;
+    if (!bias.defined()) return scaled(x);
     return weight.defined() ? prim::fma(x, weight, bias) : x + bias;
   }
 };
@@ -53,23 +68,24 @@ Affine channel_affine(const Image& image, const OptionalValue& weight, const Opt
           bias ? image.per_channel("bias", *bias, image.channels()) : Value()};
 }
 
-/// `x` at mean 0 and variance 1, given its own moments over `axes`, then through an `affine` that
-/// is the same all along those axes. The gradient takes two sums in one pass, and then one more
-/// pass.
-Value standardized(const Value& x, const Ints& axes, const Moments& moments, double epsilon,
+/// `x` at mean 0 and variance 1, given its own moments, then through an `affine` that is the same
+/// all along the slices' axes. The gradient takes two sums in one pass, and then one more pass.
+Value standardized(const Value& x, const Slices& slices, const Moments& moments, double epsilon,
                    const Affine& affine = {}) {
   const Value centred = x - prim::keep(moments.mean);
   const Value inverse = prim::keep(1 / prim::sqrt(moments.variance + epsilon));
-  const Value gain = affine.weight.defined() ? inverse * affine.weight : inverse;
+  const Value gain = affine.scaled(inverse);
   Values inputs{x};
   for (const Value& input : {affine.weight, affine.bias}) {
     if (input.defined()) inputs.push_back(input);
   }
   const auto rule = [=](const Value&, const Value& grad) {
-    const Dim count = count_over(x, axes);
-    const Value total = prim::sum(grad, axes);
-    const Value along = prim::sum(grad * centred, axes) * inverse;
-    Values grads{prim::fma(centred, -along * inverse / count, grad - total / count) * gain};
+    const Value total = prim::sum(grad, slices.axes);
+    const Value along = prim::sum(grad * centred, slices.axes) * inverse;
+    const auto share = [&](const Value& sum) {
+      return slices.pooled(affine.scaled(sum)) * inverse / -slices.length(x);
+    };
+    Values grads{prim::fma(centred, share(along) * inverse, prim::fma(grad, gain, share(total)))};
     if (affine.weight.defined()) grads.push_back(prim::sum_to(along, affine.weight.shape()));
     if (affine.bias.defined()) grads.push_back(prim::sum_to(total, affine.bias.shape()));
     return grads;
@@ -77,12 +93,20 @@ Value standardized(const Value& x, const Ints& axes, const Moments& moments, dou
   return prim::with_gradient(Affine{gain, affine.bias}(centred), inputs, rule);
 }
 
+/// Standardises each sample over its space, by channel or by group.
+Value by_sample(const Image& image, std::optional<int64_t> groups, double epsilon,
+                const Affine& affine) {
+  const Value x = prim::widen(image.value());
+  const Slices slices{axis_range(2, x.rank()), groups};
+  return image.restored(standardized(x, slices, streamed_moments(x, slices), epsilon, affine));
+}
+
 /// The image by statistics that were gathered earlier.
 Value by_running_statistics(const Image& image, const Value& mean, const Value& variance,
                             double epsilon, const Affine& affine) {
   const Value centre = image.per_channel("running_mean", mean, image.channels());
   const Value spread = image.per_channel("running_var", variance, image.channels());
-  const Value gain = Affine{affine.weight, Value()}(1 / prim::sqrt(spread + epsilon));
+  const Value gain = affine.scaled(1 / prim::sqrt(spread + epsilon));
   return image.restored(Affine{gain, affine.bias}(prim::widen(image.value()) - centre));
 }
 
@@ -97,12 +121,12 @@ Value batch_norm(const Value& x, Value& running_mean, Value& running_var,
     return by_running_statistics(image, running_mean, running_var, epsilon, affine);
   }
   const Value z = prim::widen(image.value());
-  Ints axes = all_axes(z.rank());
-  axes.erase(axes.begin() + 1);
+  Slices slices{all_axes(z.rank())};
+  slices.axes.erase(slices.axes.begin() + 1);
   // One value has no spread, and Paddle lets it through.
-  if (guard(count_over(z, axes) <= 1)) return x;
+  if (guard(slices.length(z) <= 1)) return x;
 
-  const Moments batch = streamed_moments(z, axes);
+  const Moments batch = streamed_moments(z, slices);
   const Value old_share = as_scalar("momentum", momentum, z.dtype());
   const auto update = [&](std::string_view name, Value& running, const Value& latest) {
     const Value old = image.per_channel(name, running, image.channels());
@@ -111,7 +135,7 @@ Value batch_norm(const Value& x, Value& running_mean, Value& running_var,
   };
   update("running_mean", running_mean, batch.mean);
   update("running_var", running_var, batch.variance);
-  return image.restored(standardized(z, axes, batch, epsilon, affine));
+  return image.restored(standardized(z, slices, batch, epsilon, affine));
 }
 PROA_OP(batch_norm,
         "nn.functional.batch_norm(x, running_mean, running_var, weight=None, bias=None, "
@@ -134,9 +158,7 @@ Value instance_norm(const Value& x, const OptionalValue& running_mean,
             "running_mean and running_var are needed when use_input_stats is False");
     return by_running_statistics(image, *running_mean, *running_var, eps, affine);
   }
-  const Value z = prim::widen(image.value());
-  const Ints axes = axis_range(2, z.rank());
-  return image.restored(standardized(z, axes, moments(z, axes), eps, affine));
+  return by_sample(image, std::nullopt, eps, affine);
 }
 PROA_OP(instance_norm,
         "nn.functional.instance_norm(x, running_mean=None, running_var=None, weight=None, "
@@ -150,19 +172,7 @@ Value group_norm(const Value& x, int64_t num_groups, double epsilon, const Optio
   const Image image(x, data_format);
   require(num_groups > 0 && guard(image.channels() % num_groups == 0),
           "num_groups must divide the {} channels, got {}", image.channels(), num_groups);
-  const auto grouped = [&](const Value& value) {
-    if (!value.defined()) return value;
-    Shape shape = value.shape();
-    shape[1] = image.channels() / num_groups;
-    shape.insert(shape.begin() + 1, num_groups);
-    return prim::reshape(value, shape);
-  };
-  const Affine affine = channel_affine(image, weight, bias);
-  const Value z = prim::widen(grouped(image.value()));
-  const Ints axes = axis_range(2, z.rank());
-  const Value out = Affine{grouped(affine.weight),
-                           grouped(affine.bias)}(standardized(z, axes, moments(z, axes), epsilon));
-  return image.restored(prim::reshape(out, image.value().shape()));
+  return by_sample(image, num_groups, epsilon, channel_affine(image, weight, bias));
 }
 PROA_OP(group_norm,
         "nn.functional.group_norm group_norm(x|input, num_groups, epsilon|eps=1e-05, weight=None, "
@@ -194,7 +204,7 @@ Value layer_norm(const Value& x, const Dims& normalized_shape, const OptionalVal
   const Ints axes = trailing_axes(x, normalized_shape);
   const Affine affine{per_feature("weight", weight, x, axes), per_feature("bias", bias, x, axes)};
   const Value z = prim::widen(x);
-  return prim::cast(affine(standardized(z, axes, moments(z, axes), epsilon)), x.dtype());
+  return prim::cast(affine(standardized(z, {axes}, moments(z, {axes}), epsilon)), x.dtype());
 }
 PROA_OP(layer_norm,
         "nn.functional.layer_norm layer_norm(x|input, normalized_shape, weight=None, bias=None, "
@@ -208,7 +218,7 @@ Results rms_norm(const Value& x, const Dims& normalized_shape, const OptionalVal
   const Ints axes = trailing_axes(x, normalized_shape);
   const Affine affine{per_feature("weight", weight, x, axes), Value()};
   const Value z = prim::widen(x);
-  const Value inverse = 1 / prim::sqrt(prim::keep(mean_over(z * z, axes)) + eps);
+  const Value inverse = 1 / prim::sqrt(prim::keep(Slices{axes}.mean(z * z)) + eps);
   return Results::tuple({prim::cast(affine(z * inverse), x.dtype()), prim::squeeze(inverse, axes)});
 }
 PROA_OP(rms_norm,
@@ -227,7 +237,7 @@ Value local_response_norm(const Value& x, int64_t size, double alpha, double bet
   before[1] = size / 2;
   after[1] = (size - 1) / 2;
   const Value taps = prim::unfold(prim::pad(z, before, after), {{1, size, image.channels()}});
-  const Value power = prim::squeeze(mean_over(taps * taps, {z.rank()}), {z.rank()});
+  const Value power = prim::squeeze(Slices{{z.rank()}}.mean(taps * taps), {z.rank()});
   return image.restored(z * prim::pow(prim::fma(power, alpha, k), -beta));
 }
 PROA_OP(local_response_norm,

@@ -1,4 +1,6 @@
 // Rotary position embedding: x * cos + turn(x) * sin, where turn maps each pair (a, b) to (-b, a).
+#include <numbers>
+
 #include "ops/check.h"
 #include "ops/op.h"
 
@@ -12,8 +14,9 @@ struct Pairing {
   Dim count;
   bool neighbours;
 
-  /// The axis of size 2, after `split`.
+  /// After `split`: the axis of size 2, and the axis of the pairs.
   int64_t axis() const { return neighbours ? 4 : 3; }
+  int64_t count_axis() const { return neighbours ? 3 : 4; }
   Shape split(Shape shape) const {
     shape[3] = count;
     shape.insert(shape.begin() + axis(), 2);
@@ -27,14 +30,17 @@ struct Tables {
   Value sin, cos;
 };
 
-/// From angles in float64: a float32 angle is off by a thousandth after 16384 steps.
-Tables tables_from_base(double base, const Value& positions, const Pairing& pairing) {
+/// Whole turns are dropped in float64: a float32 angle is off by a thousandth after 16384 steps.
+Tables tables_from_base(double base, const Value& positions, const Pairing& pairing, DType dtype) {
   require(base > 0, "rotary_emb_base must be positive, got {}", base);
+  constexpr double kTurn = 2 * std::numbers::pi;
   const Shape shape = pairing.split({positions.dim(0), positions.dim(1), 1, 0});
-  const Value pair = prim::cast(prim::positions(shape, 7 - pairing.axis()), DType::Float64);
+  const Value pair = prim::cast(prim::positions(shape, pairing.count_axis()), DType::Float64);
   const Value steps = prim::reshape(positions, {shape[0], shape[1], 1, 1, 1});
-  const Value angles = prim::cast(steps, DType::Float64) * prim::pow(base, -pair / pairing.count);
-  return {prim::sin(angles), prim::cos(angles)};
+  const Value turns =
+      prim::cast(steps, DType::Float64) * (prim::pow(base, -pair / pairing.count) / kTurn);
+  const Value angles = prim::cast((turns - prim::round(turns)) * kTurn, dtype);
+  return {prim::materialize(prim::sin(angles)), prim::materialize(prim::cos(angles))};
 }
 
 /// The rows of a given table for `steps` steps, or those that `ids` names.
@@ -59,13 +65,11 @@ Value table_rows(const Value& table, const Dim& batch, const Dim& steps, const O
 
 Value rotated(const Value& x, const Tables& tables, const Pairing& pairing) {
   const Value pairs = pairing.split(prim::widen(x));
-  const Value is_first = prim::positions(pairs.shape(), pairing.axis()) == 0;
-  const Value sin = prim::cast(tables.sin, pairs.dtype());
-  const Value signed_sin = prim::select(is_first, -sin, sin);
-  // In memory at full width, so that the large pass only loads it.
-  const Value cos =
-      prim::materialize(prim::expand(prim::cast(tables.cos, pairs.dtype()), signed_sin.shape()));
-  const Value out = prim::fma(prim::flip(pairs, {pairing.axis()}), signed_sin, pairs * cos);
+  const Value partners = prim::flip(pairs, {pairing.axis()});
+  const Value is_second = prim::cast(prim::positions(pairs.shape(), pairing.axis()), DType::Bool);
+  const Value out =
+      prim::fma(prim::select(is_second, partners, -partners), prim::cast(tables.sin, pairs.dtype()),
+                pairs * prim::cast(tables.cos, pairs.dtype()));
   return prim::cast(prim::reshape(out, x.shape()), x.dtype());
 }
 
@@ -92,12 +96,14 @@ Results fused_rotary_position_embedding(const Value& q, const OptionalValue& k,
               table_rows(*cos, batch, steps, position_ids, pairing)};
   } else {
     const Value counted = prim::unsqueeze(prim::iota(steps), 0);
-    tables = tables_from_base(base, position_ids.value_or(counted), pairing);
+    const DType dtype = q.dtype() == DType::Float64 ? DType::Float64 : DType::Float32;
+    tables = tables_from_base(base, position_ids.value_or(counted), pairing, dtype);
   }
 
   const auto turn = [&](std::string_view name, const OptionalValue& x) -> Value {
     if (!x) return {};
     check_float(name, *x);
+    check_same_dtype("q", q, name, *x);
     require(x->rank() == 4 && guard_same(x->shape(), {q.dim(0), q.dim(1), x->dim(2), q.dim(3)}),
             "{} may differ from q {} only in its number of heads, got shape {}", name, q.shape(),
             x->shape());

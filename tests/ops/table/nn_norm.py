@@ -127,7 +127,6 @@ ROWS = [
             Case(T(2, 6, 7), 6, bias=T(6)),
         ],
         errors=[Raises(ValueError, "num_groups", Case(X, 4))],
-        kernels=1,
     ),
     Op(
         "nn.functional.layer_norm",
