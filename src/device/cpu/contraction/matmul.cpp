@@ -4,6 +4,7 @@
 #include "device/cpu/calls.h"
 #include "device/cpu/contraction/chunks.h"
 #include "device/cpu/contraction/dot_product.h"
+#include "device/cpu/contraction/row_product.h"
 #include "device/cpu/contraction/tasks.h"
 #include "device/cpu/contraction/tiled_product.h"
 #include "device/cpu/threads.h"
@@ -117,6 +118,9 @@ std::unique_ptr<Launch> bind_products(Arrays arrays, Product product,
   if (n == 1) b.column = 1;
   if (DotProduct::suits(product)) {
     return std::make_unique<MatmulLaunch<DotProduct>>(arrays, product, batch, transposes);
+  }
+  if (RowProduct::suits(product)) {
+    return std::make_unique<MatmulLaunch<RowProduct>>(arrays, product, batch, transposes);
   }
   return std::make_unique<MatmulLaunch<TiledProduct>>(arrays, product, batch, transposes);
 }

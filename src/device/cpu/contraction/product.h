@@ -1,4 +1,4 @@
-// One matrix product, as the two methods that compute blocks of it see it.
+// One matrix product, as the methods that compute blocks of it see it.
 #pragma once
 
 #include "core/dtype.h"

@@ -40,35 +40,45 @@ class TileGenerator {
     }
   }
 
-  /// Covers the rows with the tallest tiles, and what is left with those of 4, 2 and 1.
+  /// Covers the rows with the tallest tiles, and what is left with the lowest that holds it.
   void generate() const {
+    const Pointer table = pointer_argument(kRows, DType::Int64);
+    const Reg count = integer_argument(kRowCount);
     const int spare = target().vector_registers - vectors() - 2;
     Reg next = constant(0, DType::Int64);
-    for (int height = std::min(kMostRows, spare / vectors()); height > 0;
-         height = static_cast<int>(std::bit_floor(height - 1u))) {
-      const Reg end = integer_argument(kRowCount) - (height - 1);
-      next = loop(next, end, height, {next}, [&](const Reg& row, Regs& after) {
-        const Pointer rows = pointer_argument(kRows, DType::Int64) + row * 2;
-        finish(rows, height, sum(rows, height));
-        after[0] = row + height;
+    for (int height = std::min(kMostRows, spare / vectors()), lower; height > 0; height = lower) {
+      lower = static_cast<int>(std::bit_floor(height - 1u));
+      next = loop(next, count - lower, height, {next}, [&](const Reg& first, Regs& after) {
+        // Past the last row, that one is computed and stored again.
+        Entries rows;
+        for (int i = 0; i < height; ++i) {
+          rows.push_back(i <= lower ? table + first * 2 + 2 * i
+                                    : table + smaller(first + i, count - 1) * 2);
+        }
+        finish(rows, sum(rows));
+        after[0] = first + height;
       })[0];
     }
   }
 
  private:
+  /// The addresses of a tile's rows in the table.
+  using Entries = std::vector<Pointer>;
+
   int vectors() const { return static_cast<int>(masks_.size()); }
   Reg load_vector(const Pointer& row, int vector) const {
     return load(row + vector * lanes_, lanes_, masks_[vector]);
   }
 
-  Regs sum(const Pointer& rows, int height) const {
+  Regs sum(const Entries& rows) const {
+    const int height = static_cast<int>(rows.size());
     const Pointer a = pointer_argument(kA, dtype_), b = pointer_argument(kB, dtype_);
     const Pointer segments = pointer_argument(kSegments, DType::Int64);
     const Reg depth = integer_argument(kDepth);
     const Reg step_a = integer_argument(kStepA), step_b = integer_argument(kStepB);
     const Pointer ahead = b + integer_argument(kLookahead);
     std::vector<Pointer> a_rows;
-    for (int row = 0; row < height; ++row) a_rows.push_back(a + load(rows + 2 * row));
+    for (const Pointer& entry : rows) a_rows.push_back(a + load(entry));
 
     // The two offsets are carried after the sums.
     const size_t count = height * vectors();
@@ -105,10 +115,10 @@ class TileGenerator {
                 add_segment);
   }
 
-  void finish(const Pointer& rows, int height, Regs sums) const {
+  void finish(const Entries& rows, Regs sums) const {
     const Pointer c = pointer_argument(kC, dtype_);
     std::vector<Pointer> c_rows;
-    for (int row = 0; row < height; ++row) c_rows.push_back(c + load(rows + (2 * row + 1)));
+    for (const Pointer& entry : rows) c_rows.push_back(c + load(entry + 1));
 
     const auto add_if = [&](IntegerSlot flag, const std::function<Regs()>& terms) {
       const auto added = [&] {
@@ -128,7 +138,7 @@ class TileGenerator {
     };
     add_if(kAccumulate, [&] { return load_rows(c_rows); });
     add_if(kHasBias, [&] { return load_rows({pointer_argument(kBias, dtype_)}); });
-    for (int row = 0; row < height; ++row) {
+    for (size_t row = 0; row < rows.size(); ++row) {
       for (int v = 0; v < vectors(); ++v) {
         store(c_rows[row] + v * lanes_, sums[row * vectors() + v], masks_[v]);
       }
