@@ -172,6 +172,16 @@ TEST(Conv, RandomDepthwise) {
   }
 }
 
+TEST(Conv, RandomNarrowResults) {
+  Dice dice(8);
+  for (int i = 0; i < 60 && !HasFailure(); ++i) {
+    ConvShape shape{dice.pick({Float32, Float64}), dice.between(1, 3), dice.pick({1, 1, 2}),
+                    dice.between(1, 4), 16 * dice.between(1, 5)};
+    if (dice.one_in(2)) std::swap(shape.channels, shape.features);
+    check_passes(shape, add_random_space(shape, dice), dice);
+  }
+}
+
 TEST(Conv, SizesThatAreBlocked) {
   Dice dice(3);
   for (const ConvShape& shape :

@@ -3,6 +3,8 @@
 
 #include <utility>
 
+#include "device/cpu/contraction/vectors.h"
+
 namespace proa::cpu {
 namespace {
 
@@ -38,15 +40,23 @@ ConvProduct::ConvProduct(const ConvShape& shape, ConvPass pass)
   column_strides = for_input ? per_channel : per_feature;
   columns = for_input ? shape.channels : shape.features;
   if (shape.channels == 1 && shape.features == 1) {
-    left = Tiles::Left::PerColumn;
+    along = Lanes::Channels;
     column_strides = group_strides;
     columns = std::exchange(groups, 1);
   }
   // The weight gradient of few channels takes its rows from all the taps that a position has.
   regions_overlap = for_weights && shape.channels < kLeastRowsPerTap;
 
-  const Span inner = row_span(for_input ? shape.features : shape.channels);
-  axes.back() = {{for_weights ? inner : inner.transposed()}, for_input ? per_feature : per_channel};
+  int64_t inner_count = for_input ? shape.features : shape.channels;
+  Strides inner_strides = for_input ? per_feature : per_channel;
+  const int lanes = contraction_lanes(dtype);
+  const bool idles_lanes = columns <= 4 && 2 * columns < lanes && along == Lanes::Columns;
+  if (idles_lanes && inner_count % lanes == 0 && !for_weights && (for_input || groups == 1)) {
+    along = for_input ? Lanes::Terms : Lanes::InterleavedTerms;
+    inner_count /= lanes, inner_strides.a *= lanes, inner_strides.b *= lanes;
+  }
+  const Span inner = row_span(inner_count);
+  axes.back() = {{for_weights ? inner : inner.transposed()}, inner_strides};
   rows.back() = {0, for_weights ? shape.channels : 1};
   int64_t x = shape.groups * shape.channels, w = shape.channels * all_features, y = all_features;
   for (int index = 3; index >= 1; --index) {

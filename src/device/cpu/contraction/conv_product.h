@@ -11,7 +11,8 @@ namespace proa::cpu {
 /// InputGrad     y   w   x   batch, inputs       taps, features      channels
 /// WeightGrad    x   y   w   taps, channels      batch, outputs      features
 ///
-/// A depthwise convolution has its groups for columns, and each column reads its own part of `a`.
+/// A depthwise convolution has its groups for columns. Where lanes run along the terms, the depth
+/// counts vectors of channels.
 struct ConvProduct {
   ConvProduct(const ConvShape& shape, ConvPass pass);
 
@@ -33,7 +34,7 @@ struct ConvProduct {
   /// Whether regions share rows. If not, each has whole sums.
   bool regions_overlap = false;
 
-  Tiles::Left left = Tiles::Left::Shared;
+  Lanes along = Lanes::Columns;
   int64_t groups, columns;
   Strides group_strides, column_strides;
 };

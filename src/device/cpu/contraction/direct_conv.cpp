@@ -157,7 +157,8 @@ class DirectConv::Task {
                   .segment_count = segments.size(),
                   .depth = run.count,
                   .step = run.step,
-                  .accumulate = accumulate_};
+                  .accumulate = accumulate_,
+                  .column_stride = product_.column_strides.b};
     const int64_t pass =
         panels_.size() == 1 ? rows.size() : conv_.tiles_.rows_per_pass(segments.size() * run.count);
     for (int64_t row = 0; row < rows.size(); row += pass) {
@@ -193,7 +194,7 @@ class DirectConv::Task {
 DirectConv::DirectConv(const Arrays& arrays, ConvProduct given)
     : arrays_(arrays),
       product_(std::move(given)),
-      tiles_(product_.dtype, product_.columns, product_.left),
+      tiles_(product_.dtype, product_.columns, product_.along),
       chunks_(product_.dtype, size_of(product_.rows), all_columns(), size_of(product_.depth)) {
   const ConvProduct& product = product_;
   const int64_t size = size_of(product.dtype);
@@ -226,7 +227,7 @@ DirectConv::DirectConv(const Arrays& arrays, ConvProduct given)
   packed_axis_ = product.axes.front().strides.b == 0 ? kBoxRank - 1 : kBoxRank - 2;
   const int64_t b_row = product.axes[packed_axis_].strides.b;
   const int64_t b_column = product.columns == 1 ? 1 : product.column_strides.b;
-  if (product.left == Tiles::Left::Shared) {
+  if (product.along == Lanes::Columns) {
     // The kernel is fetched whether or not it is used, so that a larger batch compiles nothing.
     const Packer packer(product.dtype, b_row, b_column);
     const bool repays = row_slabs_.largest() * mean_depth >= kRowsWorthPacking * depth;

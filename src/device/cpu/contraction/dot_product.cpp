@@ -13,30 +13,6 @@ constexpr int64_t kMostColumns = 4, kLeastDepth = 8;
 /// The most terms that a lane sums before they join the rest of their sum.
 constexpr int kLaneBlock = 128;
 
-/// Lane i of the result is the sum of the lanes of `sums[i]`, for i under `sums.size()`.
-Reg sum_each(Regs sums) {
-  const auto add_pairs = [](const Reg& x, const Reg& y, int lanes) {
-    std::vector<int> even, odd;
-    for (int i = 0; i < lanes; ++i) even.push_back(2 * i), odd.push_back(2 * i + 1);
-    return cpu::shuffle(x, y, even) + cpu::shuffle(x, y, odd);
-  };
-  const int count = static_cast<int>(sums.size()), lanes = sums[0].lanes();
-  // Each step halves the lanes that one sum is spread over.
-  for (int spread = lanes; spread > 1 || sums.size() > 1; spread /= 2) {
-    if (sums.size() == 1) {
-      sums[0] = add_pairs(sums[0], {}, count * spread / 2);
-      continue;
-    }
-    Regs fewer;
-    for (size_t i = 0; i < sums.size(); i += 2) {
-      fewer.push_back(spread > 1 ? add_pairs(sums[i], sums[i + 1], lanes)
-                                 : shuffle(sums[i], sums[i + 1], {0, 1, 2, 3}));
-    }
-    sums = fewer;
-  }
-  return sums[0];
-}
-
 /// One of the two axes of the results, and how far a step along it moves in each array.
 struct ResultAxis {
   Pointer operand;

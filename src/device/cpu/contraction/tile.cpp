@@ -20,7 +20,8 @@ enum IntegerSlot {
   kWidth,
   kAccumulate,
   kHasBias,
-  kLookahead
+  kLookahead,
+  kColumnStride,
 };
 
 /// Each row's address takes a general register, and x86-64 has no more to spare.
@@ -28,11 +29,13 @@ constexpr int kMostRows = 8;
 
 int most_vectors() { return target().vector_registers / 8; }
 
+bool along_terms(Lanes along) { return along == Lanes::Terms || along == Lanes::InterleavedTerms; }
+
 class TileGenerator {
  public:
-  /// The last vector has `last_lanes` columns; 0 leaves that to the call.
-  TileGenerator(DType dtype, Tiles::Left left, int vectors, int last_lanes)
-      : dtype_(dtype), left_(left), lanes_(contraction_lanes(dtype)), masks_(vectors) {
+  /// A row has `vectors` sums. The last has `last_lanes` in use; 0 leaves that to the call.
+  TileGenerator(DType dtype, Lanes along, int vectors, int last_lanes)
+      : dtype_(dtype), along_(along), lanes_(contraction_lanes(dtype)), masks_(vectors) {
     if (last_lanes == 0) {
       masks_.back() = first_lanes(integer_argument(kWidth) - (vectors - 1) * lanes_, lanes_);
     } else if (last_lanes < lanes_) {
@@ -66,8 +69,26 @@ class TileGenerator {
   using Entries = std::vector<Pointer>;
 
   int vectors() const { return static_cast<int>(masks_.size()); }
-  Reg load_vector(const Pointer& row, int vector) const {
-    return load(row + vector * lanes_, lanes_, masks_[vector]);
+  Regs load_row(const Pointer& row) const {
+    Regs loaded;
+    for (int v = 0; v < vectors(); ++v) loaded.push_back(load(row + v * lanes_, lanes_, masks_[v]));
+    return loaded;
+  }
+
+  // The factors of one term, for each sum of a row.
+  Regs load_left(const Pointer& a) const {
+    if (along_ == Lanes::Channels) return load_row(a);
+    return Regs(vectors(), along_terms(along_) ? load(a, lanes_) : splat(load(a), lanes_));
+  }
+  Regs load_right(const Pointer& b) const {
+    if (!along_terms(along_)) return load_row(b);
+    const Reg all = along_ == Lanes::InterleavedTerms ? load(b, lanes_ * vectors()) : Reg();
+    Regs columns;
+    for (int column = 0; column < vectors(); ++column) {
+      columns.push_back(all.defined() ? strided_lanes(all, {}, column, vectors(), lanes_)
+                                      : load(b + integer_argument(kColumnStride) * column, lanes_));
+    }
+    return columns;
   }
 
   Regs sum(const Entries& rows) const {
@@ -84,10 +105,9 @@ class TileGenerator {
     const size_t count = height * vectors();
     const auto add_term = [&](const Reg& /*k*/, Regs& carried) {
       Reg &at_a = carried[count], &at_b = carried[count + 1];
-      Regs right;
-      for (int v = 0; v < vectors(); ++v) right.push_back(load_vector(b + at_b, v));
+      const Regs right = load_right(b + at_b);
       // Narrower tiles are short of load slots as it is.
-      if (vectors() == most_vectors() && left_ == Tiles::Left::Shared) {
+      if (vectors() == most_vectors() && along_ == Lanes::Columns) {
         for (int64_t at = 0; at < vectors() * lanes_; at += kCacheLine / size_of(dtype_)) {
           prefetch(ahead + at_b + at);
         }
@@ -95,11 +115,10 @@ class TileGenerator {
         prefetch(a_rows.back() + kCacheLine / size_of(dtype_) + at_a);
       }
       for (int row = 0; row < height; ++row) {
-        const Pointer left = a_rows[row] + at_a;
-        const Reg shared = left_ == Tiles::Left::Shared ? splat(load(left), lanes_) : Reg();
+        const Regs left = load_left(a_rows[row] + at_a);
         for (int v = 0; v < vectors(); ++v) {
           Reg& total = carried[row * vectors() + v];
-          total = multiply_add(shared.defined() ? shared : load_vector(left, v), right[v], total);
+          total = multiply_add(left[v], right[v], total);
         }
       }
       at_a = at_a + step_a;
@@ -120,55 +139,64 @@ class TileGenerator {
     std::vector<Pointer> c_rows;
     for (const Pointer& entry : rows) c_rows.push_back(c + load(entry + 1));
 
-    const auto add_if = [&](IntegerSlot flag, const std::function<Regs()>& terms) {
+    if (along_terms(along_)) {
+      Regs totals;
+      for (auto row = sums.begin(); row != sums.end(); row += vectors()) {
+        totals.push_back(sum_each({row, row + vectors()}));
+      }
+      sums = totals;
+    }
+
+    const size_t per_row = sums.size() / rows.size();
+    const int lanes = sums[0].lanes();
+    // `starts` has one address for each row, or one for all.
+    const auto add_if = [&](IntegerSlot flag, const std::vector<Pointer>& starts) {
       const auto added = [&] {
-        const Regs more = terms();
-        Regs totals = sums;
-        for (size_t i = 0; i < totals.size(); ++i) totals[i] = totals[i] + more[i % more.size()];
+        Regs terms, totals;
+        for (size_t i = 0; i < starts.size() * per_row; ++i) {
+          const size_t v = i % per_row;
+          terms.push_back(load(starts[i / per_row] + v * lanes, lanes, masks_[v]));
+        }
+        for (size_t i = 0; i < sums.size(); ++i)
+          totals.push_back(sums[i] + terms[i % terms.size()]);
         return totals;
       };
       sums = branch(integer_argument(flag) != 0, added, [&] { return sums; });
     };
-    const auto load_rows = [&](const std::vector<Pointer>& starts) {
-      Regs loaded;
-      for (const Pointer& start : starts) {
-        for (int v = 0; v < vectors(); ++v) loaded.push_back(load_vector(start, v));
-      }
-      return loaded;
-    };
-    add_if(kAccumulate, [&] { return load_rows(c_rows); });
-    add_if(kHasBias, [&] { return load_rows({pointer_argument(kBias, dtype_)}); });
-    for (size_t row = 0; row < rows.size(); ++row) {
-      for (int v = 0; v < vectors(); ++v) {
-        store(c_rows[row] + v * lanes_, sums[row * vectors() + v], masks_[v]);
-      }
+    add_if(kAccumulate, c_rows);
+    add_if(kHasBias, {pointer_argument(kBias, dtype_)});
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const size_t v = i % per_row;
+      store(c_rows[i / per_row] + v * lanes, sums[i], masks_[v]);
     }
   }
 
   DType dtype_;
-  Tiles::Left left_;
+  Lanes along_;
   int lanes_;
   /// One for each vector of a row. Only the last may be defined.
   Regs masks_;
 };
 
-Code tile_code(DType dtype, Tiles::Left left, int64_t width) {
+Code tile_code(DType dtype, Lanes along, int64_t width) {
   const int lanes = contraction_lanes(dtype);
-  const int vectors = static_cast<int>(divide_up(width, lanes));
+  const int used = static_cast<int>(along_terms(along) ? width * lanes : width);
+  const int vectors = static_cast<int>(divide_up(used, lanes));
   // Without cheap masks, a constant one at least needs no branch for each lane.
-  const int last_lanes = target().has_masks ? 0 : static_cast<int>(width) - (vectors - 1) * lanes;
-  return code_for(format("tile {} {} {} {}", dtype, static_cast<int>(left), vectors, last_lanes),
-                  [&] { TileGenerator(dtype, left, vectors, last_lanes).generate(); });
+  const bool any_width = target().has_masks && !along_terms(along);
+  const int last_lanes = any_width ? 0 : used - (vectors - 1) * lanes;
+  return code_for(format("tile {} {} {} {}", dtype, static_cast<int>(along), vectors, last_lanes),
+                  [&] { TileGenerator(dtype, along, vectors, last_lanes).generate(); });
 }
 
 }  // namespace
 
-Tiles::Tiles(DType dtype, int64_t columns, Left left) : columns_(columns) {
+Tiles::Tiles(DType dtype, int64_t columns, Lanes along) : columns_(columns) {
   const int64_t lanes = contraction_lanes(dtype);
   panel_stride_ = std::min(most_vectors() * lanes, round_up(columns, lanes));
   panel_count_ = divide_up(columns, panel_stride_);
-  if (panel_count_ > 1) full_ = tile_code(dtype, left, panel_stride_);
-  last_ = tile_code(dtype, left, width(panel_count_ - 1));
+  if (panel_count_ > 1) full_ = tile_code(dtype, along, panel_stride_);
+  last_ = tile_code(dtype, along, width(panel_count_ - 1));
 }
 
 }  // namespace proa::cpu

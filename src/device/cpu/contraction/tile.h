@@ -33,15 +33,25 @@ struct TileCall {
   bool accumulate;
   /// How far ahead of each read of `b` to prefetch. By default, some steps along the depth.
   int64_t lookahead;
+  int64_t column_stride;
+};
+
+/// What the lanes of the kernel's vectors run along.
+enum class Lanes : uint8_t {
+  Columns,
+  /// Columns that each read their own element of `a`: column j's is j further on.
+  Channels,
+  /// For at most four columns. Each k stands for a whole vector of terms, which are contiguous in
+  /// `a`, and in each column of `b`. Those are the call's `column_stride` apart.
+  Terms,
+  /// The same, but `b` has the first term's columns together, then the second's, and so on.
+  InterleavedTerms,
 };
 
 /// The kernels for a result of some number of columns, which they cover in panels.
 class Tiles {
  public:
-  /// Whether all columns share each element of `a`, or column j reads its own, j further on.
-  enum class Left : uint8_t { Shared, PerColumn };
-
-  Tiles(DType dtype, int64_t columns, Left left = Left::Shared);
+  Tiles(DType dtype, int64_t columns, Lanes along = Lanes::Columns);
 
   int64_t panel_count() const { return panel_count_; }
   /// The distance between panels, which is a whole number of vectors.
@@ -61,7 +71,7 @@ class Tiles {
     run_code(panel + 1 < panel_count_ ? full_ : last_,
              {call.a, call.b, call.c, call.bias, call.rows, call.segments},
              {call.row_count, call.segment_count, call.depth, call.step.a, call.step.other,
-              width(panel), call.accumulate, call.bias != nullptr, lookahead});
+              width(panel), call.accumulate, call.bias != nullptr, lookahead, call.column_stride});
   }
 
  private:

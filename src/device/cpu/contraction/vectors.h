@@ -16,16 +16,16 @@ inline int contraction_lanes(DType dtype) {
 }
 
 /// a * b + c, in one rounding where the target has that.
-inline Reg multiply_add(const Reg& a, const Reg& b, const Reg& c) {
-  return is_float(c.dtype()) && target().has_fma ? fma(a, b, c) : a * b + c;
-}
+Reg multiply_add(const Reg& a, const Reg& b, const Reg& c);
+
+/// `count` lanes of `a` followed by `b`, from `first` on and `step` apart.
+Reg strided_lanes(const Reg& a, const Reg& b, int first, int step, int count);
+
+/// Lane i of the result is the sum of the lanes of `vectors[i]`.
+Reg sum_each(Regs vectors);
 
 /// Calls `body(start, mask)` for each vector of `count` elements. Whole ones have no mask.
-inline void each_vector(const Reg& count, int lanes,
-                        const std::function<void(const Reg&, const Reg&)>& body) {
-  const Reg whole = count & -lanes;
-  loop(0, whole, lanes, [&](const Reg& start) { body(start, {}); });
-  when(whole < count, [&] { body(whole, first_lanes(count - whole, lanes)); });
-}
+void each_vector(const Reg& count, int lanes,
+                 const std::function<void(const Reg&, const Reg&)>& body);
 
 }  // namespace proa::cpu
