@@ -119,6 +119,12 @@ Regs ExprEmitter::vector_loop(int id, const Reg& begin, const Reg& end, Regs car
 
 Reg ExprEmitter::compute(ExprId id) {
   const Expr& expr = nest_.exprs[id];
+  if (schedule_.stash && id == schedule_.stash->in_row) {
+    return load(stash_address(), lanes_.count, lanes_.mask);
+  }
+  if (lanes_.is_interior && std::ranges::count(schedule_.edge_tests, id) > 0) {
+    return constant(true, DType::Bool);
+  }
   switch (expr.kind) {
     case Expr::Kind::Constant: return constant(expr.number, expr.dtype);
     case Expr::Kind::Parameter: return integer_argument(first_parameter_ + expr.slot);
@@ -158,41 +164,95 @@ std::optional<Reg> ExprEmitter::compared_indices(const Expr& expr) {
   if (!is_comparison(expr.op) || lanes_.count == 1) return std::nullopt;
   const ExprId a = expr.operands[0];
   const ExprId b = expr.operands[1];
-  // Indices hold no data, so their distance cannot overflow.
-  const std::function<bool(ExprId)> is_index = [&](ExprId id) {
-    const Expr& part = nest_.exprs[id];
-    const bool is_small = part.number.integer() == static_cast<int32_t>(part.number.integer());
-    return part.dtype == DType::Int64 && part.kind <= Expr::Kind::Apply && is_small &&
-           std::ranges::all_of(part.operands, is_index);
-  };
   const std::optional<int64_t> left = schedule_.stride(a, lanes_.loop).known;
   const std::optional<int64_t> right = schedule_.stride(b, lanes_.loop).known;
-  if (!left || !right || left == right || !is_index(a) || !is_index(b)) return std::nullopt;
+  if (!left || !right || left == right || !schedule_.is_index(a) || !schedule_.is_index(b))
+    return std::nullopt;
   constexpr int64_t kFar = 1 << 30;
   const Reg gap = larger(smaller(first(b) - first(a), kFar), -kFar);
   return apply(expr.op, {lane_numbers(DType::Int32, lanes_.count) * (*left - *right),
                          cast(gap, DType::Int32)});
 }
 
+void ExprEmitter::split_condition(ExprId condition, Reg& for_all, Reg& by_lane) {
+  const Expr& expr = nest_.exprs[condition];
+  if (is_vector(condition) && expr.kind == Expr::Kind::Apply && expr.op == ElementOp::And) {
+    for (const ExprId operand : expr.operands) split_condition(operand, for_all, by_lane);
+    return;
+  }
+  const Reg test = value(condition);
+  Reg& part = test.lanes() == 1 ? for_all : by_lane;
+  if (test.known().value_or(0) == 0) part = both(part, test);
+}
+
 Reg ExprEmitter::loaded(const Expr& expr) {
   const Pointer base = pointer_argument(expr.slot, expr.dtype);
   const ExprId index = expr.operands[0];
-  Reg condition = expr.operands.size() > 1 ? value(expr.operands[1]) : Reg();
+  Reg for_all;
+  Reg by_lane;
+  if (expr.operands.size() > 1) split_condition(expr.operands[1], for_all, by_lane);
+  const Reg mask = both(lanes_.mask, by_lane);
   const std::optional<int64_t> stride =
       is_vector(index) ? schedule_.stride(index, lanes_.loop).known : 0;
   if (stride != 0 && !(stride && is_near_stride(*stride))) {
-    const Reg wanted = condition.defined() ? splat(condition, lanes_.count) : condition;
-    return gather(base, splat(value(index), lanes_.count), both(lanes_.mask, wanted));
+    if (for_all.defined()) for_all = splat(for_all, lanes_.count);
+    return gather(base, splat(value(index), lanes_.count), both(mask, for_all));
   }
-  Reg mask = lanes_.mask;
-  if (condition.defined() && condition.lanes() > 1) {
-    mask = both(mask, condition);
-    condition = stride == 0 ? any(mask) : Reg();
-  }
+  if (stride == 0 && by_lane.defined()) for_all = both(for_all, any(mask));
   Pointer address = base + first(index);
-  if (condition.defined())
-    address = select(condition, address, Pointer{nowhere_.value, expr.dtype});
+  if (for_all.defined()) address = select(for_all, address, Pointer{nowhere_.value, expr.dtype});
   return stride == 0 ? load(address) : load_strided(address, *stride, lanes_.count, mask);
+}
+
+Reg ExprEmitter::passes_edge_tests(const Reg& counter) {
+  Reg passes = constant(true, DType::Bool);
+  for (const ExprId id : schedule_.edge_tests) {
+    const Expr& test = nest_.exprs[id];
+    // Each counter goes to the end of its range at which the test comes closest to failing.
+    const std::function<void(size_t)> at_worst = [&](size_t next) {
+      if (next == schedule_.varied[id].size()) {
+        passes = passes & value(id);
+        return;
+      }
+      const int loop = schedule_.varied[id][next];
+      if (counters_[loop].defined()) return at_worst(next + 1);
+      const bool worsens = schedule_.stride(test.operands[0], loop).known >
+                           schedule_.stride(test.operands[1], loop).known;
+      const bool is_lanes = loop == schedule_.vector_loop;
+      const Reg begin = is_lanes ? counter : constant(0, DType::Int64);
+      const Reg count = is_lanes ? schedule_.lanes : value(nest_.loops[loop].extent);
+      at(loop, worsens ? begin + count - 1 : begin, [&] { at_worst(next + 1); });
+    };
+    at_worst(0);
+  }
+  return passes;
+}
+
+Pointer ExprEmitter::stash_address() {
+  const Store& store = *schedule_.stash->store;
+  return pointer_argument(store.slot, nest_.exprs[store.value].dtype) + first(store.index);
+}
+
+void ExprEmitter::prepare_row() {
+  const Reg stashed = schedule_.stash ? value(schedule_.stash->in_pass) : Reg();
+  const int row = schedule_.vector_loop;
+  at({row, lanes_.count, lanes_.mask}, counters_[schedule_.last_pass], [&] {
+    if (stashed.defined()) store(stash_address(), splat(stashed, lanes_.count), lanes_.mask);
+    if (lanes_.count == 1) return;
+    const auto fetch_next_row = [&](int slot, DType dtype, ExprId index) {
+      const std::vector<int>& loops = schedule_.varied[index];
+      if (schedule_.stride(index, row).known == 1 && loops.size() > 1 && loops.back() == row &&
+          schedule_.is_index(index)) {
+        prefetch(pointer_argument(slot, dtype) + (first(index) + value(nest_.loops[row].extent)));
+      }
+    };
+    for (const Expr& expr : nest_.exprs) {
+      if (expr.kind == Expr::Kind::Load) fetch_next_row(expr.slot, expr.dtype, expr.operands[0]);
+    }
+    for (const Store& store : nest_.stores) {
+      fetch_next_row(store.slot, nest_.exprs[store.value].dtype, store.index);
+    }
+  });
 }
 
 /// The reduction over its loops from `level` on.
@@ -229,6 +289,7 @@ Reg ExprEmitter::reduced_run(ExprId id, size_t level, const Reg& begin, const Re
       const Reg x = splat(value(expr.operands[0]), width);
       const Reg used = lanes_.count == 1 ? first_lanes(1, width) : lanes_.mask;
       accumulator.add(state, used.defined() ? select(used, x, accumulator.nothing()) : x);
+      if (loop_id == schedule_.last_pass) prepare_row();
     };
     return accumulator.across(
         accumulator.finish(vector_loop(loop_id, begin, end, accumulator.start(width), add)));

@@ -19,6 +19,8 @@ class ExprEmitter {
     int count = 1;
     /// Undefined if all are in use.
     Reg mask;
+    /// Whether all are known to pass the schedule's edge tests.
+    bool is_interior = false;
   };
   const Lanes& lanes() const { return lanes_; }
 
@@ -30,6 +32,9 @@ class ExprEmitter {
   void define(ExprId id, const Reg& x) { frames_.back().values[id] = x; }
   /// Computes now whatever part of `root` the open loops already determine.
   void hoist(ExprId root);
+
+  /// Whether the whole vector at `counter` passes the schedule's edge tests.
+  Reg passes_edge_tests(const Reg& counter);
 
   /// Generates `body` for the iteration of `loop` at `counter`.
   void at(int loop, const Reg& counter, const std::function<void()>& body);
@@ -53,7 +58,11 @@ class ExprEmitter {
   Reg compute(ExprId id);
   Reg applied(const Expr& expr);
   std::optional<Reg> compared_indices(const Expr& expr);
+  void split_condition(ExprId condition, Reg& for_all, Reg& by_lane);
   Reg loaded(const Expr& expr);
+  Pointer stash_address();
+  /// The last pass's errands: see NestSchedule::last_pass.
+  void prepare_row();
   Reg reduced(ExprId id, size_t level);
   Reg reduced_run(ExprId id, size_t level, const Reg& begin, const Reg& end);
 

@@ -58,6 +58,8 @@ class NestEmitter {
         emit_pair();
       } else if (schedule_.scan && level + 1 == nest_.depth) {
         emit_scan(nest_.exprs[*schedule_.scan], {begin, end});
+      } else if (id == schedule_.vector_loop && !schedule_.edge_tests.empty()) {
+        emit_with_edges({begin, end});
       } else if (id == schedule_.vector_loop) {
         exprs_.vector_loop(id, begin, end, {}, [&](Regs&) { emit_level(level + 1); });
       } else {
@@ -98,11 +100,9 @@ class NestEmitter {
     }
     const Pointer address = base + index;
     const int64_t bytes = x.lanes() * size_of(x.dtype());
-    const bool is_read_back = std::ranges::any_of(nest_.exprs, [&](const Expr& expr) {
-      return expr.kind == Expr::Kind::Load && expr.slot == store.slot;
-    });
+    const bool is_cached = schedule_.is_loaded(store.slot) || schedule_.last_pass != kNoLoop;
     // Only vectors that follow each other closely fill a cache line before it leaves.
-    if (mask.defined() || x.lanes() == 1 || bytes < 16 || is_read_back ||
+    if (mask.defined() || x.lanes() == 1 || bytes < 16 || is_cached ||
         schedule_.tile_loop != kNoLoop || x.dtype() == DType::Bool) {
       return cpu::store(address, x, mask);
     }
@@ -115,6 +115,28 @@ class NestEmitter {
     };
     const Reg misfit = (address_of(address) & (bytes - 1)) | cast(~streams(), DType::Int64);
     branch(misfit != 0, stored_by(false), stored_by(true));
+  }
+
+  void emit_with_edges(const Bounds& range) {
+    const int id = schedule_.vector_loop;
+    const int lanes = schedule_.lanes;
+    const auto body = [&] { emit_level(nest_.depth); };
+    const bool can_repeat = std::ranges::none_of(
+        nest_.stores, [&](const Store& store) { return schedule_.is_loaded(store.slot); });
+    loop(range.begin, range.end, lanes, [&](const Reg& counter) {
+      // A last, short vector steps back to be whole, and stores some elements again.
+      const Reg whole =
+          can_repeat ? larger(smaller(counter, range.end - lanes), range.begin) : counter;
+      const Reg is_interior = (whole + lanes <= range.end) & exprs_.passes_edge_tests(whole);
+      when(is_interior, [&] { exprs_.at({id, lanes, {}, true}, whole, body); });
+      when(~is_interior, [&] {
+        if (target().has_masks) {
+          return exprs_.at({id, lanes, first_lanes(range.end - counter, lanes)}, counter, body);
+        }
+        loop(counter, smaller(counter + lanes, range.end), 1,
+             [&](const Reg& single) { exprs_.at(id, single, body); });
+      });
+    });
   }
 
   void emit_pair() {

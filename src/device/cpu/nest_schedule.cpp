@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 
 #include "device/cpu/target.h"
 
@@ -18,16 +19,99 @@ NestSchedule::NestSchedule(const LoopNest& scheduled)
   const int last = nest.depth - 1;
   if (last < 0 || !can_vectorize(last)) return;
   vector_loop = last;
+  find_last_pass();
   const bool stores_innermost =
       std::ranges::all_of(nest.stores, [&](const Store& store) { return store.depth > last; });
-  if (scan || last == 0 || !stores_innermost) return;
-  if (known_extent(last) == 2 && can_vectorize(last - 1)) {
+  if (scan || !stores_innermost) return;
+  if (last > 0 && known_extent(last) == 2 && can_vectorize(last - 1)) {
     pair_loop = last;
     vector_loop = last - 1;
   } else if (std::ranges::all_of(nest.loops.begin(), nest.loops.begin() + nest.depth,
                                  &Loop::parallel)) {
     choose_tiles();
+    if (tile_loop == kNoLoop) find_edge_tests();
   }
+}
+
+void NestSchedule::find_edge_tests() {
+  std::vector<bool> guards_load(nest.exprs.size());
+  for (auto id = static_cast<ExprId>(nest.exprs.size()) - 1; id >= 0; --id) {
+    const Expr& expr = nest.exprs[id];
+    if (expr.kind == Expr::Kind::Load && expr.operands.size() > 1) {
+      guards_load[expr.operands[1]] = true;
+    }
+    if (!guards_load[id] || expr.kind != Expr::Kind::Apply || !varies_with(id, vector_loop))
+      continue;
+    // Linear in each counter, so that it holds throughout if it holds at the corners.
+    const auto is_linear = [&](ExprId side) {
+      return is_index(side) && std::ranges::all_of(varied[side], [&](int loop) {
+               const bool is_fixed = loop < nest.depth || varied[nest.loops[loop].extent].empty();
+               return is_fixed && stride(side, loop).known;
+             });
+    };
+    if (expr.op == ElementOp::And) {
+      for (const ExprId operand : expr.operands) guards_load[operand] = true;
+    } else if ((expr.op == ElementOp::Less || expr.op == ElementOp::LessEqual) &&
+               std::ranges::all_of(expr.operands, is_linear)) {
+      edge_tests.push_back(id);
+    }
+  }
+}
+
+void NestSchedule::find_last_pass() {
+  for (ExprId id = 0; id < std::ssize(nest.exprs); ++id) {
+    const Expr& expr = nest.exprs[id];
+    if (expr.kind == Expr::Kind::RowReduce && expr.loops.size() == 1 && !varied[id].empty() &&
+        varied[id].back() == vector_loop - 1 && can_vectorize(expr.loops[0]) &&
+        nest.loops[expr.loops[0]].extent == nest.loops[vector_loop].extent) {
+      last_pass = expr.loops[0];
+    }
+  }
+  if (last_pass != kNoLoop && known_extent(vector_loop) != 2) choose_stash();
+}
+
+void NestSchedule::choose_stash() {
+  // For each expression of the last pass, the one that is the same in the vector loop.
+  std::vector<std::optional<ExprId>> twins(nest.exprs.size());
+  for (ExprId id = 0; id < std::ssize(nest.exprs); ++id) {
+    Expr wanted = nest.exprs[id];
+    if (!varies_with(id, last_pass)) {
+      twins[id] = id;
+      continue;
+    }
+    if (wanted.kind == Expr::Kind::Counter) wanted.slot = vector_loop;
+    for (ExprId& operand : wanted.operands) operand = twins[operand].value_or(-1);
+    const auto twin = std::ranges::find_if(nest.exprs, [&](const Expr& other) {
+      return std::tie(other.kind, other.dtype, other.operands, other.slot, other.op, other.loops) ==
+             std::tie(wanted.kind, wanted.dtype, wanted.operands, wanted.slot, wanted.op,
+                      wanted.loops);
+    });
+    if (twin == nest.exprs.end()) continue;
+    twins[id] = static_cast<ExprId>(twin - nest.exprs.begin());
+    if (wanted.kind != Expr::Kind::Apply || !is_transcendental(wanted.op) ||
+        varied[id].back() != last_pass) {
+      continue;
+    }
+    for (const Store& store : nest.stores) {
+      if (store.depth == nest.depth && nest.exprs[store.value].dtype == wanted.dtype &&
+          !is_loaded(store.slot) && stride(store.index, vector_loop).known == 1) {
+        stash = {id, *twins[id], &store};
+      }
+    }
+  }
+}
+
+bool NestSchedule::is_index(ExprId id) const {
+  const Expr& expr = nest.exprs[id];
+  const bool is_small = expr.number.integer() == static_cast<int32_t>(expr.number.integer());
+  return expr.dtype == DType::Int64 && expr.kind <= Expr::Kind::Apply && is_small &&
+         std::ranges::all_of(expr.operands, [&](ExprId operand) { return is_index(operand); });
+}
+
+bool NestSchedule::is_loaded(int slot) const {
+  return std::ranges::any_of(nest.exprs, [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && expr.slot == slot;
+  });
 }
 
 void NestSchedule::choose_tiles() {

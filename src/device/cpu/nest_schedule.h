@@ -41,9 +41,29 @@ struct NestSchedule {
   std::vector<ExprId> transposed;
   /// The Scan, if there is one.
   std::optional<ExprId> scan;
+  /// The comparisons of indices that fail only near the ends of the vector loop, as padding's do.
+  /// Vectors that pass them all run a copy of the body without them.
+  std::vector<ExprId> edge_tests;
+
+  /// The last reduction over the row that the vector loop then stores. It finds the row in the
+  /// cache, so it has time to fetch the next one.
+  int last_pass = kNoLoop;
+  /// A costly value that the last pass leaves where the row will go, to be read back from there.
+  struct Stash {
+    ExprId in_pass, in_row;
+    const Store* store;
+  };
+  std::optional<Stash> stash;
+
+  /// Whether the expression is arithmetic on counters and sizes, too small to overflow.
+  bool is_index(ExprId id) const;
+  bool is_loaded(int slot) const;
 
  private:
   void choose_tiles();
+  void find_edge_tests();
+  void find_last_pass();
+  void choose_stash();
 };
 
 }  // namespace proa::cpu
