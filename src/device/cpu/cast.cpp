@@ -8,6 +8,7 @@ namespace {
 using enum DType;
 
 Reg magnitude_of(const Reg& x) { return apply(ElementOp::Abs, {x}); }
+bool is_long_integer(DType dtype) { return dtype == Int64 || dtype == UInt64; }
 bool converts_float16() { return target().name != "sse2"; }
 
 Reg truncated(const Reg& x, DType dtype) {
@@ -51,15 +52,19 @@ Reg to_half(const Reg& x, DType dtype) {
   return bitcast(cast(half, Int16), dtype);
 }
 
-/// A float32 that rounds to the same half float as `x` would. Where it is inexact its last bit is
-/// set, so that it is never mistaken for a tie.
-Reg rounded_to_odd(Reg x) {
+// To round to odd is to set the last bit of an inexact result. It is then never mistaken for a
+// tie, so rounding it again, to a narrower float, gives what rounding once would.
+
+Reg odd_float64(const Reg& x) {
+  const Reg nearest = cast(x, Float64);
+  if (!is_long_integer(x.dtype())) return nearest;
+  const Reg shortened = (x | ((x & 0x7ff) + 0x7ff)) & ~0x7ff;
+  return select(magnitude_of(nearest) < 0x1p53, nearest, cast(shortened, Float64));
+}
+
+Reg odd_float32(Reg x) {
   if (size_of(x.dtype()) <= 2 || x.dtype() == Float32) return cast(x, Float32);
-  if (is_integer(x.dtype()) && size_of(x.dtype()) == 8) {
-    const Reg exact = magnitude_of(cast(x, Float64)) < 0x1p53;
-    x = select(exact, x, (x | ((x & 0x7ff) + 0x7ff)) & ~0x7ff);
-  }
-  x = cast(x, Float64);
+  x = odd_float64(x);
   const Reg nearest = cast(x, Float32);
   const Reg back = cast(nearest, Float64);
   const Reg toward_zero =
@@ -75,8 +80,12 @@ Reg cast(const Reg& x, DType dtype) {
   if (is_half(x.dtype())) return cast(from_half(x), dtype);
   if (dtype == Bool) return x != 0;
   if (x.dtype() == Bool && is_float(dtype)) return select(x, constant(1, dtype), 0);
-  if (is_half(dtype)) return to_half(rounded_to_odd(x), dtype);
+  if (is_half(dtype)) return to_half(odd_float32(x), dtype);
   if (is_float(x.dtype()) && is_integer(dtype)) return truncated(x, dtype);
+  if (is_long_integer(x.dtype()) && dtype == Float32 && target().name == "neon") {
+    // LLVM would take a vector through the nearest float64, and so round twice.
+    return converted(odd_float64(x), dtype);
+  }
   return converted(x, dtype);
 }
 

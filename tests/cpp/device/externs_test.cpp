@@ -46,9 +46,11 @@ void expect_stable_order(DType dtype, int64_t rows, int64_t length, int64_t coun
       values.push_back(Scalar::load(dtype, at(row * length + i)));
     Ints expected(length);
     std::iota(expected.begin(), expected.end(), 0);
-    std::ranges::stable_sort(expected, [&](int64_t a, int64_t b) {
+    const auto before = [&](int64_t a, int64_t b) {
       return goes_before(values[descending ? b : a], values[descending ? a : b], dtype);
-    });
+    };
+    std::ranges::sort(expected,
+                      [&](int64_t a, int64_t b) { return a < b ? !before(b, a) : before(a, b); });
     ASSERT_TRUE(std::ranges::equal(std::span(expected).first(count),
                                    std::span(positions).subspan(row * count, count)))
         << format("{} of {} {}, row {}", count, length, dtype, row);
