@@ -107,9 +107,8 @@ def main() -> None:
         paddle.save(model.state_dict(), f"{folder}/network.pdparams")
         saved.set_state_dict(paddle.load(f"{folder}/network.pdparams"))
     score = accuracy(saved, DataLoader(testing, batch_size=256, num_workers=2))
-    print(
-        f"accuracy {score:.2%} on {len(testing)} unseen images, in {time.perf_counter() - start:.1f} seconds"
-    )
+    seconds = time.perf_counter() - start
+    print(f"accuracy {score:.2%} on {len(testing)} unseen images, in {seconds:.1f} seconds")
 
 
 if __name__ == "__main__":

@@ -79,7 +79,8 @@ class MNIST(Dataset[tuple[Any, np.ndarray]]):
             if place.is_file():
                 return place
         raise (FileNotFoundError if download else AssertionError)(
-            f"{type(self).__name__}: proa downloads nothing; pass {argument}, or put the file at {places[0]}"
+            f"{type(self).__name__}: proa downloads nothing; pass {argument}, "
+            f"or put the file at {places[0]}"
         )
 
     def __getitem__(self, idx: int) -> tuple[Any, np.ndarray]:
