@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from proa.nn.parameter import create_parameter
 
 __version__ = version.full_version
+__git_commit__ = version.commit
 manual_seed = seed
 
 bool = dtype.BOOL

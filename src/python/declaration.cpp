@@ -67,7 +67,8 @@ std::vector<Parameter> parse_parameters(const ops::Op& op, bool twin) {
     if (parameter.role == Parameter::Role::Op && typed++ < types.size()) {
       parameter.type = types[typed - 1];
     }
-    if (!twin || parameter.role != Parameter::Role::Out) parameters.push_back(std::move(parameter));
+    if (twin && keyword_only && parameter.role == Parameter::Role::Out) continue;
+    parameters.push_back(std::move(parameter));
   }
   PROA_INVARIANT(typed == types.size(), "{} does not match its function", op.declaration);
   if (twin) parameters[0].type = {ops::ParameterKind::Tensor};

@@ -22,7 +22,7 @@ struct Parameter {
   std::string name() const { return text_of(keywords[0]); }
 };
 
-/// The declared parameters. A twin has no `out`.
+/// The declared parameters. A twin has no keyword-only `out`.
 std::vector<Parameter> parse_parameters(const ops::Op& op, bool twin);
 
 }  // namespace proa::python

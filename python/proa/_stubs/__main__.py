@@ -59,6 +59,7 @@ def _op_parameters(function: Any) -> str:
     for names, kind, _, keyword_only, default in first:
         if keyword_only and "*" not in parts:
             parts.append("*")
+        # The table does not say here which may be None, so any but the first may.
         annotation = _KINDS.get(kind, "Any") + " | None" * bool(parts)
         parts.append(f"{names[0]}: {annotation}" + " = ..." * len(default))
     return ", ".join(parts)
@@ -83,7 +84,7 @@ def _member(name: str, value: Any) -> str | None:
 
 
 def _core_lines() -> Iterator[str]:
-    yield "def __getattr__(name: b.str) -> Any: ..."
+    yield from (f"{name}: Any" for name in dir(_core) if name[0] != "_" and name != "Tensor")
     yield "class Tensor:"
     for name, value in sorted(vars(_core.Tensor).items()):
         if line := _member(name, value):

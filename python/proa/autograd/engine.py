@@ -34,12 +34,24 @@ def _seeds(where: str, given: Seeds, outputs: list[Tensor]) -> list[Tensor | Non
     return seeds
 
 
-def backward(tensors: Tensors, grad_tensors: Seeds = None, retain_graph: bool = False) -> None:
+def _refuse_dump(path: object) -> None:
+    if path is not None:
+        raise NotImplementedError(f"dump_backward_graph_path is not supported, got {path!r}")
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Seeds = None,
+    retain_graph: bool = False,
+    *,
+    dump_backward_graph_path: None = None,
+) -> None:
     """Adds the gradient of `tensors` to the `grad` of each leaf that they depend on.
 
     `grad_tensors` weighs their elements, and is all ones by default. The tape is freed on the way,
     unless `retain_graph` is set.
     """
+    _refuse_dump(dump_backward_graph_path)
     outputs = _listed("backward: tensors", tensors)
     seeds = _seeds("backward: grad_tensors", grad_tensors, outputs)
     _core.backward(outputs, seeds, bool(retain_graph))
@@ -54,12 +66,15 @@ def grad(
     only_inputs: bool = True,
     allow_unused: bool = False,
     no_grad_vars: Tensors | None = None,
+    *,
+    dump_backward_graph_path: None = None,
 ) -> list[Tensor]:
     """The gradient of `outputs` for each of `inputs`. No tensor's `grad` changes.
 
     With `create_graph` the results can be differentiated in turn. An input that the outputs do not
     depend on raises, or gives None with `allow_unused`. No gradient goes through `no_grad_vars`.
     """
+    _refuse_dump(dump_backward_graph_path)
     if not only_inputs:
         raise AssertionError("grad: only_inputs=False is not supported")
     results = _listed("grad: outputs", outputs)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from proa._core import Tensor
 from proa.device import cuda
 from proa.device.place import Place, place_of
 
@@ -11,9 +14,9 @@ def set_device(device: object) -> Place:
     return place_of(device)
 
 
-def get_device() -> str:
-    """The name of the device that new tensors go to."""
-    return "cpu"
+def get_device(input: Tensor | None = None) -> Any:
+    """The name of the device that new tensors go to; for a tensor, its GPU's number, or -1."""
+    return "cpu" if input is None else input.get_device()
 
 
 def synchronize(device: object = None) -> None:

@@ -1,7 +1,6 @@
 """The functions on tensors. Calling the module itself makes a tensor, as in PyTorch."""
 
 import sys
-from collections import namedtuple
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ expose_ops(__name__, "")
 for _name, _function in ops_under("Tensor").items():
     setattr(_core.Tensor, _name, _function)
 
-from proa.tensor import attributes, conversion, copying, gradients  # noqa: E402, F401
+from proa.tensor import attributes, conversion, copying, gradients, results  # noqa: E402
 from proa.tensor.attributes import (  # noqa: E402
     broadcast_shape,
     is_complex,
@@ -21,6 +20,7 @@ from proa.tensor.attributes import (  # noqa: E402
     is_integer,
     is_tensor,
 )
+from proa.tensor.conversion import tolist  # noqa: E402
 from proa.tensor.creation import as_tensor, from_numpy, to_tensor  # noqa: E402
 from proa.tensor.dlpack import from_dlpack, to_dlpack  # noqa: E402
 from proa.tensor.factories import arange, assign  # noqa: E402
@@ -28,14 +28,7 @@ from proa.tensor.printing import set_printoptions  # noqa: E402
 from proa.tensor.views import as_strided, view, view_as  # noqa: E402
 
 if TYPE_CHECKING:
-    from proa._stubs.top import *  # noqa: F403
-
-ValuesIndices = namedtuple("ValuesIndices", ["values", "indices"])
-for _path, _function in _core.functions.items():
-    if _path.removeprefix("Tensor.") in ("topk", "median", "kthvalue"):
-        _function.result_type = ValuesIndices
-
-tolist = _core.Tensor.tolist
+    from proa._stubs.top import *
 
 __all__ = [
     "arange",

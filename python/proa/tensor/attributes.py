@@ -78,6 +78,12 @@ def device(self: Tensor) -> str:
     return "cpu"
 
 
+@method
+def get_device(self: Tensor) -> int:
+    """The number of its GPU, or -1 on the CPU."""
+    return -1
+
+
 @attribute
 def is_cuda(self: Tensor) -> bool:
     return self.place.is_gpu_place()

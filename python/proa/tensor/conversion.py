@@ -11,6 +11,11 @@ from proa.device.place import place_of
 from proa.tensor._extend import method
 
 
+def tolist(x: Tensor) -> Any:
+    """The elements of `x` as nested lists of numbers."""
+    return x.tolist()
+
+
 @method
 def to(
     self: Tensor,

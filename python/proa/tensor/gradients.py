@@ -27,9 +27,17 @@ class GradNode(NamedTuple):
 
 
 @method
-def backward(self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
+def backward(
+    self: Tensor,
+    grad_tensor: Tensor | None = None,
+    retain_graph: bool = False,
+    *,
+    dump_backward_graph_path: None = None,
+) -> None:
     """Adds its gradient to the `grad` of each leaf that it depends on. See `autograd.backward`."""
-    engine.backward(self, grad_tensor, retain_graph)
+    engine.backward(
+        self, grad_tensor, retain_graph, dump_backward_graph_path=dump_backward_graph_path
+    )
 
 
 @method

@@ -52,9 +52,9 @@ def _number_text(number: Any) -> str:
     return f"{number:.0f}." if math.isinf(number) or number % 1 == 0 else f"{number:.{precision}f}"
 
 
-def _shown(x: Tensor, edge: int | None) -> Any:
+def _shown(x: Tensor, edge: int) -> Any:
     """Nested lists of the numbers to print, with ... for those left out."""
-    if edge is None or x.ndim == 0:
+    if all(size <= 2 * edge for size in x.shape):
         return x.tolist()
     count = len(x)
     rows = range(count) if count <= 2 * edge else [*range(edge), ..., *range(count - edge, count)]
@@ -85,8 +85,10 @@ def _layout(items: Any, rank: int, indent: int, width: int, signed: bool) -> str
 def _elements_text(x: Tensor) -> str:
     if x._numel() == 0:
         return "[]"
-    items = _shown(x.detach(), _options["edgeitems"] if x.size > _options["threshold"] else None)
-    numbers = list(_numbers(items))
+    edges = _shown(x.detach(), _options["edgeitems"])
+    items = edges if x.size > _options["threshold"] else x.tolist()
+    # Paddle fits the columns to the edges, even when it shows everything.
+    numbers = list(_numbers(edges))
     width = max((len(_number_text(number)) for number in numbers), default=0)
     signed = any(number.real < 0 for number in numbers)
     return _layout(items, x.ndim, _INDENT, width, signed)

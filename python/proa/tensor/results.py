@@ -1,0 +1,16 @@
+"""Names for the results of the ops that return several."""
+
+from typing import NamedTuple
+
+from proa import _core
+from proa._core import Tensor
+
+
+class ValuesIndices(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+for _name in ("kthvalue", "median", "topk"):
+    for _path in (_name, f"Tensor.{_name}"):
+        _core.functions[_path].result_type = ValuesIndices
