@@ -26,11 +26,11 @@ class Assign(Initializer):
     """The contents of an array, list or tensor. The target takes its shape too."""
 
     def __init__(self, value: Any, name: str | None = None) -> None:
-        # Python floats keep all their digits until the target's dtype is known.
-        self._value = proa.to_tensor(value, "float64" if isinstance(value, list | tuple) else None)
+        # A list stays a list, so its numbers keep all their digits until the dtype is known.
+        self._value = value if isinstance(value, list | tuple) else proa.to_tensor(value)
 
     def forward(self, var: Tensor, block: None = None) -> None:
-        values = self._value.cast(var.dtype)
+        values = proa.to_tensor(self._value, var.dtype)
         if values.shape == var.shape:
             var.set_value(values)
         else:

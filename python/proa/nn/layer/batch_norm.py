@@ -70,9 +70,9 @@ class _BatchNormBase(_BatchStatistics):
         self._data_format = data_format
         self._use_global_stats = use_global_stats
         self._name = name
-        names = (f"{name}_mean", f"{name}_variance") if name else (None, None)
+        mean_name, variance_name = (f"{name}_mean", f"{name}_variance") if name else (None, None)
         self._create_parameters(
-            num_features, weight_attr, bias_attr, *names, proa.get_default_dtype()
+            num_features, weight_attr, bias_attr, mean_name, variance_name, proa.get_default_dtype()
         )
 
     def forward(self, input: Tensor) -> Tensor:

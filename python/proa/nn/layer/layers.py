@@ -169,10 +169,14 @@ class Layer(LayerTree):
             key = path if use_structured_name else target.name
             if key not in state_dict:
                 problem = "the state dict has no such key"
-            elif (shape := list(state_dict[key].shape)) != target.shape:
-                problem = f"its shape is {list(target.shape)}, but the value's is {shape}"
+            elif (value := _as_tensor(state_dict[key])).shape != target.shape:
+                problem = f"its shape is {list(target.shape)}, not {list(value.shape)}"
+            elif value.dtype != target.dtype:
+                raise AssertionError(
+                    f"set_state_dict: {key} has dtype {target.dtype}, not {value.dtype}"
+                )
             else:
-                loads[key] = target, _checked_value(key, target, state_dict[key])
+                loads[key] = target, value
                 continue
             warnings.warn(f"Skip loading for {key}: {problem}.", stacklevel=2)
             missing.append(key)
@@ -288,10 +292,5 @@ def _cast_in_place(tensor: Tensor, dtype: Any) -> None:
             tensor.grad = grad.detach().astype(dtype)
 
 
-def _checked_value(key: str, target: Tensor, value: Any) -> Tensor:
-    value = value if isinstance(value, Tensor) else proa.to_tensor(value)
-    if value.dtype != target.dtype:
-        raise AssertionError(
-            f"set_state_dict: {key} has dtype {target.dtype}, but the value has {value.dtype}"
-        )
-    return value
+def _as_tensor(value: Any) -> Tensor:
+    return value if isinstance(value, Tensor) else proa.to_tensor(value)

@@ -40,7 +40,7 @@ class Registry(OrderedDict[str, Any]):
 
     # OrderedDict's own removals do not go through __delitem__.
 
-    def pop(self, name: str, *default: Any) -> Any:  # type: ignore[override]
+    def pop(self, name: str, *default: Any) -> Any:
         self._attributes_showing(name).pop(name, None)
         return super().pop(name, *default)
 
@@ -59,5 +59,5 @@ class Registry(OrderedDict[str, Any]):
     def copy(self) -> OrderedDict[str, Any]:  # type: ignore[override]
         return OrderedDict(self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> Any:
         return self.copy().__reduce__()

@@ -20,8 +20,13 @@ from proa.utils import flatten, map_structure, pack_sequence_as
 __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "SimpleRNN"]
 
 
-def _within(sequence_length: Tensor, steps: int) -> Tensor:
+def _within(sequence_length: Tensor, inputs: Tensor, time_major: bool) -> Tensor:
     """[steps, batch]: whether each sequence reaches each step."""
+    steps, batch = inputs.shape[:2] if time_major else reversed(inputs.shape[:2])
+    if sequence_length.shape != [batch]:
+        raise ValueError(
+            f"RNN: sequence_length must have shape [{batch}], got {list(sequence_length.shape)}"
+        )
     return proa.arange(steps).unsqueeze(1) < sequence_length.astype("int64")
 
 
@@ -52,7 +57,8 @@ def _unroll(
     if _is_unaltered(cell):
         inputs, step = cell._project(inputs), cell._step
 
-    count = flatten(inputs)[0].shape[time]
+    first = flatten(inputs)[0]
+    count = first.shape[time]
     if count == 0:  # One step on zeros tells the outputs' shapes.
         outputs, _ = step(map_structure(lambda x: x.sum(time), inputs), states, **kwargs)
         return map_structure(lambda y: y.unsqueeze(time).slice([time], [0], [0]), outputs), states
@@ -64,7 +70,7 @@ def _unroll(
     else:
         columns = zip(*(each.unbind(time) for each in flatten(inputs)), strict=True)
         steps = [pack_sequence_as(inputs, column) for column in columns]
-    running = None if sequence_length is None else _within(sequence_length, count)
+    running = None if sequence_length is None else _within(sequence_length, first, time_major)
 
     outputs = [None] * count
     for t in reversed(range(count)) if is_reverse else range(count):
@@ -226,7 +232,7 @@ class RNNBase(LayerList):
                 inputs = F.dropout(inputs, self.dropout)
             inputs, states[level] = rnn(inputs, states[level], sequence_length)
         if sequence_length is not None:
-            running = _within(sequence_length, inputs.shape[0 if self.time_major else 1])
+            running = _within(sequence_length, inputs, self.time_major)
             inputs = _choose(running if self.time_major else running.T, inputs, 0.0)
         return inputs, self._join_states(states)
 

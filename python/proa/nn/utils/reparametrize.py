@@ -109,7 +109,7 @@ def spectral_norm(
     weight = _parameter("spectral_norm", layer, name, dim)
     delattr(layer, name)
     layer.add_parameter(f"{name}_orig", weight)
-    setattr(layer, name, weight.detach())
+    setattr(layer, name, weight.clone())
     rows = weight.shape[dim]
     for end, size in (("_u", rows), ("_v", weight.size // rows)):
         start = F.normalize(proa.randn([size], weight.dtype), axis=0, epsilon=eps)
