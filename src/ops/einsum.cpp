@@ -19,6 +19,12 @@ struct Term {
   Labels labels;
 };
 
+/// Paddle reports a malformed equation or count of axes with an AssertionError.
+template <class... Items>
+void expect(bool ok, std::string_view pattern, const Items&... items) {
+  if (!ok) fail(ErrorKind::Assertion, pattern, items...);
+}
+
 bool has(const Labels& labels, int64_t label) { return std::ranges::count(labels, label) > 0; }
 
 int64_t position(const Labels& labels, int64_t label) {
@@ -112,9 +118,9 @@ Sizes sizes_of(const std::vector<Term>& terms) {
     for (const int64_t axis : all_axes(value.rank())) {
       Dim& size = sizes.try_emplace(labels[axis], 1).first->second;
       if (guard(size == 1)) size = value.dim(axis);
-      require(guard(value.dim(axis) == 1) || guard(value.dim(axis) == size),
-              "axis {} of the operand of shape {} is paired with one of size {}", axis,
-              value.shape(), size);
+      expect(guard(value.dim(axis) == 1) || guard(value.dim(axis) == size),
+             "axis {} of the operand of shape {} is paired with one of size {}", axis,
+             value.shape(), size);
     }
   }
   return sizes;
@@ -162,7 +168,7 @@ Labels parsed(std::string_view text, int64_t hidden) {
       continue;
     }
     const int letter = std::tolower(static_cast<unsigned char>(text[at]));
-    require(letter >= 'a' && letter <= 'z', "'{}' may hold only letters and one '...'", text);
+    expect(letter >= 'a' && letter <= 'z', "'{}' may hold only letters and one '...'", text);
     labels.push_back(letter);
   }
   return labels;
@@ -174,8 +180,8 @@ Value einsum(const std::string& equation, const Values& operands) {
   const size_t arrow = text.find("->");
   std::string_view inputs = std::string_view(text).substr(0, arrow);
   const auto count = std::ranges::count(inputs, ',') + 1;
-  require(count == std::ssize(operands), "'{}' names {} operands, got {}", equation, count,
-          operands.size());
+  expect(count == std::ssize(operands), "'{}' names {} operands, got {}", equation, count,
+         operands.size());
 
   std::vector<Term> terms;
   Labels seen;
@@ -185,8 +191,8 @@ Value einsum(const std::string& equation, const Values& operands) {
     inputs.remove_prefix(std::min(own.size() + 1, inputs.size()));
     const int64_t unnamed = operand.rank() - std::ssize(parsed(own, 0));
     terms.push_back({operand, parsed(own, unnamed)});
-    require(std::ssize(terms.back().labels) == operand.rank(),
-            "'{}' does not fit an operand of shape {}", own, operand.shape());
+    expect(std::ssize(terms.back().labels) == operand.rank(),
+           "'{}' does not fit an operand of shape {}", own, operand.shape());
     seen = joined(seen, terms.back().labels);
     hidden = std::max(hidden, unnamed);
   }
@@ -199,8 +205,8 @@ Value einsum(const std::string& equation, const Values& operands) {
     return contract(terms, output);
   }
   const Labels output = parsed(text.substr(arrow + 2), hidden);
-  require(without(output, seen).empty(), "the output of '{}' has a label that no operand has",
-          equation);
+  expect(without(output, seen).empty(), "the output of '{}' has a label that no operand has",
+         equation);
   return contract(terms, output);
 }
 PROA_OP(einsum, "einsum(equation, operands...)",
@@ -226,8 +232,8 @@ Ints integers_in(const Attribute& list) {
 std::pair<Ints, Ints> paired_axes(const Attribute& axes, int64_t x_rank, int64_t y_rank) {
   if (const auto* number = std::get_if<Scalar>(&axes.content)) {
     const int64_t count = number->integer();
-    require(count >= 0 && count <= std::min(x_rank, y_rank), "axes must be from 0 to {}, got {}",
-            std::min(x_rank, y_rank), axes);
+    expect(count >= 0 && count <= std::min(x_rank, y_rank), "axes must be from 0 to {}, got {}",
+           std::min(x_rank, y_rank), axes);
     return {without(all_axes(x_rank), all_axes(x_rank - count)), all_axes(count)};
   }
   const auto* lists = std::get_if<Attribute::List>(&axes.content);

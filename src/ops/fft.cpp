@@ -44,12 +44,10 @@ Value whole_transform(const Value& x, int64_t axis, const Dim& length, bool inve
 
 /// The missing half would add the conjugate of each term, but for those that mirror themselves.
 Value real_transform(const Value& half, int64_t axis, const Dim& length, bool inverse) {
-  const Value terms = resized(half, axis, length);
+  const Value terms = resized(half, axis, length / 2 + 1);
   const Value twice = prim::positions(terms.shape(), axis) * 2;
-  const Value copies = prim::cast(twice <= length, real_of(half.dtype())) +
-                       prim::cast((twice > 0) & (twice < length), real_of(half.dtype()));
-  const Value counted = prim::select(twice <= length, scaled(terms, copies), 0);
-  return prim::real(whole_transform(counted, axis, length, inverse));
+  const Value copies = prim::cast((twice > 0) & (twice < length), real_of(half.dtype())) + 1;
+  return prim::real(whole_transform(scaled(terms, copies), axis, length, inverse));
 }
 
 Value normalized(const Value& x, const Dim& count, const std::string& norm, bool inverse) {

@@ -161,10 +161,7 @@ Value integers(const Operand& low, const std::optional<Operand>& high, const Dim
     prim::check((first >= Scalar::lowest(dtype)) & (end - 1 <= Scalar::highest(dtype)), end,
                 ErrorKind::Value, "the range up to {} does not fit " + to_text(dtype));
   }
-  const auto word = [&](int64_t stream) {
-    return cast(random_bits(substream(seed, stream), shape), DType::UInt64);
-  };
-  const Value offset = ((word(0) << 32) | word(1)) % cast(end - first, DType::UInt64);
+  const Value offset = random_below(seed, shape, cast(end - first, DType::UInt64));
   return cast(first + cast(offset, DType::Int64), dtype);
 }
 

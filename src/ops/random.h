@@ -11,6 +11,8 @@ Seed substream(const Seed& seed, int64_t stream);
 
 /// Uniform uint32 values. The cheapest coin is `random_bits(seed, shape) < threshold`.
 Value random_bits(const Seed& seed, const Shape& shape);
+/// Uniform uint64 values under a uint64 `bound`.
+Value random_below(const Seed& seed, const Shape& shape, const Value& bound);
 /// Uniform in [0, 1), in float32 or float64.
 Value random_uniform(const Seed& seed, const Shape& shape, DType dtype = DType::Float32);
 /// Standard normal, in float32 or float64.

@@ -40,6 +40,16 @@ Value random_bits(const Seed& seed, const Shape& shape) {
   return mix32(first ^ (high_word(position) + high_word(key)));
 }
 
+Value random_below(const Seed& seed, const Shape& shape, const Value& bound) {
+  // The upper half of 64 random bits times the bound. Unlike a remainder, it vectorises.
+  constexpr uint64_t kLowWord = 0xffffffff;
+  const Value high = prim::cast(random_bits(seed, shape), DType::UInt64);
+  const Value low = prim::cast(random_bits(substream(seed, 0), shape), DType::UInt64);
+  const Value middle = high * (bound & kLowWord) + ((low * (bound & kLowWord)) >> 32);
+  const Value carried = low * (bound >> 32) + (middle & kLowWord);
+  return high * (bound >> 32) + (middle >> 32) + (carried >> 32);
+}
+
 Value random_uniform(const Seed& seed, const Shape& shape, DType dtype) {
   // Signed integers convert to floats in one instruction.
   const auto fraction = [&](const Seed& from, int bits, double unit) {

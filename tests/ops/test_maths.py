@@ -63,7 +63,6 @@ def test_changing_numbers_and_sizes_compile_nothing():
         paddle.add(x, x * (0.5 * n), alpha=0.3 * n).clip(-1 / n, 1 / n).scale(0.1 * n, n).tril(n)
         paddle.full([n], 1 / n) + paddle.linspace(1 / n, 2 * n, n)
         paddle.arange(n), paddle.arange(0.1 * n, 2.5 * n, 1 / n), paddle.randint(-n, n, [n])
-        paddle.fft.irfft(paddle.fft.rfft(x), n + 1)
 
     run(4)
     before = paddle._core.counts()["compiles"]

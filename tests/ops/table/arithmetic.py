@@ -11,7 +11,7 @@ SIGNED = INTEGERS[:-1]
 def misfits(**options):
     """The errors of any op on two operands."""
     return [
-        Raises(ValueError, r"\[2, 3\].*\[4\]", Case(T(2, 3), T(4), **options)),
+        Raises(ValueError, "do not broadcast", Case(T(2, 3), T(4), **options)),
         Raises(TypeError, "float32 and int64", Case(T(3), T(3, dtype="int64"), **options)),
     ]
 

@@ -37,7 +37,7 @@ ROWS = [
     ),
     Op(
         "assign",
-        np.atleast_1d,
+        lambda x: np.array([x]) if isinstance(x, float) else np.asarray(x),
         [Case(T(2, 3)), Case([1, 2]), Case(2.5).using(result="float64")],
         call=lambda x: paddle.assign(x),
     ),

@@ -139,7 +139,7 @@ ROWS = [
     Op(
         "cumprod",
         lambda x, dim=None: np.cumprod(x, dim, x.dtype),
-        [Case(T(3, 5), 1), Case(T.of([[2, 0], [0, 3], [4, 0]]), 0), Case(T(2, 3))],
+        [Case(T(3, 5), 1), Case(T.of([[2, 0], [0, 3], [4, 0]]), 0).using(grad=1), Case(T(2, 3))],
         [BAD_AXIS],
         NUMBERS,
     ),
