@@ -212,7 +212,7 @@ Value repeated_product(Value x, uint64_t count) {
 Value integer_power(const Value& base, const Value& exponent) {
   Value result = prim::constant(1, base.dtype());
   Value square = base;
-  for (int64_t bit = 0; bit < 8 * size_of(base.dtype()); ++bit, square = square * square) {
+  for (int64_t bit = 0; bit < 8 * size_of(exponent.dtype()); ++bit, square = square * square) {
     result = select(((exponent >> bit) & 1) != 0, result * square, result);
   }
   // Under a negative exponent all but 1 and -1 give a fraction, which truncates to 0.
@@ -222,7 +222,9 @@ Value integer_power(const Value& base, const Value& exponent) {
 Value elementwise_pow(const Operand& x, const Operand& y) {
   const auto [a, b, dtype] = promote_wide(x, y);
   check_numeric("x", a);
-  return cast(is_integer(dtype) ? integer_power(a, b) : prim::pow(a, b), dtype);
+  if (!is_integer(dtype)) return cast(prim::pow(a, b), dtype);
+  // The exponent keeps its own width, so that it does not wrap to another sign.
+  return integer_power(a, is_integer(y.value.dtype()) ? y.value : b);
 }
 PROA_OP(elementwise_pow, "_C_ops.elementwise_pow(x, y)", "x ** y, for an exponent that is data.",
         kKeepsLod);

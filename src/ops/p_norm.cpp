@@ -40,9 +40,15 @@ namespace {
 
 using Axes = std::optional<Ints>;
 
+/// A real `dtype` sets the precision of complex `x`, and drops no part of it.
+Value converted(const Value& x, std::optional<DType> dtype) {
+  if (!dtype) return x;
+  return prim::cast(x, is_complex(x.dtype()) ? complex_of(*dtype) : *dtype);
+}
+
 Value vector_norm(const Value& x, double p, const Axes& axis, bool keepdim,
                   std::optional<DType> dtype) {
-  const Value given = prim::cast(x, dtype.value_or(x.dtype()));
+  const Value given = converted(x, dtype);
   check_inexact("x", given);
   const Reduction reduce(x, axis, keepdim);
   return reduce.result(p_norm(prim::widen(given), p, reduce.axes), real_of(given.dtype()));
@@ -90,7 +96,7 @@ Value norm(const Value& x, const Attribute& p, const Axes& axis, bool keepdim,
            std::optional<DType> dtype) {
   if (!axis || axis->size() != 2)
     return vector_norm(x, order_of(p).value_or(2), axis, keepdim, dtype);
-  return matrix_norm(prim::cast(x, dtype.value_or(x.dtype())), p, *axis, keepdim);
+  return matrix_norm(converted(x, dtype), p, *axis, keepdim);
 }
 PROA_OP(norm,
         "norm linalg.norm(x|input, p|ord=None, axis|dim=None, keepdim=False, out=None, dtype=None, "

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/op.h"
+
 namespace proa::ops {
 namespace {
 
@@ -36,6 +38,7 @@ DType promoted_dtype(const Operand& a, const Operand& b) {
   const DType first = asked_by(a);
   const DType second = asked_by(b);
   if (weight_of(a) > weight_of(b) && kind_of(first) >= kind_of(second)) return first;
+  if (a.is_number && is_float(std::max(first, second))) return default_dtype();
   const bool mixes = first == second || (is_float(first) && is_float(second)) ||
                      is_complex(first) || is_complex(second);
   if (weight_of(b) == Weight::Tensor && !mixes) {

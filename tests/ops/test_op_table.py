@@ -62,7 +62,7 @@ def test_layouts(op):
 
 @rows(lambda op: op.reference)
 def test_empty_and_zero_d(op):
-    """Each size above 1 in turn becomes 0, then every tensor 0-d: the result is right, or is refused."""
+    """With each size in turn made 0, then every tensor 0-d, the result is right or refused."""
     for case in op.cases if SWEEP else op.cases[:1]:
         sizes = sorted({size for item in Trial(op, case).inputs for size in item.data.shape} - {1})
         reshapes = [lambda shape, z=z: tuple(0 if n == z else n for n in shape) for z in sizes]

@@ -77,3 +77,12 @@ def test_two_zero_d_tensors_always_mix(a, b, result):
 @pytest.mark.parametrize("shape", [(), (2,)])
 def test_a_number_has_no_width(tensor, number, result, shape):
     assert both_orders(ones(tensor, *shape), number) == {f"paddle.{result}"}
+
+
+def test_only_floats_made_from_numbers_alone_take_the_default_dtype():
+    paddle.set_default_dtype("float64")
+    try:
+        assert paddle.where(ones("bool", 2), 1, 0.5).dtype == paddle.float64
+        assert (ones("int64", 2) / 2).dtype == (ones("int64", 2) * 0.5).dtype == paddle.float32
+    finally:
+        paddle.set_default_dtype("float32")

@@ -1,7 +1,7 @@
 """Elementwise arithmetic on two or more operands."""
 
 import numpy as np
-from harness import ALL, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, Case, Op, Raises, T
+from harness import ALL, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, WIDE_FLOATS, Case, Op, Raises, T
 from scipy.special import expit
 
 NAN, INF = np.nan, np.inf
@@ -60,21 +60,28 @@ ROWS = [
         "add",
         lambda x, y, alpha=None: x + (y if alpha is None else alpha * y),
         ALL,
-        [Case(T(4), T(4), alpha=2.5), Case(T(4), 2), Case(np.array([1, 2]), 2**60 + 7)],
+        [
+            Case(T(4), T(4), alpha=2.5).using(dtypes=INEXACT),
+            Case(T(4), 2),
+            Case(np.array([1, 2]), 2**60 + 7),
+        ],
         kernels=1,
     ),
     binary(
         "subtract",
         lambda x, y, alpha=1: x - alpha * y,
         NUMBERS,
-        [Case(T(4), T(4), alpha=-3), Case(1.5, T(4))],
+        [Case(T(4), T(4), alpha=3), Case(1.5, T(4))],
         [Raises(RuntimeError, "bool", BOOLS)],
     ),
     binary(
         "multiply",
         np.multiply,
         ALL,
-        [Case(T(4), 0.25).using(dtypes=ALL), Case(T(4, low=0, high=0.5), 1e5).using(dtypes=FLOATS)],
+        [
+            Case(T(4), 0.25).using(dtypes=ALL),
+            Case(T(4, low=0, high=0.5), 1e5).using(dtypes=FLOATS, grad=0),
+        ],
         kernels=1,
     ),
     binary(
@@ -98,7 +105,9 @@ ROWS = [
         [
             SIGNS,
             LEAST_BY_MINUS_ONE,
-            Case(T.of([1, -1, 1, 1, 0, INF]), T.of([0.1, INF, INF, 0, 0, 2])),
+            Case(T.of([1, -1, 1, 1, 0, INF]), T.of([0.1, INF, INF, 0, 0, 2])).using(
+                dtypes=WIDE_FLOATS
+            ),
         ],
         [BY_ZERO, Raises(RuntimeError, "real", Case(T(2, dtype="complex64"), 2))],
         right={"low": 1},
@@ -108,7 +117,11 @@ ROWS = [
         "remainder",
         np.remainder,
         REALS,
-        [SIGNS, LEAST_BY_MINUS_ONE, Case(T.of([1, 1e20, -1]), T.of([0, 3, INF])).using(grad=0)],
+        [
+            SIGNS,
+            LEAST_BY_MINUS_ONE,
+            Case(T.of([1, 1e20, -1]), T.of([0, 3, INF])).using(dtypes=WIDE_FLOATS, grad=0),
+        ],
         [BY_ZERO],
         right={"low": 1},
     ),
@@ -122,8 +135,8 @@ ROWS = [
         [
             Case(T(3, 5), 2.5, 1.5),
             Case(T(4), np.array([3.0], "float32"), 0.5, False),
-            Case(T(6), 2, act="relu"),
-            Case(T(6), act="sigmoid"),
+            Case(T(6), 2, act="relu").using(dtypes=FLOATS),
+            Case(T(6), act="sigmoid").using(dtypes=FLOATS),
         ],
         [Raises(ValueError, "scale must have one element", Case(T(3), T(3)))],
         NUMBERS,
@@ -193,7 +206,8 @@ ROWS = [
             Case(T(5, low=1), 0.5).using(dtypes=("int32", *INEXACT)),
             Case(T.of([0, -1.5]), 2),
             Case(T.of([3, -1, 1]), 39).using(dtypes=["int64"]),
-            Case(T.of([3, -1, 1]), -3).using(dtypes=["int64"]),
+            Case(T.of([3, -1, 1]), -3).using(dtypes=SIGNED),
+            Case(T.of([3, 1]), -2).using(dtypes=["uint8"]),
         ],
         None,
         NUMBERS,

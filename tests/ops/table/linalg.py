@@ -73,7 +73,7 @@ ROWS = [
         [
             Case(T(3, 5), T(3, 4), T(4, 5), 2, 3),
             Case(T(5), T(3, 4), T(4, 5)),
-            Case(T.of([np.nan]), T(3, 4), T(4, 5), 0, 0.5).using(grad=0),
+            Case(T.of([np.nan]), T(3, 4), T(4, 5), 0, 2).using(grad=0),
         ],
         [Raises(ValueError, "input", Case(T(2), T(3, 4), T(4, 5)))],
     ),

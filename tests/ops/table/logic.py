@@ -100,7 +100,7 @@ ROWS = [
             Case(T(3, 37, dtype="bool"), T(37), T(3, 1)),
             Case(T(5, dtype="bool"), T(5), 0.5),
             Case(T(5, dtype="bool"), 1, 0),
-            Case(T(5, dtype="bool"), 1.5, -INF),
+            Case(T(5, dtype="bool"), 1.5, -INF).using(result="float32"),
             Case(T(3, 4, dtype="bool")),
         ],
         [

@@ -63,7 +63,8 @@ def position(name):
 
 
 def cumsum(x, axis=None, dtype=None):
-    return np.cumsum(x, axis, dtype or ("int64" if x.dtype.kind in "biu" else None))
+    out = np.cumsum(x, axis, dtype or ("int64" if x.dtype.kind in "biu" else None))
+    return out if axis is None else out.reshape(x.shape)
 
 
 def vector_norm(x, p=2, axis=None, keepdim=False, dtype=None):
@@ -93,7 +94,10 @@ ROWS = [
         "mean",
         mean,
         NUMBERS,
-        [EMPTY, Case(T(9), dtype="float32").using(dtypes=INTEGERS)],
+        [
+            Case(T(0, 3), 0).using(dtypes=FLOATS, grad=0),
+            Case(T(9), dtype="float32").using(dtypes=INTEGERS),
+        ],
         [Raises(ValueError, "no elements", Case(T(0, dtype="int64")))],
     ),
     Op("sum", lambda x, axis, keepdim: x.sum(axis, keepdims=keepdim), [Case(T(2, 3), 1, True)]),

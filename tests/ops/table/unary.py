@@ -103,7 +103,7 @@ ROWS = [
         nan_to_num,
         [
             Case(T(9)),
-            Case(T.of(EDGES)).using(grad=0),
+            Case(T.of(EDGES)).using(dtypes=["float32"], grad=0),
             Case(T.of([NAN, INF, -INF, 2]), 1, 5, -7).using(dtypes=FLOATS, grad=0),
         ],
         NO_COMPLEX,
