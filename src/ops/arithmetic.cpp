@@ -239,9 +239,15 @@ Value pow(const Value& x, Scalar y) {
   if (!is_inexact(dtype) || y.imag() != 0) return elementwise_pow(x, Operand::number(y));
   return cast(power(base, y.real()), dtype);
 }
-PROA_OP(pow, "pow(x|input, y|exponent, name=None, *, out=None)", "x ** y, for a fixed exponent.",
-        kElementwise);
 PROA_OP(pow, "_C_ops.pow(x, y)", "x ** y, for a fixed exponent.", kKeepsLod);
+
+/// Unlike the operator, the function keeps integers under an exponent of 2.0.
+Value pow_by_number(const Value& x, Scalar y) {
+  const bool whole = y.imag() == 0 && y.real() >= 0 && y.real() == static_cast<double>(y.integer());
+  return pow(x, is_integer(x.dtype()) && whole ? Scalar(y.integer()) : y);
+}
+PROA_OP(pow_by_number, "pow(x|input, y|exponent, name=None, *, out=None)",
+        "x ** y, for a fixed exponent.", kElementwise);
 
 Value plain_power(const Value& x, double exponent) {
   // Each multiplication adds half a unit in the last place to the error.

@@ -14,7 +14,8 @@ using MaybeDType = std::optional<DType>;
 Value full(const Dims& shape, const Operand& fill_value, MaybeDType dtype) {
   check_sizes("shape", shape);
   const DType given = fill_value.value.dtype();
-  const DType own = given == DType::Bool || is_complex(given) ? given : default_dtype();
+  const bool kept = is_complex(given) || (given == DType::Bool && fill_value.is_number);
+  const DType own = kept ? given : default_dtype();
   return prim::expand(prim::detach(as_scalar("fill_value", fill_value, dtype.value_or(own))),
                       shape);
 }
@@ -103,7 +104,11 @@ Value arange_of_data(const Operand& start, const Operand& end, const Operand& st
   const DType dtype = asked.value_or(fractional ? default_dtype() : DType::Int64);
   // Paddle counts in the result's precision, so arange(0, 2.1, 0.3) has 7 float32s and 8 float64s.
   const DType counted = fractional && is_inexact(dtype) ? wide_of(real_of(dtype)) : DType::Int64;
-  const Value span = as_scalar("end", end, counted) - as_scalar("start", start, counted);
+  const Value first = as_scalar("start", start, counted);
+  const Value limit = as_scalar("end", end, counted);
+  const Value span = limit - first;
+  prim::check((span > 0) == (limit > first), limit, ErrorKind::Value,
+              "end is {}, too far from start");
   const Value stride = as_scalar("step", step, counted);
   prim::check(stride != 0, stride, ErrorKind::Value, "step must not be {}");
   const Value count = is_float(counted) ? prim::ceil(span / stride) : -(-span / stride);

@@ -205,6 +205,19 @@ Value bernoulli_in_place(Value& x, const Operand& p, const Seed& seed) {
 PROA_OP(bernoulli_in_place, "bernoulli_(x, p=0.5, name=None)",
         "Fills `x` with ones, at probability `p`, and zeros.", kMethod);
 
+Value random_exponential(const Seed& seed, const Shape& shape, DType dtype) {
+  return -prim::log1p(-random_uniform(seed, shape, dtype));
+}
+
+Value exponential_in_place(Value& x, const Operand& lam, const Seed& seed) {
+  check_float("x", x);
+  const Value rate = as_scalar("lam", lam, wide_of(x.dtype()));
+  prim::check(rate > 0, rate, ErrorKind::Value, "lam must be positive, got {}");
+  return x = cast(random_exponential(seed, x.shape(), rate.dtype()) / rate, x.dtype());
+}
+PROA_OP(exponential_in_place, "Tensor.exponential_(x, lam|lambd=1.0, name=None)",
+        "Fills `x` from the exponential distribution of rate `lam`.");
+
 /// For each of `points`, how many of the same row's `edges` are not above it.
 Value edges_passed(const Value& edges, const Value& points) {
   const int64_t last = edges.rank() - 1;
@@ -236,7 +249,7 @@ Value multinomial(const Value& x, const Dim& num_samples, bool replacement, cons
     return edges_passed(edges, random_uniform(seed, shape, kDouble) * total);
   }
   // Each category waits an exponential time, at its weight's rate, and the first to arrive win.
-  const Value wait = -prim::log1p(-random_uniform(seed, x.shape(), kDouble));
+  const Value wait = random_exponential(seed, x.shape(), kDouble);
   return prim::arg_sort(select(weights > 0, weights / wait, -1), num_samples, true);
 }
 PROA_OP(multinomial,

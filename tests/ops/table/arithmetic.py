@@ -214,5 +214,6 @@ ROWS = [
         any_shape=True,
         kernels=1,
     ),
+    Op("pow", lambda x, y: x * x, [Case(T(3), 2.0)], dtypes=NUMBERS),
     Op("pow", power, [Case(T(2, 3, low=0.5), T(3)), Case(T(3), 2), Case(2, T(3))], misfits()),
 ]

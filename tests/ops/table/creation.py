@@ -108,6 +108,7 @@ ROWS = [
         [
             Raises(ValueError, "step", Case(0, 3, 0.0)),
             Raises(ValueError, "inf elements", Case(0, np.inf, 1)),
+            Raises(ValueError, "too far", Case(-(2**63), 2**62, 2**61)),
             Raises(ValueError, "nan elements", Case(0, np.nan, 1)),
         ],
         ONE_DTYPE,

@@ -158,6 +158,14 @@ ROWS = [
     ),
     draw("bernoulli_", has_counts(3, 1), [Case(T(*MANY), 0.25)], [NO_INTEGERS], updates=[0]),
     draw(
+        "Tensor.exponential_",
+        follows(stats.expon(0, 0.5)),
+        [Case(T(*MANY), 2)],
+        [NO_INTEGERS, Raises(ValueError, "lam", Case(T(2), 0))],
+        FLOATS,
+        updates=[0],
+    ),
+    draw(
         "multinomial",
         has_counts(1, 2, 0, 5),
         [
