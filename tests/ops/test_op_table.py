@@ -3,7 +3,6 @@
 import importlib
 import pathlib
 import re
-import warnings
 
 import numpy as np
 import pytest
@@ -68,8 +67,7 @@ def test_empty_and_zero_d(op):
         reshapes = [lambda shape, z=z: tuple(0 if n == z else n for n in shape) for z in sizes]
         for reshape in [*reshapes, lambda shape: ()]:
             trial = Trial(op, case, reshape=reshape)
-            with trial.named(), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with trial.named():
                 required = op.any_shape and case is op.cases[0]
                 try:
                     outs = trial.run(trial.tensors())

@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import functools
 import math
+import warnings
 
 import numpy as np
 from harness import COMPLEX, INEXACT, INTEGERS, ON_PADDLE, T, paddle
@@ -157,13 +158,15 @@ class Trial:
 
     def expected(self):
         args, kwargs = self.filled([item.array() for item in self.inputs])
-        with np.errstate(all="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             return [np.asarray(want) for want in flattened(self.op.reference(*args, **kwargs))]
 
     def expected_dtype(self, want):
         if want.dtype.kind not in "fc":
             return str(want.dtype)
-        result = self.op.result or self.case.kwargs.get("dtype")
+        asked = self.case.kwargs.get("dtype")
+        result = self.op.result or (asked if asked in INEXACT else None)
         if result:
             return result(self.dtype) if callable(result) else result
         double = self.dtype in ("float64", "complex128")
