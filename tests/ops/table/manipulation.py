@@ -49,7 +49,6 @@ ROWS = [
         lambda x, y: np.broadcast_to(x, y.shape),
         [Case(T(3, 1), T(2, 3, 4, grad=False))],
         [Raises(ValueError, "does not broadcast", Case(T(3), X))],
-        any_shape=True,
     ),
     mover(
         "broadcast_tensors",
@@ -57,7 +56,6 @@ ROWS = [
         [Case([T(3, 1), T(2, 1, 4), T()])],
         [Raises(ValueError, "same dtype", Case([X, COUNTS]))],
         kernels=3,
-        any_shape=True,
     ),
     Op(
         "_C_ops.broadcast_shape",
@@ -154,7 +152,12 @@ ROWS = [
         [Raises(ValueError, "does not split", Case(X, 3))],
         kernels=3,
     ),
-    mover("flip", np.flip, [Case(X, [0, -1]), Case(X, 1)], [Raises(ValueError, "twice", Case(X, [0, 0]))]),
+    mover(
+        "flip",
+        np.flip,
+        [Case(X, [0, -1]), Case(X, 1)],
+        [Raises(ValueError, "twice", Case(X, [0, 0]))],
+    ),
     mover(
         "rot90",
         np.rot90,

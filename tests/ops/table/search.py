@@ -73,7 +73,9 @@ ROWS = [
     ),
     Op(
         "topk",
-        lambda x, k, axis=-1, largest=True: ranked(x, range(k), axis, largest) if x.ndim else (x, 0),
+        lambda x, k, axis=-1, largest=True: (
+            ranked(x, range(k), axis, largest) if x.ndim else (x, 0)
+        ),
         [Case(X, 2), Case(X, 3, 0, False), Case(TIES, 4).using(grad=0), Case(T(), 1)],
         [
             Raises(ValueError, "k must be from 1 to 5, got 6", Case(X, 6)),
@@ -111,7 +113,7 @@ ROWS = [
         unique,
         [
             Case(ROWS_TWICE, True, True, True),
-            Case(ROWS_TWICE, True, True, True, axis=0, dtype="int32"),
+            Case(ROWS_TWICE, True, True, True, axis=0, dtype="int32").using(result="float32"),
             Case(T(2, 9, 2, low=0, high=2), False, True, axis=-2).using(dtypes=["int64"]),
             Case(TIES),
             Case(T(0), True, True, True),
