@@ -219,6 +219,8 @@ PROA_OP(getitem, "_C_ops.getitem(x, index)", "x[index]: a view, unless the index
         kView);
 
 void setitem(Value& x, const Index& index, const Operand& value) {
+  require(!value.is_number || !is_complex(value.value.dtype()) || is_complex(x.dtype()),
+          "a complex number cannot be assigned to {}", x.dtype());
   x = assigned(x, index, as_dtype(value, x.dtype()), Combine::Replace);
 }
 PROA_OP(setitem, "_C_ops.setitem(x, index, value)", "x[index] = value.");

@@ -35,7 +35,9 @@ ROWS = [
             Case(X, S[-(2**70) : 2**63 - 1]),
         ],
         [
-            Raises(IndexError, r"index -5 is out of range for axis 1 of .*\[3, 4\]", Case(X, S[0, -5])),
+            Raises(
+                IndexError, r"index -5 is out of range for axis 1 of .*\[3, 4\]", Case(X, S[0, -5])
+            ),
             Raises(IndexError, "holds 4", Case(X, AT + 2)),
             Raises(IndexError, "too many indices", Case(X, S[0, 0, 0])),
             Raises(IndexError, "mask of shape", Case(X, MASK[0])),
@@ -60,6 +62,7 @@ ROWS = [
         ],
         [
             Raises(ValueError, r"shape \[3\] does not broadcast .* \[4\]", Case(X, 0, T(3))),
+            Raises(ValueError, "complex number", Case(X, 0, 1j)),
             Raises(ValueError, "selects 6 places, but the value has 5", Case(X, MASK, T(5))),
         ],
         dtypes=ALL,

@@ -40,7 +40,8 @@ def unique_consecutive(x, return_inverse=False, return_counts=False, axis=None):
 
 def searchsorted(sequence, values, out_int32=False, right=False, side=None, sorter=None):
     if sequence.ndim > 1:
-        return np.array([searchsorted(*row, out_int32, right) for row in zip(sequence, values)])
+        rows = zip(sequence, values, strict=True)
+        return np.array([searchsorted(*row, out_int32, right) for row in rows])
     found = np.searchsorted(sequence, values, side or ("right" if right else "left"), sorter)
     return found.astype("int32" if out_int32 else "int64")
 
