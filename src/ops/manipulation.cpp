@@ -139,16 +139,23 @@ PROA_OP(repeat_each,
 
 // Joining and splitting.
 
-Value concat(const Values& parts, int64_t axis) {
+/// Each part's offset is the sum of the sizes before it, so symbolic sizes cost the square of their
+/// number to trace. Past this many, a trace serves today's sizes alone.
+constexpr size_t kMostSymbolicParts = 512;
+
+Value concat(Values parts, int64_t axis) {
   check_parts("x", parts);
-  const Value& first = parts[0];
+  const Value first = parts[0];
   check_rank("x[0]", first, 1, INT64_MAX);
   axis = checked_axis("axis", axis, first.rank());
-  for (const Value& part : parts) {
+  for (Value& part : parts) {
     require(part.rank() == first.rank() && guard_same(spliced(part.shape(), axis, axis + 1, {}),
                                                       spliced(first.shape(), axis, axis + 1, {})),
             "the shapes in x may differ only along axis {}, got {} and {}", axis, first.shape(),
             part.shape());
+    if (parts.size() > kMostSymbolicParts) {
+      part = prim::slice(part, axis, {0, guard_value(part.dim(axis))});
+    }
   }
   return prim::concat(parts, axis);
 }
@@ -184,9 +191,12 @@ Value vstack(Values parts) {
 PROA_OP(vstack, "vstack row_stack(x|tensors, name=None)",
         "Joins tensors along their first axis, taking vectors as rows.");
 
-Values split_sections(const Value& x, const Dims& sections, int64_t axis) {
+Values split_sections(const Value& x, Dims sections, int64_t axis) {
   check_rank("x", x, 1, INT64_MAX);
   axis = checked_axis("axis", axis, x.rank());
+  if (sections.size() > kMostSymbolicParts) {
+    for (Dim& size : sections) size = guard_value(size);
+  }
   const auto is_rest = [](const Dim& size) { return guard(size == -1); };
   require(std::ranges::count_if(sections, is_rest) <= 1, "the sections {} have more than one -1",
           sections);
@@ -271,6 +281,8 @@ Value roll(const Value& x, const Dims& shifts, const std::optional<Ints>& axes) 
   require(shifts.size() == axes->size(), "shifts {} and axis {} differ in length", shifts, *axes);
   Dims by_axis(std::max<int64_t>(x.rank(), 1));
   for (size_t i = 0; i < shifts.size(); ++i) {
+    // Sizes from this bound on arrive clamped to it.
+    require(max(shifts[i], -shifts[i]) < int64_t{1} << 62, "shifts must be within 2**62 of 0");
     by_axis[checked_axis("axis", (*axes)[i], x.rank())] += shifts[i];
   }
   return guard(x.numel() == 0) ? x : rolled(x, by_axis, whole_ranges(x.shape()), 0);

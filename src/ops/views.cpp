@@ -26,8 +26,10 @@ Range sliced_range(const IndexItem::Slice& slice, const Dim& size) {
   };
   const Dim start = clamped(slice.start, forward ? low : high);
   const Dim stop = clamped(slice.stop, forward ? high : low);
-  const Dim count = forward ? ceil_div(stop - start, step) : ceil_div(start - stop, -step);
-  return {start, max(count, 0), step};
+  // A step past the end is as good as any longer one, whose stride might overflow.
+  const Dim length = min(forward ? step : -step, size + 1);
+  const Dim count = ceil_div(forward ? stop - start : start - stop, length);
+  return {start, max(count, 0), forward ? length : -length};
 }
 
 Shape spliced(Shape shape, int64_t first, int64_t last, const Shape& sizes) {

@@ -78,3 +78,12 @@ def test_searchsorted(items, side):
 def test_repeat_interleave_undoes_bincount(data):
     counts = paddle.bincount(paddle.to_tensor(data), minlength=4)
     exact(paddle.arange(4).repeat_interleave(counts), np.sort(data))
+
+
+def test_a_thousand_parts_split_and_join():
+    for first in (0, 1):
+        sizes = [(first + i) % 4 for i in range(1000)]
+        data = np.arange(sum(sizes) * 2).reshape(-1, 2)
+        parts = paddle.to_tensor(data).split(sizes)
+        assert [len(part) for part in parts] == sizes
+        exact(paddle.concat(parts), data)

@@ -33,6 +33,7 @@ ROWS = [
             Case(X, MASK),
             Case(X, (MASK[:, 0], AT[:1])),
             Case(X, S[-(2**70) : 2**63 - 1]),
+            Case(X, S[:: 2**63 - 1, :: -(2**63)]),
         ],
         [
             Raises(

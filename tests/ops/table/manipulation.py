@@ -174,7 +174,10 @@ ROWS = [
             Case(X, 4, 2),
             Case(T(1, 3), [2, 0], [0, 1]),
         ],
-        [Raises(ValueError, "differ in length", Case(X, 1, [0, 1]))],
+        [
+            Raises(ValueError, "differ in length", Case(X, 1, [0, 1])),
+            Raises(ValueError, "within", Case(X, 2**62 + 1)),
+        ],
         kernels=4,
     ),
 ]
