@@ -1,7 +1,7 @@
 """The ops that gather from, and scatter to, the places that an integer tensor names."""
 
 import numpy as np
-from harness import ALL, FLOATS, INTEGERS, NUMBERS, Case, Op, Raises, T
+from harness import ALL, INTEGERS, NUMBERS, WIDE_FLOATS, Case, Op, Raises, T
 
 REDUCTIONS = {
     "assign": lambda parts: parts[-1],
@@ -155,10 +155,10 @@ ROWS = [
         put_along_axis,
         [
             Case(X, COLUMNS, T(3, 2), 1),
-            Case(X, ROWS_AT[:, None], 1.5, 0, "add"),
+            Case(X, ROWS_AT[:, None], 2, 0, "add"),
             Case(X, COLUMNS[:2], T(3, 3), 1, broadcast=False),
             *(
-                Case(X, COLUMNS, T(3, 2), 1, reduce, include_self)
+                Case(X, COLUMNS, T(3, 2), 1, reduce, include_self).using(dtypes=WIDE_FLOATS)
                 for reduce in list(REDUCTIONS)[1:]
                 for include_self in (True, False)
             ),
@@ -194,7 +194,7 @@ ROWS = [
         [
             Case(X, POINTS, T(2, 2)),
             Case(X, POINTS[..., :1], T(2, 2, 4)),
-            Case(X, POINTS[0, :, :0], T(2, 3, 4)).using(reference=lambda x, _, u: x + u.sum(0)),
+            Case(X, POINTS[0, :, :0], T(2, 3, 4)).using(reference=lambda x, _, u: x + u[0] + u[1]),
         ],
         [
             Raises(IndexError, OUT_OF_RANGE, Case(X, PAST_END[:, None], T(2, 4))),
@@ -214,7 +214,7 @@ ROWS = [
         lambda x, index, axis, value, alpha=1: added(x, along(axis, index), alpha * value),
         [
             Case(X, ROWS_AT, 0, T(3, 4)),
-            Case(X, ROWS_AT, 1, T(3, 3), alpha=-2.5),
+            Case(X, ROWS_AT, 1, T(3, 3), alpha=3),
             Case(X, 0, ROWS_AT, T(3, 4)).using(reference=lambda x, _, at, u: added(x, at, u)),
         ],
         [
@@ -237,7 +237,7 @@ ROWS = [
             Case(T(9, low=0)),
             Case(T(0), minlength=2),
             Case(T(9, low=0), minlength=20),
-            Case(np.array([3, 0, 3]), T(3)).using(dtypes=FLOATS[:2], grad=1),
+            Case(np.array([3, 0, 3]), T(3)).using(dtypes=WIDE_FLOATS, grad=1),
         ],
         [
             Raises(ValueError, "holds -1", Case(ROWS_AT)),

@@ -1,7 +1,7 @@
 """Indexing, and the ops that select by a mask. test_indexing.py has the general tests."""
 
 import numpy as np
-from harness import ALL, Case, Op, Raises, T
+from harness import ALL, FLOATS, Case, Op, Raises, T
 
 
 def getitem(x, index):
@@ -91,7 +91,11 @@ ROWS = [
     Op(
         "masked_fill",
         lambda x, mask, value: np.where(mask, np.asarray(value, x.dtype), x),
-        [Case(X, MASK, 3), Case(T(4), MASK, T(3, 1)), Case(X, MASK[0], -np.inf).using(grad=0)],
+        [
+            Case(X, MASK, 3),
+            Case(T(4), MASK, T(3, 1)),
+            Case(X, MASK[0], -np.inf).using(grad=0, dtypes=FLOATS),
+        ],
         [Raises(ValueError, "broadcast", Case(X, MASK.T, 0))],
         dtypes=ALL,
         kernels=1,

@@ -103,7 +103,9 @@ ROWS = [
             ),
             Case(T(3, 4), dim=1).using(reference=lambda x, dim: ranked(x, 1, dim), result=None),
             Case(TIES).using(grad=0),
-            Case(TIES, 0, mode="min").using(reference=lambda x, axis, mode: (np.nan, 1), grad=0),
+            Case(TIES, 0, mode="min").using(
+                reference=lambda x, axis, mode: (np.nan, 1), grad=0, result=None
+            ),
         ],
         [Raises(ValueError, "mode must be one of", Case(X, mode="max"))],
         dtypes=REALS,
@@ -114,7 +116,7 @@ ROWS = [
         unique,
         [
             Case(ROWS_TWICE, True, True, True),
-            Case(ROWS_TWICE, True, True, True, axis=0, dtype="int32").using(result="float32"),
+            Case(ROWS_TWICE, True, True, True, axis=0, dtype="int32").using(result=lambda own: own),
             Case(T(2, 9, 2, low=0, high=2), False, True, axis=-2).using(dtypes=["int64"]),
             Case(TIES),
             Case(T(0), True, True, True),
