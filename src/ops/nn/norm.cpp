@@ -179,6 +179,15 @@ PROA_OP(group_norm,
         "bias=None, data_format='NCHW', name=None)",
         "Standardises each group of channels of each sample, then scales and shifts each channel.");
 
+Value reordered_group_norm(const Value& x, int64_t num_groups, const OptionalValue& weight,
+                           const OptionalValue& bias, double eps) {
+  return group_norm(x, num_groups, eps, weight, bias, "NCHW");
+}
+PROA_OP(reordered_group_norm,
+        "nn.functional.group_norm group_norm(x|input, num_groups, weight=None, bias=None, "
+        "eps=1e-05)",
+        "The same, with the arguments in PyTorch's order.");
+
 /// The last axes of `x`, which must have the sizes of `normalized_shape`.
 Ints trailing_axes(const Value& x, const Shape& normalized_shape) {
   check_float("x", x);

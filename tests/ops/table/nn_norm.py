@@ -124,6 +124,11 @@ ROWS = [
             Case(X, 2, 1e-5, *AFFINE),
             Case(T(2, 3, 5, 6), 3, 0.1, T(6), data_format="NHWC"),
             Case(T(3, 6), 1),
+            Case(X, 3, *AFFINE, 0.1).using(
+                reference=lambda x, groups, weight, bias, eps: group_norm(
+                    x, groups, eps, weight, bias
+                )
+            ),
             Case(T(2, 6, 7), 6, bias=T(6)),
         ],
         errors=[Raises(ValueError, "num_groups", Case(X, 4))],
