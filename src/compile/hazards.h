@@ -15,7 +15,7 @@ class Hazards {
   // that `accumulates`.
   void add(const LoopNest& nest, bool accumulates);
   void add(const Call& call);
-  /// Elements that are left where they are, as if they had been copied there.
+  /// A need for the old value that no step shows.
   void read(int buffer);
 
   std::optional<int> first_hazard() const { return first_hazard_; }

@@ -213,10 +213,13 @@ void emit_scatter(Planner& planner, const Value& scatter, const Place& place) {
       lowering.indexed_shift(place.view, axes, std::span(scatter.inputs()).subspan(2), index);
   const ExprId update = lowering.element(updates, index);
   const View& into = place.view;
+  const bool reads_base = nest.touches(into.buffer);
   const ExprId before = nest.load(into, address(into, at), shift);
   nest.store(into, address(into, at), nest.combine(scatter.as<Scatter>()->combine, before, update),
              shift);
   planner.emit(nest.finish(lowering.loops()), true);
+  // A later update would read what an earlier one has changed.
+  if (reads_base) planner.note_read(into.buffer);
 }
 
 }  // namespace proa

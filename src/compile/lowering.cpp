@@ -11,6 +11,7 @@ namespace {
 
 /// The most taps that count as a window: a 16 by 16 pooling, say.
 constexpr int64_t kMostTaps = 256;
+constexpr int64_t kMostUnrolled = 16;
 
 Dims zero_where_single(Dims index, const Shape& shape) {
   for (size_t axis = 0; axis < index.size(); ++axis) {
@@ -39,10 +40,29 @@ void Lowering::open_loops(const Shape& shape, const Ints& axes, Dims& index) {
   for (const int64_t axis : axes) index[axis] = open_loop({shape[axis]});
 }
 
-ExprId Lowering::close_loops(size_t depth, Expr::Kind kind, Combine combine, ExprId element) {
-  std::vector<int> inner(loops_.begin() + static_cast<int64_t>(depth), loops_.end());
-  loops_.resize(depth);
-  return nest_.reduce(kind, combine, std::move(inner), element);
+ExprId Lowering::over(const Dims& extents, Expr::Kind kind, Combine combine,
+                      const std::function<ExprId(const Dims&)>& element_at) {
+  Dims counters(extents.size());
+  const std::optional<int64_t> count = product(extents).constant();
+  if (!count || *count > kMostUnrolled || *count == 0) {
+    const auto depth = std::ssize(loops_);
+    open_loops(extents, all_axes(std::ssize(extents)), counters);
+    const ExprId element = element_at(counters);
+    std::vector<int> inner(loops_.begin() + depth, loops_.end());
+    loops_.resize(depth);
+    return nest_.reduce(kind, combine, std::move(inner), element);
+  }
+  // Written out, so that what the taps share, and what only they vary, can leave the inner loops.
+  ExprId total = kNoExpr;
+  for (int64_t turn = 0; turn < *count; ++turn) {
+    Dim rest = turn;
+    for (size_t axis = extents.size(); axis-- > 0; rest = rest / extents[axis]) {
+      counters[axis] = rest % extents[axis];
+    }
+    const ExprId element = element_at(counters);
+    total = turn == 0 ? element : nest_.combine(combine, total, element);
+  }
+  return total;
 }
 
 ExprId Lowering::element(const Value& value, const Dims& index, ExprId condition) {
@@ -157,32 +177,36 @@ ExprId Lowering::padded(const Value& value, Dims index, ExprId condition) {
       {inside, element(source, index, both), nest_.constant(pad.fill, value.dtype())});
 }
 
-ExprId Lowering::folded(const Value& value, Dims index, ExprId condition) {
-  const size_t depth = loops_.size();
-  for (const auto& [axis, size, count, stride, dilation] : value.as<Fold>()->windows) {
-    const Dim position = index[axis];
-    Dim tap;
-    if (dilation == 1) {
-      // Only every stride-th tap can land here.
-      const Dim turns = ceil_div(size, stride);
-      const Dim turn = open_loop({turns});
-      tap = position % stride + turn * stride;
-      index[axis] = position / stride - turn;
-      if (!(turns * stride).same(size)) condition = nest_.also(condition, tap < size);
-    } else {
-      tap = open_loop({size});
-      index[axis] = (position - tap * dilation) / stride;
-      condition = nest_.also(condition, index[axis] * stride + tap * dilation == position);
+ExprId Lowering::folded(const Value& value, const Dims& index, ExprId condition) {
+  const std::vector<Window>& windows = value.as<Fold>()->windows;
+  // Without dilation, only every stride-th tap can land on one position.
+  Dims turns;
+  for (const Window& window : windows) {
+    turns.push_back(window.dilation == 1 ? ceil_div(window.size, window.stride) : window.size);
+  }
+  return over(turns, Expr::Kind::Reduce, Combine::Sum, [&](const Dims& turn) {
+    Dims at = index;
+    ExprId lands = condition;
+    for (size_t which = 0; which < windows.size(); ++which) {
+      const auto& [axis, size, count, stride, dilation] = windows[which];
+      const Dim& position = index[axis];
+      Dim tap = turn[which];
+      if (dilation == 1) {
+        tap = position % stride + turn[which] * stride;
+        at[axis] = position / stride - turn[which];
+        if (!provable((turn[which] + 1) * stride <= size)) lands = nest_.also(lands, tap < size);
+      } else {
+        at[axis] = (position - tap * dilation) / stride;
+        lands = nest_.also(lands, at[axis] * stride + tap * dilation == position);
+      }
+      lands = nest_.also(nest_.also(lands, at[axis] >= 0), at[axis] < count);
+      at.push_back(tap);
     }
-    condition = nest_.also(nest_.also(condition, index[axis] >= 0), index[axis] < count);
-    index.push_back(tap);
-  }
-  ExprId addend = element(value.input(0), index, condition);
-  if (condition != kNoExpr) {
-    addend = nest_.apply(ElementOp::Select, value.dtype(),
-                         {condition, addend, nest_.constant(0, value.dtype())});
-  }
-  return close_loops(depth, Expr::Kind::Reduce, Combine::Sum, addend);
+    const ExprId addend = element(value.input(0), at, lands);
+    if (lands == kNoExpr) return addend;
+    return nest_.apply(ElementOp::Select, value.dtype(),
+                       {lands, addend, nest_.constant(0, value.dtype())});
+  });
 }
 
 ExprId Lowering::indexed_shift(const View& view, const Ints& axes, std::span<const Value> indices,
@@ -221,11 +245,13 @@ ExprId Lowering::reduced(const Value& value, Dims index, ExprId condition) {
     return nest_.constant(identity(reduce.combine, value.dtype()), value.dtype());
   const Ints order = planner_.order_of(source);
   const ReductionStyle style = reduction_style(value, order);
-  const size_t depth = loops_.size();
   if (style == ReductionStyle::Blocks) {
     const View blocks = planner_.partial_results(value);
-    index.insert(index.begin(), open_loop({blocks.shape[0]}));
-    return close_loops(depth, Expr::Kind::Reduce, reduce.combine, load(blocks, index, condition));
+    index.insert(index.begin(), 0);
+    return over({blocks.shape[0]}, Expr::Kind::Reduce, reduce.combine, [&](const Dims& block) {
+      index[0] = block[0];
+      return load(blocks, index, condition);
+    });
   }
   std::vector<int> around = loops_;
   if (style == ReductionStyle::Row) {
@@ -234,12 +260,15 @@ ExprId Lowering::reduced(const Value& value, Dims index, ExprId condition) {
     row_depths_.insert(*row_depth);
     loops_.resize(*row_depth);
   }
-  const size_t outer = loops_.size();
   Ints axes = order;
   std::erase_if(axes, [&](int64_t axis) { return std::ranges::count(reduce.axes, axis) == 0; });
-  open_loops(source.shape(), axes, index);
+  Dims extents;
+  for (const int64_t axis : axes) extents.push_back(source.dim(axis));
   const Expr::Kind kind = style == ReductionStyle::Row ? Expr::Kind::RowReduce : Expr::Kind::Reduce;
-  const ExprId result = close_loops(outer, kind, reduce.combine, element(source, index, condition));
+  const ExprId result = over(extents, kind, reduce.combine, [&](const Dims& counters) {
+    for (size_t which = 0; which < axes.size(); ++which) index[axes[which]] = counters[which];
+    return element(source, index, condition);
+  });
   loops_ = std::move(around);
   return result;
 }

@@ -45,11 +45,12 @@ class Lowering {
   ExprId reshaped(const Value& value, const Dims& index, ExprId condition);
   ExprId repeated(const Value& source, const Dims& index, ExprId condition, bool overlaps);
   ExprId padded(const Value& value, Dims index, ExprId condition);
-  ExprId folded(const Value& value, Dims index, ExprId condition);
+  ExprId folded(const Value& value, const Dims& index, ExprId condition);
   ExprId gathered(const Value& value, const Dims& index, ExprId condition);
   ExprId reduced(const Value& value, Dims index, ExprId condition);
-  /// Closes the loops from `depth` on, and reduces over them.
-  ExprId close_loops(size_t depth, Expr::Kind kind, Combine combine, ExprId element);
+  /// Combines `element_at` over every position within `extents`.
+  ExprId over(const Dims& extents, Expr::Kind kind, Combine combine,
+              const std::function<ExprId(const Dims&)>& element_at);
 
   /// Whether the value costs no more to compute again than to load.
   bool is_cheap(const Value& value) const;

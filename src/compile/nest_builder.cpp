@@ -127,6 +127,10 @@ void NestBuilder::store(const View& view, const Dim& address, ExprId value, Expr
   stores_.push_back({{.slot = slot, .index = at, .value = value}, std::move(outside)});
 }
 
+bool NestBuilder::touches(int buffer) const {
+  return std::ranges::count(slots_, buffer, &Slot::buffer) > 0;
+}
+
 bool NestBuilder::can_merge(int outer, int inner) const {
   const DraftLoop& a = loops_[outer];
   const DraftLoop& b = loops_[inner];

@@ -45,6 +45,7 @@ class NestBuilder {
               ExprId condition = kNoExpr);
   ExprId reduce(Expr::Kind kind, Combine how, std::vector<int> loops, ExprId element);
   ExprId scan(Combine how, int loop, ExprId element);
+  bool touches(int buffer) const;
   DType dtype(ExprId id) const { return exprs_[id].dtype; }
 
   /// Stores inside all of the nest's loops but those in `outside`.

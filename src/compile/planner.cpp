@@ -166,11 +166,27 @@ Place Planner::place_output(const Value& value, const Destination& destination) 
   return allocate(value.type(), !cares && has_twin ? reordered_twin->order : order_of(value));
 }
 
+void Planner::hold_together(const Values& values) {
+  std::vector<Write> writes;
+  for (const Value& value : values) {
+    if (!is_stored(value) && !output_for(value) && !view_of(value)) {
+      writes.push_back({value, allocate(value.type(), order_of(value))});
+    }
+  }
+  if (writes.empty()) return;
+  std::vector<const Write*> all;
+  for (const Write& write : writes) all.push_back(&write);
+  for (const size_t which : emit_map(*this, all)) {
+    held_.try_emplace(writes[which].value.node(), writes[which].place.view);
+  }
+}
+
 void Planner::run_effects() {
   std::unordered_map<const Node*, int> chain;
   for (const Value& value : sorted_) {
     if (is_held(value)) continue;
     if (value.as<Check>() || value.as<ReadSize>()) {
+      hold_together(value.inputs());
       Call call{value.shared_primitive()};
       for (const Value& operand : value.inputs()) call.operands.push_back(hold(operand));
       emit(std::move(call));

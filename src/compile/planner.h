@@ -51,6 +51,7 @@ class Planner {
   Place allocate(const Type& type, const Ints& order);
   /// A nest that `accumulates` loads what it is about to store over, as it stands by then.
   void emit(LoopNest nest, bool accumulates = false);
+  void note_read(int buffer) { hazards_.read(buffer); }
 
  private:
   struct Output {
@@ -63,6 +64,8 @@ class Planner {
   Ints preference(const Value& value) const;
   int uses(const Value& value) const;
   Place place_output(const Value& value, const Destination& destination);
+  /// In one kernel, as far as they fit one.
+  void hold_together(const Values& values);
   void run_effects();
   void write_outputs();
   /// Moves the write down through the reshapes and permutes at the top of the value.

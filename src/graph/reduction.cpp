@@ -34,16 +34,24 @@ Value product_gradient(const Value& x, const Ints& axes, const Value& grad) {
   return slope;
 }
 
-/// Only the elements up to the first zero have a slope, and none before it is zero.
-Value running_product_gradient(const Value& x, int64_t axis, const Value& out, const Value& grad) {
+/// Each slope is a sum of results divided by the element, with the first zero taken as a factor of
+/// its own so that nothing divides by it. `spare_zeros` such factors make that many more orders of
+/// derivative right where there are zeros.
+Value running_product_gradient(const Value& x, int64_t axis, const Value& grad,
+                               int spare_zeros = 1) {
   const Value zero = x == 0;
   const Value zeros = prim::scan(prim::cast(zero, DType::Int64), Combine::Sum, axis);
   const Value first_zero = zero & (zeros == 1);
-  const auto pulled = [&](const Value& products) {
-    return scan_back(grad * prim::conj(products), Combine::Sum, axis);
-  };
-  return select(first_zero, pulled(prim::scan(select(first_zero, 1, x), Combine::Product, axis)),
-                pulled(out) / prim::conj(select(zero, 1, x)));
+  const Value rest = select(first_zero, 1, x);
+  const Value products = prim::conj(prim::scan(rest, Combine::Product, axis));
+  const Value factor =
+      select(zeros == 0, 1, prim::scan(select(first_zero, x, 0), Combine::Sum, axis));
+  const Value scaled = grad * prim::conj(factor);
+  const Value others =
+      spare_zeros > 0
+          ? running_product_gradient(rest, axis, scaled, spare_zeros - 1)
+          : scan_back(scaled * products, Combine::Sum, axis) / prim::conj(select(zero, 1, x));
+  return select(first_zero, scan_back(grad * products, Combine::Sum, axis), others);
 }
 
 Value is_winner(const Value& x, const Value& out) { return (x == out) | prim::is_nan(x); }
@@ -78,7 +86,7 @@ Values Scan::gradient(const Value& out, const Value& grad) const {
   const Value& x = out.input(0);
   const int64_t axis = axes[0];
   if (combine == Combine::Sum) return {scan_back(grad, Combine::Sum, axis)};
-  if (combine == Combine::Product) return {running_product_gradient(x, axis, out, grad)};
+  if (combine == Combine::Product) return {running_product_gradient(x, axis, grad)};
   const Value places = select(is_winner(x, out), prim::positions(x.shape(), axis), 0);
   const Value winners = prim::scan(places, Combine::Max, axis);
   return {prim::scatter(prim::full_like(x, 0), axes, {winners}, grad, Combine::Sum)};
@@ -119,8 +127,8 @@ Value scan(const Value& x, Combine combine, int64_t axis) {
     return on_parts(x, [&](const Value& part) { return along(part, combine); });
   }
   if (combine != Combine::Product) fail(ErrorKind::Runtime, "{} has no order", x.dtype());
-  return with_gradient(polar_product(x, along), {x}, [=](const Value& out, const Value& grad) {
-    return Values{running_product_gradient(x, axis, out, grad)};
+  return with_gradient(polar_product(x, along), {x}, [=](const Value& /*out*/, const Value& grad) {
+    return Values{running_product_gradient(x, axis, grad)};
   });
 }
 

@@ -13,8 +13,6 @@ namespace {
 
 /// Additions into one float before its total moves to a wider one.
 constexpr int64_t kRunLength = 64;
-/// A reduction's innermost loops are unrolled up to this many elements.
-constexpr int64_t kMostUnrolled = 9;
 
 }  // namespace
 
@@ -295,19 +293,11 @@ Reg ExprEmitter::reduced_run(ExprId id, size_t level, const Reg& begin, const Re
         accumulator.finish(vector_loop(loop_id, begin, end, accumulator.start(width), add)));
   }
 
-  Regs state = accumulator.start(is_vector(id) ? lanes_.count : 1);
-  const auto add = [&](const Reg& counter, Regs& so_far) {
-    at(loop_id, counter, [&] { accumulator.add(so_far, reduced(id, level + 1)); });
+  const auto add = [&](const Reg& counter, Regs& state) {
+    at(loop_id, counter, [&] { accumulator.add(state, reduced(id, level + 1)); });
   };
-  int64_t elements = 1;
-  for (const int inner : std::span(expr.loops).subspan(level)) {
-    elements *= schedule_.known_extent(inner).value_or(kMostUnrolled + 1);
-    if (elements > kMostUnrolled) return accumulator.finish(loop(begin, end, 1, state, add, true));
-  }
-  for (int64_t counter = 0; counter < schedule_.known_extent(loop_id); ++counter) {
-    add(constant(counter, DType::Int64), state);
-  }
-  return accumulator.finish(state);
+  const Regs start = accumulator.start(is_vector(id) ? lanes_.count : 1);
+  return accumulator.finish(loop(begin, end, 1, start, add, true));
 }
 
 }  // namespace proa::cpu

@@ -76,9 +76,11 @@ Reg Accumulator::across(Reg x) const {
 
 Reg Accumulator::running(Reg x) const {
   const int lanes = x.lanes();
+  // LLVM shifts zeros in with a slow instruction, and minus zero serves as well.
+  const Reg blank = drifts() ? constant(-0.0, dtype_, lanes) : nothing(lanes);
   for (int gap = 1; gap < lanes; gap *= 2) {
     const auto shifted = picks(lanes, [&](int64_t lane) { return lanes + lane - gap; });
-    x = combine(shuffle(nothing(lanes), x, shifted), x);
+    x = combine(shuffle(blank, x, shifted), x);
   }
   return x;
 }

@@ -18,7 +18,7 @@ class NestEmitter {
 
   void emit() {
     emit_level(0);
-    if (has_streamed_) when(streams(), fence);
+    if (has_streamed_) when(must_cache() == 0, fence);
   }
 
  private:
@@ -31,7 +31,7 @@ class NestEmitter {
     Reg index, value;
   };
 
-  static Reg streams() { return integer_argument(NestArguments::kStreams) != 0; }
+  static Reg must_cache() { return integer_argument(NestArguments::kMustCache); }
 
   Bounds bounds(int loop) {
     if (!nest_.loops[loop].parallel) return {0, exprs_.value(nest_.loops[loop].extent)};
@@ -113,7 +113,7 @@ class NestEmitter {
         return Regs();
       };
     };
-    const Reg misfit = (address_of(address) & (bytes - 1)) | cast(~streams(), DType::Int64);
+    const Reg misfit = (address_of(address) & (bytes - 1)) | must_cache();
     branch(misfit != 0, stored_by(false), stored_by(true));
   }
 

@@ -7,8 +7,8 @@ namespace proa::cpu {
 
 /// The function's pointers are the nest's slots. Its integers are, in order:
 struct NestArguments {
-  /// Whether stores may bypass the caches.
-  static constexpr int kStreams = 0;
+  /// 0 if stores may bypass the caches, and otherwise 1.
+  static constexpr int kMustCache = 0;
   /// The begin and the end of each loop of the nest, which only parallel loops read.
   static constexpr int begin(int loop) { return 1 + 2 * loop; }
   static constexpr int end(int loop) { return 2 + 2 * loop; }

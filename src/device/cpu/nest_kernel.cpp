@@ -72,8 +72,8 @@ class NestKernel final : public Kernel {
     const Ints extents = evaluate(nest_.parallel_extents, symbols);
     if (std::ranges::any_of(extents, [](int64_t extent) { return extent <= 0; })) return nullptr;
     Ints whole(NestArguments::first_parameter(nest_.depth));
-    whole[NestArguments::kStreams] =
-        nest_.bytes_stored.evaluate(symbols) > target().l3_bytes ? 1 : 0;
+    const bool fits_cache = nest_.bytes_stored.evaluate(symbols) <= target().l3_bytes;
+    whole[NestArguments::kMustCache] = fits_cache ? 1 : 0;
     for (int loop = 0; loop < nest_.depth; ++loop) whole[NestArguments::end(loop)] = extents[loop];
     for (const Dim& parameter : nest_.parameters) whole.push_back(parameter.evaluate(symbols));
 
