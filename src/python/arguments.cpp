@@ -45,6 +45,13 @@ bool add_size(OpCall& call, PyObject* object) {
   return size.has_value();
 }
 
+/// A lone size may be a value, such as a bound or a shift, so it is never clamped.
+bool add_exact_size(OpCall& call, PyObject* object) {
+  if (!PyLong_Check(object)) return add_size(call, object);
+  call.size(number_from(object)->integer());
+  return true;
+}
+
 bool add_integer(OpCall& call, PyObject* object) {
   const std::optional<Scalar> number = real_from(object);
   if (!number || static_cast<double>(number->integer()) != number->real()) return false;
@@ -188,7 +195,7 @@ bool add_argument(OpCall& call, const ops::ParameterType& type, PyObject* object
     case Kind::Sizes:
     case Kind::Ints: return add_list(call, type.kind, object);
     case Kind::Seed: call.seed(); return true;
-    case Kind::Size: return add_size(call, object);
+    case Kind::Size: return add_exact_size(call, object);
     case Kind::Index: add_index(call, object); return true;
     case Kind::Int: return add_integer(call, object);
     case Kind::Bool: return add_constant(call, object == Py_None ? false : real_from(object));

@@ -75,8 +75,12 @@ struct LayerNode final : TapeNode, Held {
     nb::list restored;
     nb::list given;
     for (const Saved& value : std::vector(saved)) {
+      // Always with its history: code that recomputes a forward pass reads `stop_gradient`.
+      const GradMode with_history(true);
       const Tensor x = value.restore(*this).tensor;
-      restored.append(x ? own_copy(x) : x);
+      const Tensor copy = snapshot(x);
+      set_edge(copy, edge_of(x));
+      restored.append(copy);
     }
     for (const Tensor& gradient : gradients) given.append(gradient ? own_copy(gradient) : gradient);
     const nb::object returned = held(restored, given);
@@ -103,7 +107,7 @@ struct LayerNode final : TapeNode, Held {
 std::vector<Tensor> record_layer(nb::object function, const std::vector<Tensor>& inputs,
                                  const std::vector<Tensor>& outputs,
                                  const std::vector<bool>& differentiable,
-                                 const MaybeTensors& saved) {
+                                 const std::vector<Tensor>& saved) {
   std::vector<Edge> edges;
   std::ranges::transform(inputs, std::back_inserter(edges), edge_of);
   const auto node = make_ref<LayerNode>(std::move(function), static_cast<int>(outputs.size()));
@@ -118,12 +122,19 @@ std::vector<Tensor> record_layer(nb::object function, const std::vector<Tensor>&
     results.push_back(whole_copy(made));
     if (differentiable[output]) set_edge(results.back(), {node, output});
   }
-  for (const std::optional<Tensor>& x : saved) {
-    const auto found = std::ranges::find(known, x.value_or(Tensor()));
-    node->saved.emplace_back(CallInput(x.value_or(Tensor())),
+  for (const Tensor& x : saved) {
+    const auto found = std::ranges::find(known, x);
+    node->saved.emplace_back(CallInput(x),
                              found == known.end() ? -1 : static_cast<int>(found - known.begin()));
   }
   return results;
+}
+
+/// Whether `x` has not been written since `saved` was taken from it.
+bool is_snapshot_of(const Tensor& saved, const Tensor& x) {
+  return saved->storage->data() == x->storage->data() && saved->offset == x->offset &&
+         saved->geometry.same_type(x->geometry) &&
+         std::ranges::equal(saved->geometry.strides(), x->geometry.strides());
 }
 
 /// Makes this thread save through `pack`, which returns the function that unpacks; None ends that.
@@ -191,6 +202,7 @@ void bind_autograd(nb::module_& module) {
   });
   module.def("add_hook", add_hook);
   module.def("record_layer", record_layer);
+  module.def("is_snapshot_of", is_snapshot_of);
   module.def("set_packer", set_packer, nb::arg("pack").none());
   module.def("retain_gradient", retain_gradient);
   module.def("drop_history", drop_history);

@@ -114,6 +114,13 @@ void collect_outputs(Trace& trace, const OpCall& call, const DecodedArguments& d
       add_output(*value, input);
     }
   }
+  if (call.twin && (call.op->traits & ops::kKeepsLod) != 0) {
+    // Such an op works element by element, so a new shape can only be a broadcast of its target.
+    const Shape& shape = graph.inputs[0].shape();
+    require(guard_same(shape, results.values[0].shape()),
+            "the result has shape {}, and cannot be written into a tensor of shape {}",
+            results.values[0].shape(), shape);
+  }
   const Values updated = graph.outputs;
   for (const Value& result : results.values) {
     const int target = call.twin && trace.results.empty() ? 0 : -1;

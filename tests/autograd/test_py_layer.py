@@ -36,6 +36,28 @@ def test_saved_results_and_inputs_serve_the_second_order():
     assert (slope.item(), x.grad.item(), scale.grad.item()) == (6, 6, 2)
 
 
+def test_saved_input_is_itself_until_it_is_written():
+    seen = []
+
+    class Look(PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x * 1
+
+        @staticmethod
+        def backward(ctx, gradient):
+            seen.extend(ctx.saved_tensor())
+            return gradient
+
+    x = leaf(1) * 2
+    y = Look.apply(x)
+    y.backward(retain_graph=True)
+    x.scale_(5)
+    y.backward()
+    assert seen[0] is x and (seen[1].item(), seen[1].stop_gradient) == (2, False)
+
+
 def test_nothing_is_recorded_without_need():
     assert ScaledExp.apply(leaf(0).detach(), leaf(1).detach()).stop_gradient
     with paddle.no_grad():

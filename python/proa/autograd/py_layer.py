@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -71,6 +72,10 @@ class _Backward:
         self.context = context
         self.counts = [count for value in inputs if (count := len(_tensors_in([value])))]
         self.saved = self._outline(context._saved)
+        results = set(map(id, _tensors_in(outputs)))
+        self.originals = [
+            None if id(x) in results else weakref.ref(x) for x in _tensors_in(context._saved)
+        ]
         self.outputs = self._outline(value for value in outputs if _tensors_in([value]))
 
     @staticmethod
@@ -85,6 +90,11 @@ class _Backward:
         if self.context.materialize_grads:
             pairs = zip(gradients, _tensors_in(self.outputs), strict=True)
             gradients = [zeros.clone() if given is None else given for given, zeros in pairs]
+        # What nothing has written to comes back as the object that it was, attributes and all.
+        for index, reference in enumerate(self.originals):
+            original = reference() if reference else None
+            if original is not None and _core.is_snapshot_of(saved[index], original):
+                saved[index] = original
         self.context._saved = tuple(_replace_tensors(self.saved, saved))
         try:
             returned = self.layer.backward(self.context, *_replace_tensors(self.outputs, gradients))

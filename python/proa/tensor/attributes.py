@@ -15,10 +15,10 @@ from proa.tensor._extend import alias, attribute, method
 class TensorSize(int):
     """A number of elements, which can also be called as PyTorch's `size` is."""
 
-    shape: Size
+    _shape: Size
 
     def __call__(self, dim: int | None = None) -> Any:
-        return self.shape if dim is None else self.shape[dim]
+        return self._shape if dim is None else self._shape[dim]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return int, (int(self),)
@@ -62,7 +62,7 @@ def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[int]
 def size(self: Tensor) -> TensorSize:
     """The number of elements. `size()` is the shape, and `size(axis)` one of its items."""
     count = TensorSize(self._numel())
-    count.shape = self.shape
+    count._shape = self.shape
     return count
 
 
