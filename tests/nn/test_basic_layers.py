@@ -195,6 +195,8 @@ def test_pytorch_keywords_leave_the_signature_visible():
     assert nn.LayerNorm(2, eps=0.5)._epsilon == 0.5
     assert list(inspect.signature(nn.LayerNorm).parameters)[:2] == ["normalized_shape", "epsilon"]
     assert nn.Conv2d(1, 1, 1, bias=False).bias is None
+    with pytest.raises(TypeError, match=r"'bias'.*paddle\.compat"):
+        nn.Linear(1, 1, bias=False)
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,11 @@ def test_attention_drops_weights_only_while_training():
     assert not layer(x).numpy().any() and layer.eval()(x).numpy().all()
 
 
+@pytest.mark.parametrize("shape", [[0, 3, 4], [2, 0, 4]])
+def test_attention_keeps_an_empty_shape(shape):
+    assert nn.MultiHeadAttention(4, 2)(paddle.ones(shape)).shape == shape
+
+
 def test_heads_must_divide_the_width():
     with pytest.raises(AssertionError, match="got 5 and 2"):
         nn.MultiHeadAttention(5, 2)

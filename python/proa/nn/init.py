@@ -23,7 +23,7 @@ def zeros_(tensor: Tensor) -> None:
 def eye_(tensor: Tensor) -> None:
     if tensor.ndim != 2:
         raise ValueError(f"eye_: tensor must be a matrix, got shape {list(tensor.shape)}")
-    tensor.set_value(proa.eye(*tensor.shape, dtype=tensor.dtype))
+    tensor.set_value(proa.eye(tensor.shape[0], tensor.shape[1], tensor.dtype))
 
 
 def dirac_(tensor: Tensor, groups: int = 1) -> None:

@@ -35,6 +35,25 @@ def aliases(**keywords: str) -> Callable[[Function], Function]:
     return decorate
 
 
+def refuses(*keywords: str) -> Callable[[Function], Function]:
+    """Turns away PyTorch's keywords, where its layer of the same name means something else."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def checking(layer: object, *args: Any, **kwargs: Any) -> Any:
+            if given := sorted(kwargs.keys() & keywords):
+                name = type(layer).__name__
+                raise TypeError(
+                    f"{name}: unexpected keyword argument {given[0]!r}, "
+                    f"which belongs to paddle.compat.nn.{name}"
+                )
+            return function(layer, *args, **kwargs)
+
+        return cast(Function, checking)
+
+    return decorate
+
+
 def refusal(layer: object, name: str, expected: str, value: Any) -> ValueError:
     return ValueError(f"{type(layer).__name__}: {name} must be {expected}, got {value!r}")
 

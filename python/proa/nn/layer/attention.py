@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import proa
 from proa import Tensor
 from proa.nn import functional as F
+from proa.nn.layer.arguments import check_rank
 from proa.nn.layer.common import Linear
 from proa.nn.layer.layers import Layer
 from proa.nn.param_attr import AttrLike
@@ -71,7 +72,8 @@ class MultiHeadAttention(Layer):
         self.out_proj = Linear(embed_dim, embed_dim, weight_attr, bias_attr)
 
     def _split_heads(self, x: Tensor) -> Tensor:
-        return x.reshape([0, 0, self.num_heads, self.head_dim]).transpose([0, 2, 1, 3])
+        check_rank(self, x, 3)
+        return x.unflatten(2, [self.num_heads, self.head_dim]).transpose([0, 2, 1, 3])
 
     def compute_kv(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         """The projected keys and values, as [batch, heads, length, head_dim]."""

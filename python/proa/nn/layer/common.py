@@ -7,7 +7,7 @@ from typing import Any
 import proa
 from proa import Tensor
 from proa.nn import functional as F
-from proa.nn.layer.arguments import Sizes, aliases, check_positive, refusal
+from proa.nn.layer.arguments import Sizes, aliases, check_positive, refusal, refuses
 from proa.nn.layer.dropout import Dropout as Dropout
 from proa.nn.layer.layers import Layer
 from proa.nn.layer.padding import Pad2D as Pad2D
@@ -41,6 +41,7 @@ class Linear(Layer):
 
     _shown = ("_dtype", "name")
 
+    @refuses("bias", "device", "dtype")
     def __init__(
         self,
         in_features: int,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numbers import Integral
+
 from proa import Tensor
 from proa.nn import functional as F
 from proa.nn.layer.arguments import Sizes
@@ -44,7 +46,7 @@ class _PadND(Layer):
         name: str | None,
     ) -> None:
         super().__init__()
-        self.padding = [padding] * (2 * axes) if isinstance(padding, int) else padding
+        self.padding = [padding] * (2 * axes) if isinstance(padding, Integral) else padding
         self._mode = mode
         self.value = value
         self._data_format = data_format

@@ -259,15 +259,15 @@ class Transformer(Layer):
         super().__init__()
         self.d_model = d_model
         self.nhead = nhead
-        sizes = d_model, nhead, dim_feedforward
-        options = dropout, activation, attn_dropout, act_dropout, normalize_before
+        rates = attn_dropout, act_dropout
+        shared = d_model, nhead, dim_feedforward, dropout, activation, *rates, normalize_before
         encoder_weight, decoder_weight = _attrs_of_both(weight_attr)
         encoder_bias, decoder_bias = _attrs_of_both(bias_attr)
         if custom_encoder is None:
-            encoding = TransformerEncoderLayer(*sizes, *options, encoder_weight, encoder_bias)
+            encoding = TransformerEncoderLayer(*shared, encoder_weight, encoder_bias)
             custom_encoder = TransformerEncoder(encoding, num_encoder_layers, LayerNorm(d_model))
         if custom_decoder is None:
-            decoding = TransformerDecoderLayer(*sizes, *options, decoder_weight, decoder_bias)
+            decoding = TransformerDecoderLayer(*shared, decoder_weight, decoder_bias)
             custom_decoder = TransformerDecoder(decoding, num_decoder_layers, LayerNorm(d_model))
         self.encoder = custom_encoder
         self.decoder = custom_decoder

@@ -12,11 +12,12 @@ from proa.nn.layer.common import Linear
 from proa.nn.layer.conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
 from proa.nn.layer.layers import Layer
 from proa.nn.layer.norm import spectrally_normalized
+from proa.nn.parameter import Parameter
 
 AnyLayer = TypeVar("AnyLayer", bound=Layer)
 
 
-def _parameter(caller: str, layer: Layer, name: str, dim: int | None) -> Tensor:
+def _parameter(caller: str, layer: Layer, name: str, dim: int | None) -> Parameter:
     weight = layer._parameters.get(name)
     if weight is None:
         raise ValueError(f"{caller}: {type(layer).__name__} has no parameter {name!r}")

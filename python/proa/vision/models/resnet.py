@@ -170,7 +170,7 @@ class ResNet(nn.Layer):
         return self.fc(x.flatten(1)) if self.num_classes > 0 else x
 
 
-def _variant(name: str, depth: int, **settings: int) -> Callable[..., ResNet]:
+def _variant(name: str, depth: int, **settings: Any) -> Callable[..., ResNet]:
     def build(pretrained: bool = False, **kwargs: Any) -> ResNet:
         if pretrained:
             raise NotImplementedError(
