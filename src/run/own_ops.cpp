@@ -48,6 +48,7 @@ Value from_parts(const Value& x, DType dtype) {
 Value flat(const Value& x) { return prim::reshape(x, {x.numel()}); }
 
 Value positions_in_row(const Shape& shape, const Dims& place) {
+  require(place.size() == shape.size() + 1, "the place {} does not fit shape {}", place, shape);
   Value positions = prim::size_value(place.back());
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     positions = positions + prim::positions(shape, axis) * place[axis];
