@@ -346,7 +346,11 @@ class Grower {
     x = ranked(x, 1);
     const Ints axes = some_axes(x);
     const auto [indices, shape] = any_indices(x, axes);
-    return prim::scatter(x, axes, indices, prim::expand(partner(x.dtype(), shape), shape),
+    // As with an update, what is scattered may be read from the very places that it goes to.
+    const Value updates = random_.one_in(3)
+                              ? prim::gather(shaped(x.dtype(), x.shape()), axes, indices)
+                              : prim::expand(partner(x.dtype(), shape), shape);
+    return prim::scatter(x, axes, indices, updates,
                          random_.one_in(3) ? Combine::Replace : any_combine(x));
   }
   Value matmul(Value x) {

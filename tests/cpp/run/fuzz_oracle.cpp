@@ -105,7 +105,7 @@ struct Propagation {
   Array elementwise(ElementOp op) const {
     return tabulated(out.shape, [&](size_t i) {
       double size = std::abs(out.elements[i].real());
-      if (op == ElementOp::Fma) {
+      if (op == ElementOp::Fma && is_float(out.dtype)) {
         size += std::abs(in[0]->value.elements[i].real() * in[1]->value.elements[i].real());
         if (!(size < precision(out.dtype).greatest)) return kUnknown;
       } else if (!is_transcendental(op) || !std::isfinite(size)) {

@@ -1,7 +1,7 @@
 """The ops that sort, select by rank, find distinct values and search."""
 
 import numpy as np
-from harness import REALS, Case, Op, Raises, T
+from harness import FLOATS, REALS, Case, Op, Raises, T
 
 
 def argsort(x, axis=-1, descending=False, stable=False):
@@ -104,7 +104,7 @@ ROWS = [
             Case(T(3, 4), dim=1).using(reference=lambda x, dim: ranked(x, 1, dim), result=None),
             Case(TIES).using(grad=0),
             Case(TIES, 0, mode="min").using(
-                reference=lambda x, axis, mode: (np.nan, 1), grad=0, result=None
+                reference=lambda x, axis, mode: (np.nan, 1), grad=0, result=None, dtypes=FLOATS
             ),
         ],
         [Raises(ValueError, "mode must be one of", Case(X, mode="max"))],
