@@ -16,8 +16,8 @@ Value affine(std::string_view name, const Value& x, const Value& weight, const V
   check_rank("weight", weight, 2);
   require(guard_same(bias.shape(), {weight.dim(0)}), "bias must have shape [{}], got {}",
           weight.dim(0), bias.shape());
-  require(x.dim(-1) == weight.dim(1), "{} must have {} features, got shape {}", name, weight.dim(1),
-          x.shape());
+  require(x.dim(-1) == weight.dim(1), "{} must have {} features, got {}", name, weight.dim(1),
+          x.dim(-1));
   return prim::widen(prim::matmul(x, prim::permute(weight, {1, 0}))) + prim::widen(bias);
 }
 
@@ -46,7 +46,12 @@ std::array<Value, kCount> split_gates(const Value& x, const Value& state) {
 
 Value rnn_projection(const Value& inputs, const Value& weight, const Value& bias) {
   check_rank("inputs", inputs, 2, 3);
-  return prim::cast(affine("inputs", inputs, weight, bias), inputs.dtype());
+  // As one matrix, so that the weight's gradient is one product rather than a sum of them.
+  Shape shape(inputs.shape().begin(), inputs.shape().end() - 1);
+  const Value rows = prim::reshape(inputs, {product(shape), inputs.dim(-1)});
+  const Value projected = prim::cast(affine("inputs", rows, weight, bias), inputs.dtype());
+  shape.push_back(projected.dim(1));
+  return prim::reshape(projected, shape);
 }
 PROA_OP(rnn_projection, "_C_ops.rnn_projection(inputs, weight, bias)",
         "What the inputs of one step, or of all, add to a cell's gates.");
