@@ -252,7 +252,7 @@ Value limit_norm(const Value& x, const Operand& squares, const Operand& limit) {
   return prim::cast(prim::widen(x) * prim::cast(factor, wide_of(x.dtype())), x.dtype());
 }
 PROA_OP(limit_norm, "_C_ops.limit_norm(x, squares, limit)",
-        "Scales `x` by the factor that brings a norm of sqrt(squares) down to `limit`.");
+        "Scales `x` by the factor that brings a norm of sqrt(squares) down to `limit`.", kInPlace);
 
 }  // namespace
 }  // namespace proa::ops

@@ -177,10 +177,17 @@ def test_plain_tensors_with_no_axes_or_no_elements(kind, shape):
 )
 def test_clipping(clip, first, second):
     params = parameter([3.0, -4.0]), parameter([12.0, 0.0]), parameter([50.0], need_clip=False)
-    pairs = clip([*((param, param.detach()) for param in params), (parameter(), None)])
+    pairs = clip([*((param, param.detach().clone()) for param in params), (parameter(), None)])
     for (_, grad), expected in zip(pairs, [first, second, [50]], strict=True):
         close(grad, expected)
-    close(params[1], [12, 0])
+
+
+def test_clipping_by_global_norm_shows_in_the_gradients():
+    param = parameter([3.0, 4.0])
+    (param * param.detach()).sum().backward()
+    optimizer.SGD(1.0, [param], grad_clip=nn.ClipGradByGlobalNorm(1.0)).step()
+    close(param.grad, [0.6, 0.8])
+    close(param, [2.4, 3.2])
 
 
 def test_minimize_leaves_parameters_out():

@@ -134,7 +134,7 @@ class _Unpickler(pickle._Unpickler):
             shape, dtype, fortran, data = state[-4:]
             checked = _array(data, dtype, shape)
             data = data if isinstance(data, bytes) else checked.tobytes()
-            target.__setstate__((1, shape, dtype, bool(fortran), data))
+            target.__setstate__((1, shape, dtype, bool(fortran), data))  # type: ignore[arg-type]
         else:
             has_fields = isinstance(
                 target, argparse.Namespace | types.SimpleNamespace | collections.OrderedDict

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class ClipGradBase:
-    """Maps (parameter, gradient) pairs to new ones. The gradients given stay as they are."""
+    """Maps (parameter, gradient) pairs to pairs with clipped gradients."""
 
     def __call__(self, params_grads: Iterable[tuple[Tensor, Tensor]]) -> Pairs:
         with proa.no_grad():
@@ -69,7 +69,10 @@ class ClipGradByNorm(ClipGradBase):
 
 
 class ClipGradByGlobalNorm(ClipGradBase):
-    """Scales all gradients by one factor, so that their joint norm is at most `clip_norm`."""
+    """Scales all gradients by one factor, so that their joint norm is at most `clip_norm`.
+
+    As in Paddle, it alone works in place: `param.grad` is the clipped gradient after a step.
+    """
 
     def __init__(
         self, clip_norm: float, group_name: str = "default_group", auto_skip_clip: bool = False
@@ -89,5 +92,5 @@ class ClipGradByGlobalNorm(ClipGradBase):
         if self.auto_skip_clip and float(squares) <= self.clip_norm**2:
             return _clip_each(params_grads, lambda grad: grad)
         return _clip_each(
-            params_grads, lambda grad: _C_ops.limit_norm(grad, squares, self.clip_norm)
+            params_grads, lambda grad: _C_ops.limit_norm_(grad, squares, self.clip_norm)
         )

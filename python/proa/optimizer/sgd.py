@@ -61,6 +61,11 @@ class Momentum(Optimizer):
         )
         self._multi_precision = multi_precision
 
+    def _set_group_regularizer(self, param: Tensor, group: dict[str, Any]) -> None:
+        # In Paddle a group's None turns decay off for Momentum, and for no other optimizer.
+        is_off = group.get("weight_decay", 0.0) is None
+        super()._set_group_regularizer(param, {"weight_decay": 0.0} if is_off else group)
+
     def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
         return [self._add_wide("velocity", owner)]
 
