@@ -1,4 +1,4 @@
-"""No file makes `load` run code, crash, or take memory or time beyond its size."""
+"""No file makes `load` run code, crash, hang, or allocate for data that is not there."""
 
 import contextlib
 import io
@@ -49,6 +49,9 @@ BAD = {
     "negative size": array_with((-1,), np.dtype("f4"), b"1234"),
     "list as data": array_with((1,), np.dtype("i8"), [1]),
     "set of endless rows": Reduced(set, (np.zeros((2**50, 0)),)),
+    "endless arguments": b"cbuiltins\nset\n" + pickle.dumps(np.zeros((2**50, 0)), 3)[:-1] + b"R.",
+    "endless empty strings": array_with((2**50,), np.dtype("S0"), b""),
+    "item of an array": pickle.dumps(np.ones(1), 3)[:-1] + b"K\x00K\x00s.",
     "state of a function": b"cnumpy\ndtype\n}b.",
     "huge bytes": b"\x80\x04\x8e" + HUGE,
     "huge bytearray": b"\x80\x05\x96" + HUGE,

@@ -190,6 +190,19 @@ def test_clipping_by_global_norm_shows_in_the_gradients():
     close(param, [2.4, 3.2])
 
 
+def test_a_step_is_two_kernels_and_a_schedule_compiles_nothing():
+    param, schedule = parameter(), optimizer.lr.ExponentialDecay(0.1, 0.5)
+    opt = optimizer.Adam(schedule, parameters=[param], weight_decay=0.1)
+    descend(opt, param)
+    (param * 2).sum().backward()
+    opt.step()
+    schedule.step()
+    before = paddle._core.counters()
+    opt.step()
+    after = paddle._core.counters()
+    assert (after["launches"] - before["launches"], after["compiles"]) == (2, before["compiles"])
+
+
 def test_minimize_leaves_parameters_out():
     a, b = parameter(name="a"), parameter(name="b")
     loss = (a + b).sum()

@@ -189,8 +189,10 @@ def read(file: BinaryIO, as_arrays: bool, keep_names: bool, whole: bool) -> Any:
     obj = safe_pickle.load(reader)
     if isinstance(obj, dict):
         for key, entry in obj.pop(PIECE_TABLE, {}).items():
-            flat = np.concatenate([obj.pop(piece) for piece in entry["slices"]])
-            obj[key] = flat.reshape(entry["OriginShape"])
+            pieces = [obj.pop(piece) for piece in entry["slices"]]
+            if not all(map(_is_array, pieces)):
+                raise ValueError("a piece of one of its tensors is no array")
+            obj[key] = np.concatenate(pieces).reshape(entry["OriginShape"])
         if NAME_TABLE in obj:
             names = obj[NAME_TABLE] if keep_names else obj.pop(NAME_TABLE)
             for key in () if as_arrays else obj:

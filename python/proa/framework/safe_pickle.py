@@ -48,6 +48,7 @@ def _array(data: Any, dtype: Any, shape: Any, order: Any = "C") -> np.ndarray:
         and isinstance(shape, tuple)
         and len(shape) <= 32
         and all(isinstance(size, int) and 0 <= size < 2**63 for size in shape)
+        and (dtype.itemsize > 0 or not shape)
         and math.prod(shape) * dtype.itemsize == len(data),
         "an array's shape and dtype do not fit its data",
     )
@@ -165,6 +166,16 @@ def _measuring(make_tuple: Callable[[Any], None]) -> Callable[[_Unpickler], None
     return load
 
 
+def _only_on(
+    kind: type, find: Callable[[Any], Any], step: Callable[[Any], None]
+) -> Callable[[_Unpickler], None]:
+    def load(unpickler: _Unpickler) -> None:
+        _require(isinstance(find(unpickler), kind), f"it has no {kind.__name__} where one is due")
+        step(unpickler)
+
+    return load
+
+
 class _Opcodes(dict[int, Callable[[Any], None]]):
     def __missing__(self, code: int) -> Any:
         raise pickle.UnpicklingError(f"it is damaged or is no checkpoint (pickle opcode {code})")
@@ -172,9 +183,16 @@ class _Opcodes(dict[int, Callable[[Any], None]]):
 
 def _opcodes() -> _Opcodes:
     table = _Opcodes(pickle._Unpickler.dispatch)
-    # These reach objects without `find_class`, or share their memory.
-    for code in pickle.EXT1 + pickle.EXT2 + pickle.EXT4 + pickle.READONLY_BUFFER:
+    # Plain data needs none of these, and the first three get round `find_class`.
+    for code in pickle.EXT1 + pickle.EXT2 + pickle.EXT4 + pickle.NEWOBJ_EX + pickle.READONLY_BUFFER:
         del table[code]
+    # On an array these would iterate over it, or have NumPy explore the file's lists.
+    for code in pickle.REDUCE + pickle.NEWOBJ:
+        table[code] = _only_on(tuple, lambda at: at.stack[-1], table[code])
+    for code in pickle.SETITEM:
+        table[code] = _only_on(dict, lambda at: at.stack[-3], table[code])
+    for code in pickle.SETITEMS:
+        table[code] = _only_on(dict, lambda at: at.metastack[-1][-1], table[code])
     for code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
         table[code] = _measuring(table[code])
     table[pickle.BUILD[0]] = _Unpickler._build

@@ -49,6 +49,8 @@ class Adam(_WithMoments):
     With `amsgrad` the divisor never shrinks. `lazy_mode` concerns only sparse gradients.
     """
 
+    _op = staticmethod(_C_ops.adam_step)
+
     def __init__(
         self,
         learning_rate: Rate = 0.001,
@@ -74,8 +76,8 @@ class Adam(_WithMoments):
         moments = super()._new_state(param, owner)
         return [*moments, self._add_wide("moment2_max", owner) if self._amsgrad else None]
 
-    def _update(self, *arguments: Any) -> None:
-        _C_ops.adam_step(*arguments, self._beta1, self._beta2, self._epsilon, None)
+    def _options(self, param: Tensor) -> Sequence[Any]:
+        return [self._beta1, self._beta2, self._epsilon, None]
 
 
 class AdamW(_WithMoments):
@@ -85,6 +87,7 @@ class AdamW(_WithMoments):
     a parameter and gives a factor for its rate.
     """
 
+    _op = staticmethod(_C_ops.adam_step)
     _weight_decay: float | Tensor
 
     def __init__(
@@ -129,14 +132,16 @@ class AdamW(_WithMoments):
         moments = super()._new_state(param, owner)
         return [*moments, self._add_wide("moment2_max", owner) if self._amsgrad else None]
 
-    def _update(self, *arguments: Any) -> None:
+    def _options(self, param: Tensor) -> Sequence[Any]:
         chooses = self._apply_decay_param_fun
-        shrink = self._weight_decay if chooses is None or chooses(arguments[0].name) else None
-        _C_ops.adam_step(*arguments, self._beta1, self._beta2, self._epsilon, shrink)
+        shrink = self._weight_decay if chooses is None or chooses(param.name) else None
+        return [self._beta1, self._beta2, self._epsilon, shrink]
 
 
 class Adamax(_WithMoments):
     """Adam with a fading maximum of the gradient in place of its root mean square."""
+
+    _op = staticmethod(_C_ops.adamax_step)
 
     def __init__(
         self,
@@ -159,8 +164,8 @@ class Adamax(_WithMoments):
             self._add_wide(self._beta1_pow_acc_str, owner, float(self._beta1), [1]),
         ]
 
-    def _update(self, *arguments: Any) -> None:
-        _C_ops.adamax_step(*arguments, self._beta1, self._beta2, self._epsilon)
+    def _options(self, param: Tensor) -> Sequence[Any]:
+        return [self._beta1, self._beta2, self._epsilon]
 
 
 class Lamb(_WithMoments):
@@ -169,6 +174,7 @@ class Lamb(_WithMoments):
     A parameter that does not decay is scaled only under `always_adapt`.
     """
 
+    _op = staticmethod(_C_ops.lamb_step)
     _lamb_weight_decay: float
     _exclude_from_weight_decay_fn: Callable[[Tensor], bool] | None
 
@@ -195,8 +201,8 @@ class Lamb(_WithMoments):
         self._multi_precision = multi_precision
         self.always_adapt = always_adapt
 
-    def _update(self, *arguments: Any) -> None:
+    def _options(self, param: Tensor) -> Sequence[Any]:
         excludes = self._exclude_from_weight_decay_fn
-        shrink = 0.0 if excludes and excludes(arguments[0]) else self._lamb_weight_decay
+        shrink = 0.0 if excludes and excludes(param) else self._lamb_weight_decay
         adapt = bool(self.always_adapt or shrink > 0)
-        _C_ops.lamb_step(*arguments, self._beta1, self._beta2, self._epsilon, shrink, adapt)
+        return [self._beta1, self._beta2, self._epsilon, shrink, adapt]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class Adagrad(Optimizer):
     """Divides each gradient by the root of the sum of its squares so far."""
 
+    _op = staticmethod(_C_ops.adagrad_step)
     _epsilon: float
     _initial_accumulator_value: float
 
@@ -37,13 +38,14 @@ class Adagrad(Optimizer):
     def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
         return [self._add_wide("moment", owner, self._initial_accumulator_value)]
 
-    def _update(self, *arguments: Any) -> None:
-        _C_ops.adagrad_step(*arguments, self._epsilon)
+    def _options(self, param: Tensor) -> Sequence[Any]:
+        return [self._epsilon]
 
 
 class Adadelta(Optimizer):
     """Scales each gradient by the size of recent updates over that of recent gradients."""
 
+    _op = staticmethod(_C_ops.adadelta_step)
     _epsilon: float
     _rho: float
 
@@ -66,13 +68,14 @@ class Adadelta(Optimizer):
             self._add_wide(name, owner) for name in ("_avg_squared_grad", "_avg_squared_update")
         ]
 
-    def _update(self, *arguments: Any) -> None:
-        _C_ops.adadelta_step(*arguments, self._rho, self._epsilon)
+    def _options(self, param: Tensor) -> Sequence[Any]:
+        return [self._rho, self._epsilon]
 
 
 class RMSProp(Optimizer):
     """Divides each gradient by its recent root mean square, or if `centered` by its deviation."""
 
+    _op = staticmethod(_C_ops.rmsprop_step)
     _rho: float
     _epsilon: float
     _momentum: float
@@ -99,5 +102,5 @@ class RMSProp(Optimizer):
         velocity, mean_square, mean_grad = (self._add_wide(name, owner) for name in names)
         return velocity, mean_square, mean_grad if self._centered else None
 
-    def _update(self, *arguments: Any) -> None:
-        _C_ops.rmsprop_step(*arguments, self._rho, self._epsilon, self._momentum)
+    def _options(self, param: Tensor) -> Sequence[Any]:
+        return [self._rho, self._epsilon, self._momentum]

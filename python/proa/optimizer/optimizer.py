@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import proa
 from proa.nn.clip import ClipGradBase
@@ -38,9 +38,12 @@ class Optimizer(Accumulators):
     `parameters` holds tensors, or groups: dicts with tensors under "params", a factor for the rate
     under "learning_rate", and any other of the optimizer's settings.
 
-    proa's optimizers define `_new_state` and `_update`. A subclass may instead define Paddle's
-    `_create_accumulators` and `_append_optimize_op`, or simply `step`.
+    proa's optimizers define `_op`, `_new_state` and `_options`. A subclass may instead define
+    Paddle's `_create_accumulators` and `_append_optimize_op`, or simply `step`.
     """
+
+    #: One of the updates in src/ops/optimizer.cpp.
+    _op: ClassVar[Any] = None
 
     def __init__(
         self,
@@ -73,7 +76,7 @@ class Optimizer(Accumulators):
         self._states: dict[Tensor, tuple[Tensor | None, Sequence[Tensor | None]]] = {}
         self._parameter_list: list[Any] = list(parameters)
         self._param_groups = self._parameter_list
-        if self._parameter_list and isinstance(self._parameter_list[0], dict):
+        if self._has_groups():
             self._param_groups = []
             for group in self._parameter_list:
                 self._add_param_group(dict(group))
@@ -83,12 +86,13 @@ class Optimizer(Accumulators):
 
     # Parameter groups.
 
-    def _groups(self) -> list[dict[str, Any]]:
-        groups = self._param_groups
-        return groups if groups and isinstance(groups[0], dict) else [{"params": groups}]
+    def _has_groups(self) -> bool:
+        return bool(self._param_groups) and isinstance(self._param_groups[0], dict)
 
     def _all_parameters(self) -> list[Tensor]:
-        return [param for group in self._groups() for param in group["params"]]
+        if not self._has_groups():
+            return self._param_groups
+        return [param for group in self._param_groups for param in group["params"]]
 
     def _add_param_group(self, param_group: dict[str, Any]) -> None:
         params = param_group["params"]
@@ -106,7 +110,7 @@ class Optimizer(Accumulators):
             self._set_group_regularizer(param, param_group)
         self._param_groups.append(param_group)
 
-    def _set_group_regularizer(self, param: Tensor, group: dict[str, Any]) -> None:
+    def _set_group_regularizer(self, param: Any, group: dict[str, Any]) -> None:
         param.regularizer = _as_regularizer(group.get("weight_decay"))
 
     def _configure(self, **settings: Any) -> None:
@@ -162,11 +166,7 @@ class Optimizer(Accumulators):
 
     def step(self) -> None:
         """Updates each parameter that has a gradient."""
-        for group in self._groups():
-            pairs = _with_gradients(group["params"])
-            self._apply_optimize(
-                None, None, pairs if len(group) == 1 else group | {"params": pairs}
-            )
+        self._step_with(_with_gradients(self._all_parameters()))
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Fills the gradients with zeros, or else drops them."""
@@ -195,7 +195,7 @@ class Optimizer(Accumulators):
 
     def apply_gradients(self, params_grads: Pairs) -> list[Any]:
         """Takes one step with the given (parameter, gradient) pairs."""
-        self._apply_optimize(None, None, [pair for pair in params_grads if pair[1] is not None])
+        self._step_with([pair for pair in params_grads if pair[1] is not None])
         return []
 
     def minimize(
@@ -209,13 +209,16 @@ class Optimizer(Accumulators):
         if not isinstance(loss, proa.Tensor):
             raise AssertionError(f"minimize: loss must be a tensor, got {type(loss).__name__}")
         pairs = self.backward(loss, startup_program, parameters, no_grad_set)
-        if self._param_groups is self._parameter_list:
-            return self.apply_gradients(pairs), pairs
+        return self.apply_gradients(pairs), pairs
+
+    def _step_with(self, pairs: Pairs) -> None:
+        if not self._has_groups():
+            self._apply_optimize(None, None, pairs)
+            return
         grads = dict(pairs)
         for group in self._param_groups:
             chosen = [(param, grads[param]) for param in group["params"] if param in grads]
             self._apply_optimize(None, None, group | {"params": chosen})
-        return [], pairs
 
     def _apply_optimize(
         self,
@@ -249,8 +252,13 @@ class Optimizer(Accumulators):
             decay = regularizer._coeff or None  # The update applies it in the same pass.
         elif regularizer is not None:
             grad = grad + regularizer(param, grad, None)
-        master, state = self._states.get(param) or self._state_of(param)
-        self._update(param, grad, master, self._rate_of(param), decay, *state)
+        self._update(param, grad, decay)
+
+    def _update(self, param: Tensor, grad: Tensor, decay: float | None) -> None:
+        if self._op is None:
+            raise NotImplementedError(f"{type(self).__name__} does not define _append_optimize_op")
+        master, state = self._state_of(param)
+        self._op(param, grad, master, self._rate_of(param), decay, *state, *self._options(param))
 
     def append_regularization_ops(
         self, parameters_and_grads: Pairs, regularization: WeightDecayRegularizer | None = None
@@ -270,18 +278,16 @@ class Optimizer(Accumulators):
         """Makes the accumulators of `param`, in the name of `owner`: it, or its master weight."""
         return ()
 
-    def _update(self, *arguments: Any) -> None:
-        """Takes the parameter, gradient, master weight, rate and L2 coefficient, then the state."""
-        raise NotImplementedError(f"{type(self).__name__} does not define _append_optimize_op")
+    def _options(self, param: Tensor) -> Sequence[Any]:
+        """The arguments of `_op` that follow the state."""
+        return ()
 
     def _create_accumulators(self, block: object, parameters: Iterable[Tensor]) -> None:
         for param in parameters:
             self._state_of(param)
 
     def _append_optimize_op(self, block: object, param_and_grad: tuple[Tensor, Tensor]) -> None:
-        param, grad = param_and_grad
-        master, state = self._state_of(param)
-        self._update(param, grad, master, self._rate_of(param), None, *state)
+        self._update(*param_and_grad, None)
 
     def _finish_update(self, block: object, parameters_and_grads: Pairs) -> None:
         pass

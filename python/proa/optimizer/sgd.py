@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 class SGD(Optimizer):
     """param -= rate * grad."""
 
+    _op = staticmethod(_C_ops.sgd_step)
+
     def __init__(
         self,
         learning_rate: Rate = 0.001,
@@ -29,13 +31,11 @@ class SGD(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._multi_precision = multi_precision
 
-    def _update(self, *arguments: Any) -> None:
-        _C_ops.sgd_step(*arguments)
-
 
 class Momentum(Optimizer):
     """velocity = momentum * velocity + grad, and param -= rate * velocity."""
 
+    _op = staticmethod(_C_ops.momentum_step)
     _momentum: float
     _use_nesterov: bool
     _rescale_grad: float
@@ -69,5 +69,5 @@ class Momentum(Optimizer):
     def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
         return [self._add_wide("velocity", owner)]
 
-    def _update(self, *arguments: Any) -> None:
-        _C_ops.momentum_step(*arguments, self._momentum, self._rescale_grad, self._use_nesterov)
+    def _options(self, param: Tensor) -> Sequence[Any]:
+        return [self._momentum, self._rescale_grad, self._use_nesterov]
