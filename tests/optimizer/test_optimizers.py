@@ -197,10 +197,10 @@ def test_a_step_is_two_kernels_and_a_schedule_compiles_nothing():
     (param * 2).sum().backward()
     opt.step()
     schedule.step()
-    before = paddle._core.counters()
+    before = paddle._core.counts()
     opt.step()
-    after = paddle._core.counters()
-    assert (after["launches"] - before["launches"], after["compiles"]) == (2, before["compiles"])
+    after = paddle._core.counts()
+    assert (after["kernels"] - before["kernels"], after["compiles"]) == (2, before["compiles"])
 
 
 def test_minimize_leaves_parameters_out():
