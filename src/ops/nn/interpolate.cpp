@@ -132,8 +132,8 @@ Taps point_taps(const Image& image, int64_t axis, const Resizing& sizes, const S
   const double half = sampling.centred ? 0.5 : 0;
   const Value place = prim::cast(place_numbers(image, axis, sizes.to), dtype);
   const Value source = (place + half) * sizes.step(sampling.align_corners, dtype) - half;
-  const Value index = prim::cast(prim::floor(source), DType::Int64) +
-                      (tap_numbers(image, axis, 2 * radius) - (radius - 1));
+  const Value index = prim::cast(prim::floor(source - (radius - 1)), DType::Int64) +
+                      tap_numbers(image, axis, 2 * radius);
   return {prim::minimum(prim::maximum(index, 0), sizes.from - 1),
           sampling.filter(prim::cast(index, dtype) - source), Value()};
 }
