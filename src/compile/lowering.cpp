@@ -53,16 +53,18 @@ ExprId Lowering::over(const Dims& extents, Expr::Kind kind, Combine combine,
     return nest_.reduce(kind, combine, std::move(inner), element);
   }
   // Written out, so that what the taps share, and what only they vary, can leave the inner loops.
-  ExprId total = kNoExpr;
-  for (int64_t turn = 0; turn < *count; ++turn) {
-    Dim rest = turn;
+  const std::function<ExprId(int64_t, int64_t)> pairwise = [&](int64_t begin, int64_t end) {
+    if (end - begin > 1) {
+      const ExprId front = pairwise(begin, (begin + end) / 2);
+      return nest_.combine(combine, front, pairwise((begin + end) / 2, end));
+    }
+    Dim rest = begin;
     for (size_t axis = extents.size(); axis-- > 0; rest = rest / extents[axis]) {
       counters[axis] = rest % extents[axis];
     }
-    const ExprId element = element_at(counters);
-    total = turn == 0 ? element : nest_.combine(combine, total, element);
-  }
-  return total;
+    return element_at(counters);
+  };
+  return pairwise(0, *count);
 }
 
 ExprId Lowering::element(const Value& value, const Dims& index, ExprId condition) {

@@ -48,6 +48,7 @@ Reg ExprEmitter::remembered(std::unordered_map<ExprId, Reg> Frame::* table, Expr
 }
 
 Reg ExprEmitter::value(ExprId id) {
+  if (lanes_.is_interior && schedule_.holds_inside(id)) return constant(true, DType::Bool);
   return remembered(&Frame::values, id, [&] { return compute(id); });
 }
 
@@ -119,9 +120,6 @@ Reg ExprEmitter::compute(ExprId id) {
   const Expr& expr = nest_.exprs[id];
   if (schedule_.stash && id == schedule_.stash->in_row) {
     return load(stash_address(), lanes_.count, lanes_.mask);
-  }
-  if (lanes_.is_interior && std::ranges::count(schedule_.edge_tests, id) > 0) {
-    return constant(true, DType::Bool);
   }
   switch (expr.kind) {
     case Expr::Kind::Constant: return constant(expr.number, expr.dtype);

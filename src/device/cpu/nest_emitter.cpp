@@ -39,9 +39,11 @@ class NestEmitter {
             integer_argument(NestArguments::end(loop))};
   }
 
+  /// That takes in this level's own stores: a reduction's pass over a row must come before the loop
+  /// that stores the row.
   void hoist_from_stores(int level) {
     for (const Store& store : nest_.stores) {
-      if (store.depth <= level) continue;
+      if (store.depth < level) continue;
       exprs_.hoist(store.index);
       exprs_.hoist(store.value);
     }

@@ -40,13 +40,12 @@ void NestSchedule::find_edge_tests() {
     if (expr.kind == Expr::Kind::Load && expr.operands.size() > 1) {
       guards_load[expr.operands[1]] = true;
     }
-    if (!guards_load[id] || expr.kind != Expr::Kind::Apply || !varies_with(id, vector_loop))
-      continue;
-    // Linear in each counter, so that it holds throughout if it holds at the corners.
+    if (!guards_load[id] || expr.kind != Expr::Kind::Apply) continue;
+    // Linear in the lanes and in each inner counter, so it holds throughout if at the corners.
     const auto is_linear = [&](ExprId side) {
       return is_index(side) && std::ranges::all_of(varied[side], [&](int loop) {
-               const bool is_fixed = loop < nest.depth || varied[nest.loops[loop].extent].empty();
-               return is_fixed && stride(side, loop).known;
+               const bool is_fixed = loop == vector_loop || varied[nest.loops[loop].extent].empty();
+               return loop < vector_loop || (is_fixed && stride(side, loop).known);
              });
     };
     if (expr.op == ElementOp::And) {
@@ -56,6 +55,14 @@ void NestSchedule::find_edge_tests() {
       edge_tests.push_back(id);
     }
   }
+}
+
+bool NestSchedule::holds_inside(ExprId id) const {
+  const Expr& expr = nest.exprs[id];
+  if (expr.kind != Expr::Kind::Apply || expr.op != ElementOp::And) {
+    return std::ranges::count(edge_tests, id) > 0;
+  }
+  return holds_inside(expr.operands[1]) && holds_inside(expr.operands[0]);
 }
 
 void NestSchedule::find_last_pass() {

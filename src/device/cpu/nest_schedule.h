@@ -41,7 +41,7 @@ struct NestSchedule {
   std::vector<ExprId> transposed;
   /// The Scan, if there is one.
   std::optional<ExprId> scan;
-  /// The comparisons of indices that fail only near the ends of the vector loop, as padding's do.
+  /// The comparisons of indices that guard loads, and fail only near the edges, as padding's do.
   /// Vectors that pass them all run a copy of the body without them.
   std::vector<ExprId> edge_tests;
 
@@ -58,6 +58,8 @@ struct NestSchedule {
   /// Whether the expression is arithmetic on counters and sizes, too small to overflow.
   bool is_index(ExprId id) const;
   bool is_loaded(int slot) const;
+  /// Whether the condition follows from the edge tests.
+  bool holds_inside(ExprId id) const;
 
  private:
   void choose_tiles();
