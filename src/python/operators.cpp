@@ -20,19 +20,19 @@ PyObject* call(Objects... objects) {
 }
 
 /// `object` as a tensor or a number; null if an operator does not take it.
-nb::object operand(PyObject* object, bool takes_lists) {
+nb::object operand(PyObject* object) {
   if (is_tensor(object) || number_from(object)) return nb::borrow(object);
-  if (is_array(object) || (takes_lists && is_list(object))) return owned(wrap(tensor_from(object)));
+  if (is_array(object)) return owned(wrap(tensor_from(object)));
   return {};
 }
 
-template <Path kPath, bool kTakesLists = false>
+template <Path kPath>
 PyObject* binary(PyObject* a, PyObject* b) {
   if (is_tensor(a) && (Py_TYPE(b) == tensor_type || PyFloat_CheckExact(b)))
     return call<kPath>(a, b);
   return guarded([&] {
-    const nb::object left = operand(a, kTakesLists);
-    const nb::object right = operand(b, kTakesLists);
+    const nb::object left = operand(a);
+    const nb::object right = operand(b);
     if (!left.is_valid() || !right.is_valid()) Py_RETURN_NOTIMPLEMENTED;
     return call<kPath>(left.ptr(), right.ptr());
   });
@@ -49,8 +49,8 @@ PyObject* power(PyObject* base, PyObject* exponent, PyObject* modulus) {
 
 PyObject* compare(PyObject* a, PyObject* b, int test) {
   switch (test) {
-    case Py_EQ: return binary<"equal", true>(a, b);
-    case Py_NE: return binary<"not_equal", true>(a, b);
+    case Py_EQ: return binary<"equal">(a, b);
+    case Py_NE: return binary<"not_equal">(a, b);
     case Py_LT: return binary<"less_than">(a, b);
     case Py_LE: return binary<"less_equal">(a, b);
     case Py_GT: return binary<"greater_than">(a, b);

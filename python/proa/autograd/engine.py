@@ -95,6 +95,8 @@ def grad(
                 f"grad: the outputs do not depend on input {index}, or it has stop_gradient set; "
                 "pass allow_unused=True to get None for it"
             )
+        if gradient is not None and create_graph:
+            gradient.stop_gradient = False  # Even if it is a constant, as in Paddle.
     return gradients
 
 
