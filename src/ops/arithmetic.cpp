@@ -168,7 +168,7 @@ Value add_n(const Values& inputs) {
   }
   return cast(total, first.dtype());
 }
-PROA_OP(add_n, "add_n(inputs, name=None)", "The sum of tensors that have one shape and dtype.",
+PROA_OP(add_n, "add_n(inputs..., name=None)", "The sum of tensors that have one shape and dtype.",
         kMethod | kKeepsLod);
 
 Value lerp(const Value& x, const Value& y, const Operand& weight) {

@@ -171,8 +171,8 @@ void add_index(OpCall& call, PyObject* index) {
 }
 
 bool add_list(OpCall& call, Kind kind, PyObject* object) {
-  const nb::object tuple =
-      kind != Kind::Tensors || is_list(object) ? tuple_from(object) : nb::object();
+  if (kind == Kind::Tensors && !is_list(object)) return false;
+  const nb::object tuple = tuple_from(object);
   return add_items(call, kind, tuple.is_valid() ? items_of(tuple.ptr()) : std::span(&object, 1));
 }
 

@@ -110,11 +110,10 @@ class Matched {
       given_[index] = positional.empty() || parameter.keyword_only ? nullptr : positional[0];
       if (!given_[index]) continue;
       size_t count = 1;
-      if (parameter.variadic && positional.size() > 1 &&
-          is_item(parameter.type.kind, positional[0])) {
+      if (parameter.variadic && is_item(parameter.type.kind, positional[0])) {
         while (count < positional.size() && is_item(parameter.type.kind, positional[count]))
           ++count;
-        if (count > 1) items_ = positional.first(count);
+        items_ = positional.first(count);
       }
       positional = positional.subspan(count);
     }

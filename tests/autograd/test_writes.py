@@ -97,6 +97,7 @@ def test_leaf_is_written_only_on_purpose():
     first = x[0]
     with paddle.no_grad():
         x.add_(x)
+    paddle.assign(x.numpy(), x)
     first.set_value(np.array(3.0))
     (first * x).backward()
     assert x.is_leaf and x.tolist() == [3, 4] and x.grad.tolist() == [10, 3]

@@ -124,6 +124,7 @@ class TestFunctions:
             (lambda x: x.sort(dim=0), TypeError, "paddle.compat"),
             (lambda x: paddle.exp([1.0]), ValueError, "exp: x must be a tensor"),
             (lambda x: x.add_(paddle.ones([3, 2])), ValueError, r"^add_: .*\[3, 2\]"),
+            (paddle.stack, ValueError, "stack: x must be a list of tensors"),
             (lambda x: x.reshape_([3]), ValueError, "^reshape_: "),
             (lambda x: x.reshape([2] + [1] * 9), ValueError, "10 axes"),
             (lambda x: paddle.zeros([2**40, 2**40]), ValueError, "^zeros: "),

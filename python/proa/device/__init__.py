@@ -43,7 +43,7 @@ def get_cudnn_version() -> int | None:
 
 
 is_compiled_with_cinn = is_compiled_with_cuda = is_compiled_with_distribute = _lacks_it
-is_compiled_with_ipu = is_compiled_with_rocm = is_compiled_with_xpu = _lacks_it
+is_available = is_compiled_with_ipu = is_compiled_with_rocm = is_compiled_with_xpu = _lacks_it
 get_all_custom_device_type = get_all_device_type = _no_accelerators
 get_available_custom_device = get_available_device = _no_accelerators
 device_count = cuda.device_count

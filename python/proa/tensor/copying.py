@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 from proa import _core
@@ -55,6 +56,20 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, non_blocking: bool
     else:
         self.data = _core.whole_copy(other)
     return self
+
+
+@method
+def apply(self: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
+    """`func` of it. It must need no gradient."""
+    if not self.stop_gradient:
+        raise RuntimeError("apply: the tensor must need no gradient")
+    return func(self)
+
+
+@method
+def apply_(self: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
+    """`apply`, in place."""
+    return self.copy_(apply(self, func))
 
 
 @method

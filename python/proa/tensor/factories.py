@@ -6,6 +6,7 @@ from typing import Any
 
 from proa import _C_ops
 from proa._core import Tensor
+from proa.autograd.mode import no_grad
 from proa.tensor.creation import to_tensor
 
 
@@ -52,4 +53,7 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
         items = [x] if isinstance(x, (int, float, complex)) else x
         has_tensor = isinstance(x, (list, tuple)) and any(isinstance(item, Tensor) for item in x)
         x = to_tensor(items if has_tensor else numpy.asarray(items))
+    if isinstance(output, Tensor) and output.is_leaf and not output.stop_gradient:
+        with no_grad():  # Like `set_value`, it may write to a parameter.
+            return _C_ops.assign(x, output)
     return _C_ops.assign(x, output)
