@@ -1,0 +1,82 @@
+"""inner and outer, against NumPy."""
+
+import numpy as np
+import pytest
+from arrays import close, exact, noise, slopes, tensor
+
+import proa as paddle
+
+each = pytest.mark.parametrize
+
+
+@each("name", ["inner", "outer"])
+class TestInnerOuter:
+    def check(self, name, left, right, dtype="float32"):
+        a, b = noise(20, left, dtype), noise(21, right, dtype)
+        out = getattr(paddle, name)(tensor(a), tensor(b))
+        assert out.dtype == getattr(paddle, dtype)
+        close(out, getattr(np, name)(a, b))
+        exact(getattr(tensor(a), name)(tensor(b)), out.numpy())
+
+    def test_ranks(self, name):
+        for left, right in [
+            ((5,), (5,)),
+            ((2, 5), (5,)),
+            ((5,), (3, 5)),
+            ((2, 3, 4), (5, 1, 4)),
+            ((), ()),
+            ((), (2, 3)),
+            ((4,), ()),
+            ((3, 1), (2, 1)),
+        ]:
+            self.check(name, left, right)
+
+    def test_empty_operands(self, name):
+        for left, right in [
+            ((0,), (0,)),
+            ((2, 0), (3, 0)),
+            ((0, 4), (3, 4)),
+            ((3, 4), (2, 0, 4)),
+            ((), (0, 2)),
+        ]:
+            self.check(name, left, right)
+
+    def test_one_element_is_not_a_scalar(self, name):
+        """Paddle 3.3.1's eager inner multiplies instead, against the shape that it documents."""
+        for left, right in [((1,), (1,)), ((4, 1), (1, 1))]:
+            self.check(name, left, right)
+
+    @each("dtype", ["int32", "int64", "float64", "complex64", "complex128"])
+    def test_dtypes(self, name, dtype):
+        """Neither operand is conjugated."""
+        self.check(name, (2, 3), (4, 3), dtype)
+
+    def test_large_integers_stay_exact(self, name):
+        """Paddle 3.3.1's inner loses the low digits: its integer matmul goes through floats."""
+        a, b = np.array([2**31 + 1, 3]), np.array([2**30 + 1, -5])
+        exact(getattr(paddle, name)(tensor(a), tensor(b)), getattr(np, name)(a, b))
+
+    @each("left, right", [((3,), (3,)), ((2, 2, 3), (4, 3)), ((), (2, 3)), ((2, 0), (3, 0))])
+    def test_gradients(self, name, left, right):
+        a, b, op = noise(22, left, "float64"), noise(23, right, "float64"), getattr(np, name)
+        weight = noise(24, op(a, b).shape, "float64")
+        x, y = tensor(a, grad=True), tensor(b, grad=True)
+        (getattr(paddle, name)(x, y) * tensor(weight)).sum().backward()
+        close(x.grad, slopes(lambda a: (op(a, b) * weight).sum(), a))
+        close(y.grad, slopes(lambda b: (op(a, b) * weight).sum(), b))
+
+    def test_complex_gradient(self, name):
+        """The gradient of a real loss is its slope along the real part plus i times the other."""
+        a, b, op = noise(25, (2, 3), "complex128"), noise(26, (3,), "complex128"), getattr(np, name)
+        x = tensor(a, grad=True)
+        paddle.abs(getattr(paddle, name)(x, tensor(b))).sum().backward()
+        along_real = slopes(lambda re: np.abs(op(re + 1j * a.imag, b)).sum(), a.real)
+        along_imaginary = slopes(lambda im: np.abs(op(a.real + 1j * im, b)).sum(), a.imag)
+        close(x.grad, along_real + 1j * along_imaginary)
+
+    def test_errors(self, name):
+        with pytest.raises((TypeError, ValueError)):
+            getattr(paddle, name)(np.ones(3, "float32"), paddle.ones([3]))
+        if name == "inner":
+            with pytest.raises(ValueError, match=r"(?s)3.*5"):
+                paddle.inner(paddle.ones([2, 3]), paddle.ones([2, 5]))
