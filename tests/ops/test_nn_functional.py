@@ -29,7 +29,8 @@ def noise(*shape):
         (F.leaky_relu, [0], [1]),
         (lambda x: F.prelu(x, paddle.to_tensor([0.25])), [0], [0.25]),
         (lambda x: F.elu(x, 2.0), [0], [2]),
-        (F.hardswish, [-3, 3], [0, 1]),
+        (F.hardswish, [-np.inf, -3, 3, np.inf], [0, 0, 1, 1]),
+        (lambda x: F.gelu(x, True), [-1e30, 1e30], [0, 1]),
         (lambda x: F.hardsigmoid(x, 0.25), [-2, 2], [0, 0]),
         (F.hardtanh, [-1, 1], [0, 0]),
         (F.hardshrink, [-0.5, 0.5], [1, 1]),
@@ -39,7 +40,7 @@ def noise(*shape):
         (lambda x: F.binary_cross_entropy(x, paddle.ones([2])), [0, 1], [-0.5e12, 0]),
     ],
 )
-def test_gradient_at_a_kink(function, kinks, slopes):
+def test_gradient_at_kinks_and_extremes(function, kinks, slopes):
     np.testing.assert_allclose(gradient(function, kinks), slopes, rtol=1e-6)
 
 

@@ -139,7 +139,9 @@ Value exact_gelu(const Value& x) {
 Value tanh_gelu(const Value& x) {
   // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
   constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * sigmoid(x * prim::fma(x * x, 0.044715 * kLinear, kLinear));
+  // Far out the sigmoid is flat, and an overflow in the cubic would make its gradient 0 * inf.
+  const Value near = prim::minimum(prim::maximum(x, -1e4), 1e4);
+  return x * sigmoid(near * prim::fma(near * near, 0.044715 * kLinear, kLinear));
 }
 
 Value gelu(const Value& x, const Attribute& approximate) {
@@ -180,8 +182,12 @@ PROA_OP(hardsigmoid, "nn.functional.hardsigmoid(x, slope=0.1666667, offset=0.5, 
 
 Value hardswish(const Value& x) {
   const Value z = wide(x);
-  const Value curve = z * prim::fma(z, 1.0 / 6, 0.5);
-  return prim::cast(select(z <= -3, 0, select(z >= 3, z, curve)), x.dtype());
+
+  const auto pieces = [=](const Literal& high, const Value& middle) {
+    return select(z <= -3, 0, select(z >= 3, high, middle));
+  };
+  const auto slope = [=](const Value&) { return pieces(1, prim::fma(z, 1.0 / 3, 0.5)); };
+  return prim::cast(with_slope(pieces(z, z * prim::fma(z, 1.0 / 6, 0.5)), z, slope), x.dtype());
 }
 PROA_OP(hardswish, "nn.functional.hardswish(x, name=None)", "x * relu6(x + 3) / 6.");
 

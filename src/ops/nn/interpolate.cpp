@@ -199,7 +199,11 @@ Value interpolate(const Value& x, const std::optional<Dims>& size, const Attribu
                           .align_corners = align_corners,
                           .centred = !align_corners && (cubic || align_mode == 0),
                           .antialias = antialias};
-  return image.restored(filtered(real, axes, sampling));
+  const Value out = filtered(real, axes, sampling);
+  if (is_float(x.dtype())) return image.restored(out);
+  // A cubic overshoots, which must not wrap around.
+  const Value above = prim::maximum(out, Scalar::lowest(x.dtype()));
+  return image.restored(prim::minimum(above, Scalar::highest(x.dtype())));
 }
 PROA_OP(interpolate,
         "nn.functional.interpolate(x|input, size=None, scale_factor=None, mode='nearest', "

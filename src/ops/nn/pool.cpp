@@ -19,18 +19,20 @@ class Pooling {
     require(!ceil_mode || !is_word(padding, "VALID"),
             "ceil_mode must be False for padding 'VALID'");
     const int64_t rank = image.spatial_rank();
-    const Ints kernel = per_axis("kernel_size", kernel_size, rank, 1);
-    const Ints strides = per_axis("stride", stride.value_or(kernel), rank, 1);
+    kernel_ = per_axis("kernel_size", kernel_size, rank, 1);
+    const Ints strides = per_axis("stride", stride.value_or(kernel_), rank, 1);
     const auto [before, after] =
-        checked_padding(padding, image, {kernel.begin(), kernel.end()}, strides);
+        checked_padding(padding, image, {kernel_.begin(), kernel_.end()}, strides);
     for (int64_t i = 0; i < rank; ++i) {
-      const Dim slack = before[i] + shape_[2 + i] + after[i] - kernel[i];
+      const Dim slack = before[i] + shape_[2 + i] + after[i] - kernel_[i];
       const Dim count = window_count(ceil_mode ? slack + strides[i] - 1 : slack, strides[i]);
-      const bool overhangs = ceil_mode || guard(slack < 0);
+      // A window longer than the padded axis stops at its end.
+      const Dim size = guard(slack < 0) ? max(slack + kernel_[i], 1) : kernel_[i];
+      const Dim overhang = (count - 1) * strides[i] + size - (slack + kernel_[i]);
+      const bool may_overhang = ceil_mode || guard(slack < 0);
       margins_.before.push_back(before[i]);
-      margins_.after.push_back(after[i] +
-                               (overhangs ? max((count - 1) * strides[i] - slack, 0) : 0));
-      windows_.push_back({2 + i, kernel[i], count, strides[i]});
+      margins_.after.push_back(after[i] + (may_overhang ? max(overhang, 0) : 0));
+      windows_.push_back({2 + i, size, count, strides[i]});
     }
   }
 
@@ -39,11 +41,7 @@ class Pooling {
     return prim::unfold(prim::pad(x, margins_.before, margins_.after, fill), windows_);
   }
 
-  Dim window_size() const {
-    Dim size = 1;
-    for (const Window& window : windows_) size *= window.size;
-    return size;
-  }
+  Dim window_size() const { return product(Dims(kernel_.begin(), kernel_.end())); }
 
   /// How many taps of each window count in its mean: those in the image, and those in the padding
   /// unless `exclusive`. As in Paddle, the far margin counts for as much as the near one.
@@ -57,8 +55,8 @@ class Pooling {
       }
       const Dim margin = exclusive ? 0 : before;
       const Value start = positions_along(std::ssize(shape_), axis, count) * stride - before;
-      const Value length =
-          prim::minimum(start + size, shape_[axis] + margin) - prim::maximum(start, -margin);
+      const Value length = prim::minimum(start + kernel_[axis - 2], shape_[axis] + margin) -
+                           prim::maximum(start, -margin);
       counts = counts * prim::cast(prim::maximum(length, 1), dtype);
     }
     return counts;
@@ -66,6 +64,7 @@ class Pooling {
 
  private:
   Shape shape_;
+  Ints kernel_;
   Margins margins_{{0, 0}, {0, 0}};
   std::vector<Window> windows_;
 };

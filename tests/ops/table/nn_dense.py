@@ -16,7 +16,7 @@ def embedding(ids, weight, padding_idx=None, sparse=False):
 def renormed_embedding(ids, weight, max_norm, norm_type):
     norms = np.linalg.norm(weight, norm_type, axis=1, keepdims=True)
     weight = weight.copy()
-    weight[ids] = (weight * np.minimum(1, max_norm / norms))[ids]
+    weight[ids] = (weight * np.minimum(1, max_norm / (norms + 1e-7)))[ids]
     return weight[ids], weight
 
 
@@ -43,7 +43,7 @@ def check_dropout(out, x, p=0.5, axis=None, training=True, mode="upscale_in_trai
         shared = tuple(set(range(x.ndim)) - set(np.atleast_1d(axis)))
         assert (kept.all(shared) == kept.any(shared)).all()
         kept = kept.all(shared)
-    assert abs(kept.mean() - (1 - p)) <= 4 * np.sqrt(p * (1 - p) / kept.size)
+    assert abs(kept.sum() - (1 - p) * kept.size) <= 4 * np.sqrt(p * (1 - p) * kept.size)
 
 
 def channel_dropout(name, first, last):

@@ -152,6 +152,11 @@ ROWS = [
             Case(T(1, 2, 9, 17), None, 0.4, "bicubic", antialias=True),
             Case(T(1, 2, 9, 17), [4, 6], None, "bilinear", True, antialias=True),
             Case(T(1, 2, 3, 4, dtype="int64"), [5, 7]),
+            Case(np.uint8([[[[0, 255]]]]), [1, 4], mode="bicubic").using(
+                reference=lambda *args, **kwargs: (
+                    interpolate(*args, **kwargs).clip(0, 255).astype("uint8")
+                )
+            ),
         ],
         errors=[
             Raises(ValueError, "exactly one", Case(X2)),

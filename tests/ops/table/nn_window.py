@@ -132,7 +132,7 @@ def max_pool(x, kernel, stride=None, padding=0, return_mask=False, ceil_mode=Fal
 @in_any_format
 def avg_pool(x, kernel, stride=None, padding=0, *, ceil_mode=False, exclusive=True, **divisor):
     def mean(values, numbers, lengths):
-        return values.sum(-1) / (max(len(numbers), 1) if exclusive else np.prod(lengths))
+        return values.sum(-1) / max(len(numbers) if exclusive else np.prod(lengths), 1)
 
     size = per_axis(kernel, x).prod()
     out = pooled(x, sliding_spans(x, kernel, stride, padding, ceil_mode), mean)
@@ -262,6 +262,7 @@ ROWS = [
             Case(T(2, 7, 9, 4), 2, 2, "SAME", data_format="NHWC"),
             Case(T(1, 2, 2, 2), 3),
             Case(T(1, 2, 18, 19), 17, 1),
+            Case(X2, 1 << 24),
             Case(TIES, 3, 2, 1, True).using(grad=0),
             Case(NOT_FINITE, 2, 1, 1, True).using(grad=0),
         ],
@@ -290,6 +291,7 @@ ROWS = [
             Case(X2, 3, 2, 1, divisor_override=5),
             Case(T(2, 7, 9, 4), 2, 2, "SAME", data_format="NHWC"),
             Case(T(1, 2, 2, 2), 3),
+            Case(T(1, 2, 2, 3), 9, 9, [2, 0, 1, 1], exclusive=False),
         ],
         [Raises(ValueError, "divisor_override", Case(X2, 2, divisor_override=0))],
         kernels=1,
