@@ -2,6 +2,7 @@
 #include "device/cpu/contraction/direct_conv.h"
 
 #include <cmath>
+#include <cstring>
 
 #include "device/cpu/contraction/chunks.h"
 #include "device/cpu/contraction/conv_product.h"
@@ -91,14 +92,26 @@ class DirectConv::Task {
   const ConvProduct::Strides& strides(int axis) const { return product_.axes[axis].strides; }
 
   void clear() {
-    Box rows, no_terms;
+    Box rows;
     for (int axis = 0; axis < kBoxRank; ++axis) {
       const Offsets step{0, strides(axis).c};
       rows.nest(step * rows_[axis].begin, {rows_[axis].size(), step});
     }
-    no_terms.nest({}, {0, {}});
-    accumulate_ = biased_ = false;
-    multiply(rows, no_terms);
+    clear(rows);
+  }
+
+  /// Long runs of zeros are written without first being read, which the kernel's stores cannot do.
+  void clear(const Box& rows) {
+    const int64_t size = size_of(product_.dtype), first = panels_.front().start.c;
+    const int64_t width =
+        (panels_.back().start.c - first) / size + conv_.tiles_.width(panels_.back().index);
+    Offsets* const table = row_table_.data<Offsets>();
+    rows.tabulate(table);
+    for (int64_t begin = 0, end = 1; end <= rows.size(); ++end) {
+      if (end < rows.size() && table[end].other == table[end - 1].other + width) continue;
+      std::memset(at_.c + first + table[begin].other * size, 0, (end - begin) * width * size);
+      begin = end;
+    }
   }
 
   /// Copies the slab of each panel of `b`, with the slab's axes in order and the columns last.
@@ -150,6 +163,7 @@ class DirectConv::Task {
   }
 
   void multiply(const Box& rows, Box segments) {
+    if (segments.size() == 0 && !accumulate_ && !biased_) return clear(rows);
     const Box::Loop run = segments.unnest();
     rows.tabulate(row_table_.data<Offsets>());
     segments.tabulate(segment_table_.data<Offsets>());

@@ -30,7 +30,7 @@ class PackGenerator {
 
   /// Whole squares go through registers.
   void transpose() const {
-    const Reg whole = rows_ & -lanes_;
+    const Reg whole = rows_ & -lanes_, next_columns = column_stride_ * lanes_;
     each_panel([&](const Pointer& source, const Reg& columns, const Pointer& panel) {
       loop(0, columns, lanes_, [&](const Reg& column) {
         // Past the last column, that one is read again.
@@ -40,7 +40,10 @@ class PackGenerator {
         }
         loop(0, whole, lanes_, [&](const Reg& row) {
           Regs square;
-          for (const Pointer& from : sources) square.push_back(load(from + row, lanes_));
+          for (const Pointer& from : sources) {
+            square.push_back(load(from + row, lanes_));
+            prefetch(from + (row + next_columns));
+          }
           Pointer to = panel + (row * width_ + column);
           for (const Reg& vector : transposed(square)) {
             store(to, vector);

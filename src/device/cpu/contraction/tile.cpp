@@ -91,13 +91,32 @@ class TileGenerator {
     return columns;
   }
 
+  /// Whether the tile computes so little per element that it goes at the speed of memory.
+  bool streams() const {
+    return along_ == Lanes::Channels || (along_ == Lanes::Columns && vectors() < most_vectors());
+  }
+  int64_t elements(int64_t bytes) const { return bytes / size_of(dtype_); }
+  void prefetch_row(const Pointer& row) const {
+    for (int64_t at = 0; at < vectors() * lanes_; at += elements(kCacheLine)) prefetch(row + at);
+  }
+  void prefetch_term(const Pointer& last_a, const Pointer& b) const {
+    if (streams()) {
+      const int64_t ahead = elements(kStreamAheadBytes);
+      along_ == Lanes::Channels ? prefetch_row(last_a + ahead) : prefetch(last_a + ahead);
+      prefetch_row(b + ahead);
+    } else if (along_ == Lanes::Columns) {
+      // Where `a` is transposed, the next tiles read this line.
+      prefetch(last_a + elements(kCacheLine));
+      prefetch_row(b + integer_argument(kLookahead));
+    }
+  }
+
   Regs sum(const Entries& rows) const {
     const int height = static_cast<int>(rows.size());
     const Pointer a = pointer_argument(kA, dtype_), b = pointer_argument(kB, dtype_);
     const Pointer segments = pointer_argument(kSegments, DType::Int64);
     const Reg depth = integer_argument(kDepth);
     const Reg step_a = integer_argument(kStepA), step_b = integer_argument(kStepB);
-    const Pointer ahead = b + integer_argument(kLookahead);
     std::vector<Pointer> a_rows;
     for (const Pointer& entry : rows) a_rows.push_back(a + load(entry));
 
@@ -106,14 +125,7 @@ class TileGenerator {
     const auto add_term = [&](const Reg& /*k*/, Regs& carried) {
       Reg &at_a = carried[count], &at_b = carried[count + 1];
       const Regs right = load_right(b + at_b);
-      // Narrower tiles are short of load slots as it is.
-      if (vectors() == most_vectors() && along_ == Lanes::Columns) {
-        for (int64_t at = 0; at < vectors() * lanes_; at += kCacheLine / size_of(dtype_)) {
-          prefetch(ahead + at_b + at);
-        }
-        // Where `a` is transposed, this is the next tiles' line.
-        prefetch(a_rows.back() + kCacheLine / size_of(dtype_) + at_a);
-      }
+      prefetch_term(a_rows.back() + at_a, b + at_b);
       for (int row = 0; row < height; ++row) {
         const Regs left = load_left(a_rows[row] + at_a);
         for (int v = 0; v < vectors(); ++v) {
@@ -139,6 +151,9 @@ class TileGenerator {
     std::vector<Pointer> c_rows;
     for (const Pointer& entry : rows) c_rows.push_back(c + load(entry + 1));
 
+    if (streams()) {
+      for (const Pointer& row : c_rows) prefetch_row(row + elements(kStreamAheadBytes));
+    }
     if (along_terms(along_)) {
       Regs totals;
       for (auto row = sums.begin(); row != sums.end(); row += vectors()) {

@@ -9,6 +9,9 @@
 namespace proa::cpu {
 
 inline constexpr int64_t kCacheLine = 64;
+/// How far ahead to prefetch an array that is passed over once. The processor's own prefetcher
+/// falls behind when there is arithmetic between the accesses.
+inline constexpr int64_t kStreamAheadBytes = 8 << 10;
 
 /// Narrow integers use as many lanes as float32, which keeps transposes and masks small.
 inline int contraction_lanes(DType dtype) {

@@ -135,7 +135,9 @@ void generate(Kind kind, int m) {
     const Pointer image = pointer_argument(kImage, dtype) + channel;
     const auto point = [&](int i) { return points + point_stride * i; };
     const auto place = [&](int i) {
-      return image + load(pointer_argument(kPlaces, DType::Int64) + i);
+      const Pointer at = image + load(pointer_argument(kPlaces, DType::Int64) + i);
+      if (kind != Kind::Filter) prefetch(at + kStreamAheadBytes / size_of(dtype));
+      return at;
     };
     if (kind != Kind::Output && kind != Kind::FilterGrad) {
       return transform_square(
