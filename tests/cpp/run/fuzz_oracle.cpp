@@ -82,6 +82,8 @@ struct Propagation {
 
     // Between the ends, these may go further than at either.
     if (op == Sin || op == Cos) return total;
+    if (op == Cast && is_integer(out.dtype) && total > 0.5) return kUnknown;
+    if (op == Cast && out.dtype == DType::Bool && std::abs(x(0)) <= total) return kUnknown;
     if (op == Mod || op == Bitcast || (op == Equal && distance(x(0), x(1)) <= total) ||
         (op == Div && slack(1) > 0 && std::abs(x(1)) <= slack(1)) ||
         (op == Atan2 && slack(0) > 0 && std::abs(x(0)) <= slack(0) && x(1) <= slack(1)) ||
