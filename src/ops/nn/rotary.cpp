@@ -63,14 +63,31 @@ Value table_rows(const Value& table, const Dim& batch, const Dim& steps, const O
                                     {prim::reshape(index, {batch, steps, 1, 1})}));
 }
 
+/// `pairs` and turn(pairs), both from one reading of each member.
+std::pair<Value, Value> plain_and_turned(const Value& pairs, int64_t axis) {
+  const auto member = [&](int64_t which) {
+    return prim::expand(prim::slice(pairs, axis, {which, 1}), pairs.shape());
+  };
+  const Value a = member(0), b = member(1);
+  const Value is_second = prim::cast(prim::positions(pairs.shape(), axis), DType::Bool);
+  return {prim::select(is_second, b, a), prim::select(is_second, a, -b)};
+}
+
 Value rotated(const Value& x, const Tables& tables, const Pairing& pairing) {
+  const int64_t axis = pairing.axis();
   const Value pairs = pairing.split(prim::widen(x));
-  const Value partners = prim::flip(pairs, {pairing.axis()});
-  const Value is_second = prim::cast(prim::positions(pairs.shape(), pairing.axis()), DType::Bool);
+  const Value sin = prim::cast(tables.sin, pairs.dtype());
+  const Value cos = prim::cast(tables.cos, pairs.dtype());
+  const auto [plain, turned] = plain_and_turned(pairs, axis);
+  // The gradient is the same pass, turning back.
+  const auto rule = [=, turned = turned](const Value&, const Value& grad) -> Values {
+    const auto [plain_grad, turned_grad] = plain_and_turned(grad, axis);
+    return {prim::fma(-turned_grad, prim::flip(sin, {axis}), plain_grad * cos),
+            prim::sum_to(grad * turned, sin.shape()), prim::sum_to(grad * pairs, cos.shape())};
+  };
   const Value out =
-      prim::fma(prim::select(is_second, partners, -partners), prim::cast(tables.sin, pairs.dtype()),
-                pairs * prim::cast(tables.cos, pairs.dtype()));
-  return prim::cast(prim::reshape(out, x.shape()), x.dtype());
+      prim::with_gradient(prim::fma(turned, sin, plain * cos), {pairs, sin, cos}, rule);
+  return prim::reshape(prim::cast(out, x.dtype()), x.shape());
 }
 
 Results fused_rotary_position_embedding(const Value& q, const OptionalValue& k,

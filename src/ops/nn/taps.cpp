@@ -8,28 +8,8 @@ namespace proa::ops {
 namespace {
 
 constexpr int64_t kLeastChannelsToArrange = 8;
-constexpr int64_t kMostTapsWrittenOut = 16;
 
 int64_t full_rank(const Image& image) { return 2 + 2 * image.spatial_rank(); }
-
-/// The sum over `axes`, with a few taps written out one by one. The address of each then depends on
-/// no inner loop, and is worked out once for all channels.
-Value sum_of_taps(const Value& terms, const Ints& axes) {
-  Dim count = 1;
-  for (const int64_t axis : axes) count *= terms.dim(axis);
-  if (!count.constant() || !provable(count <= kMostTapsWrittenOut)) return prim::sum(terms, axes);
-  Value total = terms;
-  for (const int64_t axis : axes) {
-    const Value parts = total;
-    total = prim::slice(parts, axis, {0, 1});
-    for (int64_t tap = 1; provable(tap < parts.dim(axis)); ++tap) {
-      total = total + prim::slice(parts, axis, {tap, 1});
-    }
-  }
-  return prim::with_gradient(total, {terms}, [terms](const Value&, const Value& grad) -> Values {
-    return {prim::expand(grad, terms.shape())};
-  });
-}
 
 }  // namespace
 
@@ -69,7 +49,7 @@ Value resampled(const Image& image, const std::vector<Taps>& taps) {
     if (weight.defined()) weights = weights.defined() ? weights * weight : weight;
   }
   if (weights.defined()) terms = terms * weights;
-  return prim::squeeze(sum_of_taps(terms, tap_axes(image)), tap_axes(image));
+  return prim::squeeze(prim::sum(terms, tap_axes(image)), tap_axes(image));
 }
 
 std::vector<Taps> adaptive_taps(const Image& image, const Shape& space) {
