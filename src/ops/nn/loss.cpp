@@ -106,8 +106,7 @@ PROA_OP(kl_div, "nn.functional.kl_div(input, label, reduction='mean', log_target
 
 Value binary_cross_entropy(const Value& input, const Value& label,
                            const std::optional<Value>& weight, const std::string& reduction) {
-  const Promoted pair = matched(input, label);
-  const Value x = pair.x, y = pair.y;
+  const auto [x, y, dtype] = matched(input, label);
   prim::check((x >= 0) & (x <= 1), x, ErrorKind::Value, "input must be from 0 to 1, got {}");
   // The two bounds belong to the loss's definition: they let a saturated sigmoid train on.
   const Value log_yes = prim::maximum(prim::log(x), -100);
@@ -116,7 +115,7 @@ Value binary_cross_entropy(const Value& input, const Value& label,
     return {grad * (x - y) / prim::maximum(x * (1 - x), 1e-12), grad * (log_no - log_yes)};
   };
   const Value losses = prim::with_gradient((y - 1) * log_no - y * log_yes, {x, y}, rule);
-  return reduced_loss(weighted(losses, weight), reduction, pair.dtype);
+  return reduced_loss(weighted(losses, weight), reduction, dtype);
 }
 PROA_OP(
     binary_cross_entropy,
@@ -143,7 +142,7 @@ Value sigmoid_focal_loss(const Value& logit, const Value& label,
                          const std::optional<Value>& normalizer, double alpha, double gamma,
                          const std::string& reduction) {
   const auto [x, y, dtype] = matched(logit, label);
-  const auto mixed = [y = y](const Literal& yes, const Literal& no) {
+  const auto mixed = [&](const Literal& yes, const Literal& no) {
     return prim::fma(y, yes, (1 - y) * no);
   };
   const auto [rising, falling] = soft_ramps(x);

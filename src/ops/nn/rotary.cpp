@@ -80,7 +80,7 @@ Value rotated(const Value& x, const Tables& tables, const Pairing& pairing) {
   const Value cos = prim::cast(tables.cos, pairs.dtype());
   const auto [plain, turned] = plain_and_turned(pairs, axis);
   // The gradient is the same pass, turning back.
-  const auto rule = [=, turned = turned](const Value&, const Value& grad) -> Values {
+  const auto rule = [=](const Value&, const Value& grad) -> Values {
     const auto [plain_grad, turned_grad] = plain_and_turned(grad, axis);
     return {prim::fma(-turned_grad, prim::flip(sin, {axis}), plain_grad * cos),
             prim::sum_to(grad * turned, sin.shape()), prim::sum_to(grad * pairs, cos.shape())};
