@@ -217,7 +217,8 @@ std::shared_ptr<const Transform> transform_for(int64_t length, DType dtype, bool
   using Transforms = SharedCache<std::shared_ptr<const Transform>, 128 << 20>;
   // What a transform holds besides its tables.
   constexpr int64_t kOverheadBytes = 16 << 10;
-  const std::string key = format("{} {} {}", length, dtype, inverse);
+  const std::string key =
+      to_text(length) + (dtype == DType::Float32 ? 's' : 'd') + (inverse ? '+' : '-');
   if (auto known = Transforms::find(key)) return *std::move(known);
   std::shared_ptr<const Transform> transform;
   if (!has_stages(length)) {
@@ -237,23 +238,25 @@ class FftLaunch final : public Launch {
       : input_(input),
         output_(output),
         length_(input.shape[input.shape.size() - 2]),
-        transform_(transform_for(length_, input.dtype, inverse)) {
+        inverse_(inverse) {
     for (size_t axis = 0; axis + 2 < input.shape.size(); ++axis) rows_ *= input.shape[axis];
   }
 
   void run(std::byte* const* buffers) const override {
+    // Callers keep many launches, so one that held its tables would escape the cache's limit.
+    const auto transform = transform_for(length_, input_.dtype, inverse_);
     std::byte* from = input_.data(buffers);
     std::byte* to = output_.data(buffers);
     if (length_ >= 8 * kTaskNumbers && rows_ < 4 * thread_count()) {
-      return transform_->run(from, to, rows_, thread_count() > 1);
+      return transform->run(from, to, rows_, thread_count() > 1);
     }
     const int64_t row_bytes = length_ * size_of(complex_of(input_.dtype));
     const int64_t tasks = std::clamp<int64_t>(rows_ * length_ / kTaskNumbers, 1,
                                               std::min<int64_t>(rows_, 16 * thread_count()));
     parallel_for(tasks, [&](int64_t task) {
       const int64_t begin = rows_ * task / tasks;
-      transform_->run(from + begin * row_bytes, to + begin * row_bytes,
-                      rows_ * (task + 1) / tasks - begin, false);
+      transform->run(from + begin * row_bytes, to + begin * row_bytes,
+                     rows_ * (task + 1) / tasks - begin, false);
     });
   }
 
@@ -265,7 +268,7 @@ class FftLaunch final : public Launch {
   BoundView input_, output_;
   int64_t length_;
   int64_t rows_ = 1;
-  std::shared_ptr<const Transform> transform_;
+  bool inverse_;
 };
 
 }  // namespace

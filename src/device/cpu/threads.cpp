@@ -30,6 +30,7 @@ using Clock = std::chrono::steady_clock;
 using TaskFunction = void (*)(const void* context, int64_t index);
 
 constexpr int kMaxThreads = 1024;
+constexpr int kIndexBits = 26;
 /// A waiting thread keeps its core for this long. After that it gives way to any other that wants
 /// it.
 constexpr Clock::duration kKeepCore = 30us;
@@ -75,8 +76,11 @@ class Waiter {
 
 /// All that passes between the caller and one worker, in one cache line.
 struct alignas(128) Share {
-  struct alignas(8) Range {
-    uint32_t begin, end;
+  struct Range {
+    uint64_t begin : kIndexBits;
+    uint64_t end : kIndexBits;
+    /// Keeps a worker that is late from one call off the next, where it has a share of its own.
+    uint64_t call : 64 - 2 * kIndexBits;
   };
 
   /// The tasks that nobody has taken.
@@ -95,10 +99,10 @@ struct alignas(128) Share {
     return range.begin < range.end;
   }
 
-  std::optional<int64_t> take(bool from_front) {
-    for (Range range = left; range.begin < range.end;) {
-      const Range rest =
-          from_front ? Range{range.begin + 1, range.end} : Range{range.begin, range.end - 1};
+  std::optional<int64_t> take(uint64_t call, bool from_front) {
+    for (Range range = left; range.begin < range.end && range.call == call;) {
+      Range rest = range;
+      from_front ? ++rest.begin : --rest.end;
       if (left.compare_exchange_weak(range, rest)) {
         return first_index + (from_front ? range.begin : rest.end);
       }
@@ -112,18 +116,21 @@ class Pool {
   /// The caller is thread 0.
   void run(int threads, int64_t count, TaskFunction task, const void* context) {
     threads = std::min(threads, start_workers(threads));
+    ++range_.call;
     for (int i = threads - 1; i >= 0; --i) {
       Share& share = shares_[i];
       share.task = task;
       share.context = context;
       share.first_index = count / threads * i + std::min<int64_t>(i, count % threads);
       share.sharers = threads;
-      share.left = {0, static_cast<uint32_t>(count / threads + (i < count % threads ? 1 : 0))};
+      range_.end = count / threads + (i < count % threads ? 1 : 0);
+      share.left = range_;
       share.worker.wake();
     }
     const Clock::time_point start = Clock::now();
     given_to_workers_ += count;
-    for (int i = 0; i < threads; ++i) given_to_workers_ -= drain(shares_[i], i == 0).tasks;
+    for (int i = 0; i < threads; ++i)
+      given_to_workers_ -= drain(shares_[i], range_.call, i == 0).tasks;
     // A worker that is later than this has probably lost its core, and can have the caller's.
     const Clock::duration patience = std::max(Clock::now() - start, 2 * kKeepCore);
     caller_.wait(patience, [&] {
@@ -143,9 +150,9 @@ class Pool {
     int sharers = 0;
   };
 
-  Drained drain(Share& share, bool own) {
+  Drained drain(Share& share, uint64_t call, bool own) {
     Drained drained;
-    while (const std::optional<int64_t> index = share.take(own)) {
+    while (const std::optional<int64_t> index = share.take(call, own)) {
       drained = {drained.tasks + 1, share.sharers};
       try {
         share.task(share.context, *index);
@@ -158,8 +165,8 @@ class Pool {
 
   [[noreturn]] void work(int self) {
     Share& own = shares_[self];
-    const auto help = [&](Share& share) {
-      const Drained drained = drain(share, &share == &own);
+    const auto help = [&](Share& share, uint64_t call) {
+      const Drained drained = drain(share, call, &share == &own);
       if (drained.tasks > 0) {
         own.finished += drained.tasks;
         caller_.wake();
@@ -168,8 +175,9 @@ class Pool {
     };
     while (true) {
       own.worker.wait(kStayAwake, [&] { return own.has_tasks(); });
-      const int sharers = help(own);
-      for (int step = 1; step < sharers; ++step) help(shares_[(self + step) % sharers]);
+      const uint64_t call = own.left.load().call;
+      const int sharers = help(own, call);
+      for (int step = 1; step < sharers; ++step) help(shares_[(self + step) % sharers], call);
     }
   }
 
@@ -199,6 +207,7 @@ class Pool {
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;
   alignas(128) int threads_ = 1;
+  Share::Range range_{};
   uint64_t given_to_workers_ = 0;
 };
 
@@ -268,7 +277,8 @@ void set_thread_count(int count) {
 
 void run_tasks(int64_t count, TaskFunction task, const void* context) {
   const auto threads = static_cast<int>(std::min<int64_t>(count, thread_count()));
-  if (threads < 2 || count > UINT32_MAX || pool_busy.exchange(true, std::memory_order_acquire)) {
+  if (threads < 2 || count >= 1 << kIndexBits ||
+      pool_busy.exchange(true, std::memory_order_acquire)) {
     for (int64_t i = 0; i < count; ++i) task(context, i);
     return;
   }

@@ -1,6 +1,8 @@
 // Fourier transforms against the sum that defines them.
 #include <gtest/gtest.h>
 
+#include <malloc.h>
+
 #include <complex>
 #include <numbers>
 #include <random>
@@ -64,6 +66,21 @@ TEST(Fft, ThreadsShareALongRow) {
   expect_plain_transform<float>(1, 1 << 18, false);
   expect_plain_transform<float>(2, 3 * 3 * 3 * 5 * 5 * 5 * 7 * 7, true);
   expect_plain_transform<double>(1, 100003, false);
+}
+
+TEST(Fft, KeptLaunchesHoldNoTables) {
+  const auto heap_bytes = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
+  const size_t before = heap_bytes();
+  std::vector<std::complex<float>> input(120000), output(input.size());
+  const std::array buffers{reinterpret_cast<std::byte*>(input.data()),
+                           reinterpret_cast<std::byte*>(output.data())};
+  std::vector<std::unique_ptr<Launch>> launches;
+  for (int64_t length = 119940; length < 120000; ++length) {
+    const BoundView view{0, DType::Float32, {length, 2}};
+    launches.push_back(cpu::bind(Fft({false}), {&view, 1}, {1, view.dtype, view.shape}));
+    launches.back()->run(buffers.data());
+  }
+  EXPECT_LT(heap_bytes(), before + (160 << 20));
 }
 
 TEST(Fft, LengthsShareKernels) {

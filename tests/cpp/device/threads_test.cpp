@@ -36,6 +36,10 @@ TEST(Threads, RunEachTaskOnceAsTheirNumberChanges) {
   EXPECT_THROW(set_thread_count(0), Error);
 }
 
+TEST(Threads, EachStartsOnItsOwnShareInBackToBackCalls) {
+  for (int round = 0; round < 300; ++round) meet(4);
+}
+
 TEST(Threads, WakeFromSleepAndWakeTheCaller) {
   meet(4);
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
