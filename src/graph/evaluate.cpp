@@ -311,7 +311,7 @@ struct Evaluation {
 
   template <class... Primitives>
   bool apply_one_of(const Primitive& primitive) {
-    const auto attempt = [this](const auto* p) { return p && (apply(*p), true); };
+    const auto attempt = [this](const auto* p) { return p && (this->apply(*p), true); };
     return (attempt(dynamic_cast<const Primitives*>(&primitive)) || ...);
   }
 };

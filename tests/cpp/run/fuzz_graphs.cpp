@@ -34,6 +34,7 @@ class Grower {
       values_.push_back((this->*random_.one_of(kSteps))(x));
     }
     Graph graph{{}, {values_.back()}, {}};
+    graph.outputs.insert(graph.outputs.end(), shown_.begin(), shown_.end());
     while (random_.one_in(3)) graph.outputs.push_back(random_.one_of(values_));
     if (random_.one_in(3)) graph = with_gradients(graph);
     if (random_.one_in(12)) graph.outputs.push_back(where_true(random_.one_of(values_)));
@@ -401,6 +402,49 @@ class Grower {
     return random_.one_in(2) ? order : prim::gather(x, {x.rank() - 1}, {order});
   }
 
+  // Motifs: the shapes of real ops, which single steps would seldom chance on.
+
+  /// At times makes `x` an output too, as an op does with what its gradient needs.
+  Value shown(const Value& x) {
+    if (random_.one_in(2)) shown_.push_back(x);
+    return x;
+  }
+  /// Softmax, the norms and the losses: reductions that meet their operand again, in a chain.
+  Value normalize(Value x) {
+    x = prim::widen(floating(ranked(x, 2)));
+    const Ints axes = random_.one_in(2) ? Ints{x.rank() - 1} : some_axes(x);
+    const auto total = [&](const Value& parts) { return shown(prim::sum(parts, axes)); };
+    if (random_.one_in(3)) {
+      const Value count = prim::size_value(x.dim(axes.back()), x.dtype());
+      const Value centred = shown(x - total(x) / count);
+      const Value scale = shown(1 / prim::sqrt(total(centred * centred) / count + 1));
+      return prim::fma(shown(centred * scale), partner(x), partner(x));
+    }
+    const Value shifted = x - shown(prim::detach(prim::reduce(x, Combine::Max, axes)));
+    const Value powers = shown(prim::exp(shifted));
+    const Value sum = total(powers);
+    shown(prim::log(sum) - prim::sum(random_.one_of({x, shifted, powers}) * partner(x), axes));
+    return random_.one_in(2) ? powers / sum : shifted - prim::log(sum);
+  }
+  /// Pooling: padded windows, reduced.
+  Value pool(Value x) {
+    x = prim::real(ranked(x, 1, kMostAxes - 2));
+    Dims margins(x.rank());
+    std::vector<Window> windows;
+    Ints taps;
+    for (int64_t axis = std::max<int64_t>(x.rank() - 2, 0); axis < x.rank(); ++axis) {
+      const int64_t size = random_.between(2, 3);
+      const int64_t stride = random_.between(1, 2);
+      margins[axis] = random_.between(0, 1);
+      const Dim count = max((x.dim(axis) + margins[axis] * 2 - size) / stride + 1, 0);
+      windows.push_back({axis, size, count, stride});
+      taps.push_back(x.rank() + std::ssize(taps));
+    }
+    const Combine combine = random_.one_of({Combine::Max, Combine::Sum});
+    const Value padded = prim::pad(x, margins, margins, identity(combine, x.dtype()));
+    return prim::squeeze(prim::reduce(prim::unfold(padded, windows), combine, taps), taps);
+  }
+
   // Endings.
 
   Value where_true(const Value& x) {
@@ -436,6 +480,7 @@ class Grower {
   Dims symbols_;
   Values inputs_;
   Values values_;
+  Values shown_;
 };
 
 // A step that is listed again is taken more often.
@@ -450,7 +495,8 @@ const std::vector<Grower::Step> Grower::kSteps{
     &Grower::fold,       &Grower::arrange,    &Grower::reduce,     &Grower::reduce,
     &Grower::reduce,     &Grower::reduce,     &Grower::scan,       &Grower::gather,
     &Grower::scatter,    &Grower::matmul,     &Grower::conv,       &Grower::fft,
-    &Grower::sort,       &Grower::diagonal};
+    &Grower::sort,       &Grower::diagonal,   &Grower::normalize,  &Grower::normalize,
+    &Grower::pool};
 
 }  // namespace
 

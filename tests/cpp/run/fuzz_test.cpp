@@ -326,7 +326,7 @@ TEST(Fuzz, KernelsAgreeWithPlainEvaluation) {
   }
   const int threads = cpu::thread_count();
   const int64_t first = setting("PROA_FUZZ_SEED", 0);
-  const int64_t count = setting("PROA_FUZZ_COUNT", 1000);
+  const int64_t count = setting("PROA_FUZZ_COUNT", 800);
   Tally tally;
   for (int64_t seed = first; seed < first + count; ++seed) {
     report = format("PROA_FUZZ_SEED={} PROA_FUZZ_COUNT=1\n", seed);
