@@ -87,7 +87,7 @@ struct Propagation {
     if (op == Mod || op == Bitcast || (op == Equal && distance(x(0), x(1)) <= total) ||
         (op == Div && slack(1) > 0 && std::abs(x(1)) <= slack(1)) ||
         (op == Atan2 && slack(0) > 0 && std::abs(x(0)) <= slack(0) && x(1) <= slack(1)) ||
-        (op == Pow && std::abs(x(0)) <= slack(0))) {
+        (op == Pow && (std::abs(x(0)) <= slack(0) || (x(0) < 0 && slack(1) > 0)))) {
       return kUnknown;
     }
     double furthest = 0;
