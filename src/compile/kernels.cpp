@@ -17,9 +17,12 @@ constexpr size_t kMostStores = 6;
 
 /// Elements in a block, when a single result is wanted.
 constexpr int64_t kBlockElements = 16384;
-/// Rows that are summed in registers before a column's running total is touched. Each is a stream
-/// for the prefetcher to follow.
+/// Rows that are summed in registers before a column's running total is touched.
 constexpr int64_t kRowsAtOnce = 8;
+/// Past this many elements an operand comes from main memory, which is fastest read straight
+/// through. Then only rows that are short together are taken at once.
+constexpr int64_t kCachedElements = 1 << 22;
+constexpr int64_t kShortRun = 256;
 constexpr int64_t kLeastBlockRows = 128;
 /// Bounds the rounding error of a running total.
 constexpr int64_t kMostBlockRows = 4096;
@@ -125,8 +128,10 @@ std::vector<View> emit_partial_reductions(Planner& planner, const Values& reduct
   Dim most = min(block_rows, rows);
   Dim turn;
   if (!kept_axes.empty()) {
-    const int group = nest.add_loop({.extent = ceil_div(count, kRowsAtOnce),
-                                     .most = ceil_div(most, kRowsAtOnce),
+    const Dim while_cached = Dim(kRowsAtOnce * kCachedElements) / product(shape);
+    const Dim at_once = min(max(max(while_cached, kShortRun / first.numel()), 1), kRowsAtOnce);
+    const int group = nest.add_loop({.extent = ceil_div(count, at_once),
+                                     .most = ceil_div(most, at_once),
                                      .parallel = false,
                                      .ordered = true});
     // Kept axes that lie outside the reduced ones in memory stay outside.
@@ -135,9 +140,9 @@ std::vector<View> emit_partial_reductions(Planner& planner, const Values& reduct
         kept_axes, [&](int64_t axis) { return place_of(axis) < place_of(reduced_axes[0]); });
     loops.insert(loops.begin() + std::min(outside, std::ssize(loops) - 1), group);
     turn = nest.counter(group);
-    start += turn * kRowsAtOnce;
-    count = min(kRowsAtOnce, rows - start);
-    most = kRowsAtOnce;
+    start += turn * at_once;
+    count = min(at_once, count - turn * at_once);
+    most = at_once;
   }
   loops.insert(loops.begin(), block);
   const int row = nest.add_loop({.extent = count, .most = most});

@@ -18,7 +18,7 @@ std::string describe(const Expr& expr) {
     case Expr::Kind::Parameter: return format("parameter {}", expr.slot);
     case Expr::Kind::Counter: return format("counter {}", expr.slot);
     case Expr::Kind::Apply: return to_text(expr.op);
-    case Expr::Kind::Load: return format("load {}", expr.slot);
+    case Expr::Kind::Load: return format("{} {}", expr.walks_array ? "walk" : "load", expr.slot);
     case Expr::Kind::Reduce: return format("reduce {} {}", expr.combine, expr.loops);
     case Expr::Kind::RowReduce: return format("row_reduce {} {}", expr.combine, expr.loops);
     case Expr::Kind::Scan: break;

@@ -32,6 +32,8 @@ struct Expr {
   Combine combine = Combine::Sum;
   Scalar number;
   std::vector<int> loops;
+  /// A hint on a Load: its array is packed, and this is the first of the nest's slots in it.
+  bool walks_array = false;
 };
 
 struct Loop {

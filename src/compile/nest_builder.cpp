@@ -97,8 +97,15 @@ std::pair<int, ExprId> NestBuilder::locate(const View& view, const Dim& address,
 
 ExprId NestBuilder::load(const View& view, const Dim& address, ExprId shift, ExprId condition) {
   if (product(view.shape).is(0)) return constant(0, view.dtype);
+  Dim span = 1;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    span += (view.shape[axis] - 1) * view.strides[axis];
+  }
   const auto [slot, at] = locate(view, address, shift);
+  const bool is_first =
+      std::ranges::find(slots_, view.buffer, &Slot::buffer) - slots_.begin() == slot;
   Expr expr{.kind = Expr::Kind::Load, .dtype = view.dtype, .operands = {at}, .slot = slot};
+  expr.walks_array = is_first && span.same(product(view.shape));
   if (condition != kNoExpr) expr.operands.push_back(condition);
   return add(std::move(expr));
 }

@@ -13,6 +13,10 @@ namespace {
 
 /// Additions into one float before its total moves to a wider one.
 constexpr int64_t kRunLength = 64;
+/// Enough to cover the latency of main memory at its full speed, which the processor's own
+/// prefetcher does not.
+constexpr int64_t kBytesAhead = 8192;
+constexpr int64_t kLineBytes = 64;
 
 }  // namespace
 
@@ -128,7 +132,7 @@ Reg ExprEmitter::compute(ExprId id) {
       if (!is_vector(id)) return counters_[expr.slot];
       return counters_[expr.slot] + lane_numbers(DType::Int64, lanes_.count);
     case Expr::Kind::Apply: return applied(expr);
-    case Expr::Kind::Load: return loaded(expr);
+    case Expr::Kind::Load: return loaded(id);
     case Expr::Kind::Reduce:
     case Expr::Kind::RowReduce: return reduced(id, 0);
     case Expr::Kind::Scan: break;
@@ -181,7 +185,17 @@ void ExprEmitter::split_condition(ExprId condition, Reg& for_all, Reg& by_lane) 
   if (test.known().value_or(0) == 0) part = both(part, test);
 }
 
-Reg ExprEmitter::loaded(const Expr& expr) {
+void ExprEmitter::fetch_ahead(ExprId id, const Pointer& address, int64_t stride) const {
+  if (id == schedule_.picked_rows) return prefetch(address + rows_ahead_);
+  if (std::ranges::count(schedule_.streams, id) == 0) return;
+  const int64_t size = size_of(address.dtype);
+  for (int64_t byte = 0; byte < stride * lanes_.count * size; byte += kLineBytes) {
+    prefetch(address + (kBytesAhead + byte) / size);
+  }
+}
+
+Reg ExprEmitter::loaded(ExprId id) {
+  const Expr& expr = nest_.exprs[id];
   const Pointer base = pointer_argument(expr.slot, expr.dtype);
   const ExprId index = expr.operands[0];
   Reg for_all;
@@ -197,7 +211,17 @@ Reg ExprEmitter::loaded(const Expr& expr) {
   if (stride == 0 && by_lane.defined()) for_all = both(for_all, any(mask));
   Pointer address = base + first(index);
   if (for_all.defined()) address = select(for_all, address, Pointer{nowhere_.value, expr.dtype});
-  return stride == 0 ? load(address) : load_strided(address, *stride, lanes_.count, mask);
+  if (stride == 0) return load(address);
+  const int pair = schedule_.pair_loop;
+  const int64_t pair_stride = schedule_.stride(index, pair).known.value_or(0);
+  if (stride == 2 && std::abs(pair_stride) == 1 && expr.operands.size() == 1) {
+    // Both members of each pair are read, and LLVM shares their loads.
+    const int member = (counters_[pair].known() == 1) == (pair_stride == 1) ? 1 : 0;
+    if (member == 0) fetch_ahead(id, address, 2);
+    return load_interleaved(address + -member, member, lanes_.count, mask);
+  }
+  fetch_ahead(id, address, *stride);
+  return load_strided(address, *stride, lanes_.count, mask);
 }
 
 Reg ExprEmitter::passes_edge_tests(const Reg& counter) {

@@ -23,6 +23,9 @@ class ExprEmitter {
     bool is_interior = false;
   };
   const Lanes& lanes() const { return lanes_; }
+  const Reg& counter(int loop) const { return counters_[loop]; }
+  /// The distance from this row of the schedule's `picked_rows` to one that is soon due.
+  void set_rows_ahead(const Reg& distance) { rows_ahead_ = distance; }
 
   /// A scalar, unless the expression varies with the lanes' loop.
   Reg value(ExprId id);
@@ -59,7 +62,8 @@ class ExprEmitter {
   Reg applied(const Expr& expr);
   std::optional<Reg> compared_indices(const Expr& expr);
   void split_condition(ExprId condition, Reg& for_all, Reg& by_lane);
-  Reg loaded(const Expr& expr);
+  Reg loaded(ExprId id);
+  void fetch_ahead(ExprId id, const Pointer& address, int64_t stride) const;
   Pointer stash_address();
   /// The last pass's errands: see NestSchedule::last_pass.
   void prepare_row();
@@ -72,6 +76,7 @@ class ExprEmitter {
   std::vector<Frame> frames_;
   Regs counters_;
   Lanes lanes_;
+  Reg rows_ahead_;
   /// What a load reads when its condition fails for all lanes.
   Pointer nowhere_;
 };

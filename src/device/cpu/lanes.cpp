@@ -41,6 +41,15 @@ Reg load_strided(const Pointer& first, int64_t stride, int lanes, const Reg& mas
   return result;
 }
 
+Reg load_interleaved(const Pointer& from, int member, int lanes, const Reg& mask) {
+  const auto half = [&](int64_t start) {
+    const auto owners = picks(lanes, [&](int64_t place) { return (start + place) / 2; });
+    return load(from + start, lanes, mask.defined() ? shuffle(mask, {}, owners) : mask);
+  };
+  const Reg front = half(0);
+  return shuffle(front, half(lanes), picks(lanes, [&](int64_t lane) { return 2 * lane + member; }));
+}
+
 void store_interleaved(const Pointer& to, const Reg& a, const Reg& b, const Reg& mask) {
   const int lanes = a.lanes();
   for (const int64_t start : {0, lanes}) {

@@ -10,6 +10,8 @@ constexpr bool is_near_stride(int64_t stride) { return stride != 0 && stride >= 
 /// Lane i is first[i * stride], by whole loads and shuffles. It reads nothing outside the span of
 /// the lanes in `mask`.
 Reg load_strided(const Pointer& first, int64_t stride, int lanes, const Reg& mask);
+/// Lane i is from[2 * i + member].
+Reg load_interleaved(const Pointer& from, int member, int lanes, const Reg& mask);
 /// to[2 * i] is a[i], and to[2 * i + 1] is b[i].
 void store_interleaved(const Pointer& to, const Reg& a, const Reg& b, const Reg& mask);
 /// Masks that may be undefined, which means all lanes.

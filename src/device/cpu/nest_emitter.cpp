@@ -9,6 +9,11 @@
 namespace proa::cpu {
 namespace {
 
+/// A block of a transposed load. Its rows are padded, so that they do not share cache sets.
+constexpr int64_t kBlockRows = 64;
+constexpr int64_t kBlockColumns = 128;
+constexpr int64_t kBlockPitch = kBlockColumns + 16;
+
 class NestEmitter {
  public:
   explicit NestEmitter(const NestSchedule& schedule)
@@ -55,7 +60,7 @@ class NestEmitter {
       const int id = schedule_.order[level];
       const auto [begin, end] = bounds(id);
       if (id == schedule_.tile_loop) {
-        emit_tiles({begin, end}, bounds(schedule_.vector_loop));
+        emit_blocks({begin, end}, bounds(schedule_.vector_loop));
       } else if (id == schedule_.pair_loop) {
         emit_pair();
       } else if (schedule_.scan && level + 1 == nest_.depth) {
@@ -65,8 +70,10 @@ class NestEmitter {
       } else if (id == schedule_.vector_loop) {
         exprs_.vector_loop(id, begin, end, {}, [&](Regs&) { emit_level(level + 1); });
       } else {
-        loop(begin, end, 1,
-             [&](const Reg& i) { exprs_.at(id, i, [&] { emit_level(level + 1); }); });
+        loop(begin, end, 1, [&](const Reg& i) {
+          if (schedule_.picked_rows && id + 1 == schedule_.vector_loop) look_ahead(id, i, end);
+          exprs_.at(id, i, [&] { emit_level(level + 1); });
+        });
       }
     }
     const std::vector<Pending> pending = compute_stores(level);
@@ -191,72 +198,93 @@ class NestEmitter {
     return index;
   }
 
-  /// `rows` and `columns` are one tile's. At an edge it has fewer than the lanes of either.
-  void emit_tile(const Bounds& rows, const Bounds& columns, bool is_whole) {
+  /// Copies one tile of a transposed load, of at most `lanes` rows and columns, to `to`.
+  void turn_tile(ExprId id, const Bounds& rows, const Bounds& columns, const Pointer& to) {
     const int lanes = schedule_.lanes;
-    const auto used = [&](const Bounds& range) {
-      return is_whole ? Reg() : first_lanes(range.end - range.begin, lanes);
-    };
-    std::vector<Pointer> tiles;
-    for (const ExprId id : schedule_.transposed) {
-      const Expr& expr = nest_.exprs[id];
-      const Reg corner = index_at(id, rows.begin, columns.begin);
-      const Reg stride = index_at(id, rows.begin, columns.begin + 1) - corner;
-      Pointer from = pointer_argument(expr.slot, expr.dtype) + corner;
+    const Expr& expr = nest_.exprs[id];
+    const Reg corner = index_at(id, rows.begin, columns.begin);
+    const Reg stride = index_at(id, rows.begin, columns.begin + 1) - corner;
+    const Pointer from = pointer_argument(expr.slot, expr.dtype) + corner;
+    const Reg height = rows.end - rows.begin;
+    const Reg width = columns.end - columns.begin;
+    // With masks, a tile at an edge is still worth turning in registers unless it is a sliver.
+    const bool has_masks = target().has_masks;
+    const Reg in_registers = smaller(height, width) >= (has_masks ? lanes / 4 + 1 : lanes);
+    when(in_registers, [&] {
+      const Reg mask = has_masks ? first_lanes(height, lanes) : Reg();
       Regs vectors;
+      Pointer next = from;
       for (int column = 1; column <= lanes; ++column) {
-        vectors.push_back(load(from, lanes, used(rows)));
-        from = from + (is_whole ? stride : select(columns.begin + column < columns.end, stride, 0));
+        vectors.push_back(load(next, lanes, mask));
+        next = next + (has_masks ? select(column < width, stride, 0) : stride);
       }
       vectors = transposed(std::move(vectors));
-      const Pointer tile = tiles.emplace_back(stack_array(expr.dtype, int64_t{lanes} * lanes));
-      for (int row = 0; row < lanes; ++row) store(tile + row * lanes, vectors[row]);
-    }
-    const Reg mask = used(columns);
-    loop(rows.begin, rows.end, 1, [&](const Reg& row) {
-      exprs_.at(schedule_.tile_loop, row, [&] {
-        exprs_.at({schedule_.vector_loop, lanes, mask}, columns.begin, [&] {
-          for (size_t which = 0; which < tiles.size(); ++which) {
-            const Reg turned = load(tiles[which] + (row - rows.begin) * lanes, lanes);
-            exprs_.define(schedule_.transposed[which], turned);
-          }
-          emit_level(nest_.depth);
+      for (int row = 0; row < lanes; ++row) store(to + row * kBlockPitch, vectors[row]);
+    });
+    when(~in_registers, [&] {
+      loop(0, width, 1, [&](const Reg& column) {
+        loop(0, height, 1, [&](const Reg& row) {
+          store(to + (row * kBlockPitch + column), load(from + (column * stride + row)));
         });
       });
     });
   }
 
-  void emit_singly(const Bounds& rows, const Bounds& columns) {
-    loop(rows.begin, rows.end, 1, [&](const Reg& row) {
-      exprs_.at(schedule_.tile_loop, row, [&] {
-        loop(columns.begin, columns.end, 1, [&](const Reg& column) {
-          exprs_.at(schedule_.vector_loop, column, [&] { emit_level(nest_.depth); });
-        });
-      });
-    });
-  }
-
-  void emit_tiles(const Bounds& all_rows, const Bounds& all_columns) {
-    const int lanes = schedule_.lanes;
-    const auto in_parts = [](const Bounds& range, int size, const auto& body) {
+  /// Each block of the transposed loads is turned over onto the stack, and then run row by row.
+  /// Memory is so read and written in runs, which rows a power of two apart need.
+  void emit_blocks(const Bounds& all_rows, const Bounds& all_columns) {
+    const auto in_parts = [](const Bounds& range, int64_t size, const auto& body) {
       loop(range.begin, range.end, size,
            [&](const Reg& begin) { body(Bounds{begin, smaller(begin + size, range.end)}); });
     };
-    const auto emit_any_tile = [&](const Bounds& rows, const Bounds& columns) {
-      const Reg is_whole =
-          (rows.end - rows.begin == lanes) & (columns.end - columns.begin == lanes);
-      when(is_whole, [&] { emit_tile(rows, columns, true); });
-      when(~is_whole, [&] {
-        target().has_masks ? emit_tile(rows, columns, false) : emit_singly(rows, columns);
+    const std::vector<ExprId>& loads = schedule_.transposed;
+    const int64_t height = loads.size() == 1 ? kBlockRows : kBlockRows / 2;
+    std::vector<Pointer> blocks;
+    for (const ExprId id : loads) {
+      blocks.push_back(stack_array(nest_.exprs[id].dtype, height * kBlockPitch));
+    }
+    const auto emit_block = [&](const Bounds& rows, const Bounds& columns) {
+      const auto place = [&](size_t which, const Reg& row, const Reg& column) {
+        return blocks[which] + ((row - rows.begin) * kBlockPitch + (column - columns.begin));
+      };
+      for (size_t which = 0; which < loads.size(); ++which) {
+        in_parts(columns, schedule_.lanes, [&](const Bounds& across) {
+          in_parts(rows, schedule_.lanes, [&](const Bounds& down) {
+            turn_tile(loads[which], down, across, place(which, down.begin, across.begin));
+          });
+        });
+      }
+      loop(rows.begin, rows.end, 1, [&](const Reg& row) {
+        exprs_.at(schedule_.tile_loop, row, [&] {
+          hoist_from_stores(nest_.depth);
+          exprs_.vector_loop(schedule_.vector_loop, columns.begin, columns.end, {}, [&](Regs&) {
+            const Reg column = exprs_.counter(schedule_.vector_loop);
+            for (size_t which = 0; which < loads.size(); ++which) {
+              exprs_.define(loads[which], load(place(which, row, column), exprs_.lanes().count));
+            }
+            emit_level(nest_.depth);
+          });
+        });
       });
     };
-    // A band of columns keeps the loads to as many streams as the prefetcher can follow.
-    constexpr int kBand = 64;
-    in_parts(all_columns, kBand, [&](const Bounds& band) {
-      in_parts(all_rows, lanes, [&](const Bounds& rows) {
-        in_parts(band, lanes, [&](const Bounds& columns) { emit_any_tile(rows, columns); });
-      });
+    in_parts(all_rows, height, [&](const Bounds& rows) {
+      in_parts(all_columns, kBlockColumns,
+               [&](const Bounds& columns) { emit_block(rows, columns); });
     });
+  }
+
+  /// Rows that are picked by data are beyond the prefetcher, so the kernel looks a few ahead.
+  void look_ahead(int row_loop, const Reg& row, const Reg& end) {
+    constexpr int kRowsAhead = 4;
+    const auto start_of = [&](const Reg& which) {
+      Reg start;
+      exprs_.at(row_loop, which, [&] {
+        exprs_.at(schedule_.vector_loop, constant(0, DType::Int64),
+                  [&] { start = exprs_.value(nest_.exprs[*schedule_.picked_rows].operands[0]); });
+      });
+      return start;
+    };
+    exprs_.set_rows_ahead(start_of(smaller(row + kRowsAhead, end - 1)) - start_of(row));
   }
 
   const NestSchedule& schedule_;

@@ -8,6 +8,13 @@
 
 namespace proa::cpu {
 
+namespace {
+
+/// Each has a block on the stack.
+constexpr size_t kMostTransposed = 6;
+
+}  // namespace
+
 NestSchedule::NestSchedule(const LoopNest& scheduled)
     : nest(scheduled),
       varied(loops_varied_with(nest)),
@@ -16,6 +23,11 @@ NestSchedule::NestSchedule(const LoopNest& scheduled)
   std::iota(order.begin(), order.end(), 0);
   const auto found = std::ranges::find(nest.exprs, Expr::Kind::Scan, &Expr::kind);
   if (found != nest.exprs.end()) scan = static_cast<ExprId>(found - nest.exprs.begin());
+  choose_loops();
+  if (last_pass == kNoLoop && tile_loop == kNoLoop) find_streams();
+}
+
+void NestSchedule::choose_loops() {
   const int last = nest.depth - 1;
   if (last < 0 || !can_vectorize(last)) return;
   vector_loop = last;
@@ -31,6 +43,25 @@ NestSchedule::NestSchedule(const LoopNest& scheduled)
     choose_tiles();
     if (tile_loop == kNoLoop) find_edge_tests();
   }
+}
+
+void NestSchedule::find_streams() {
+  std::vector<ExprId> picked;
+  for (ExprId id = 0; id < std::ssize(nest.exprs); ++id) {
+    const Expr& expr = nest.exprs[id];
+    if (expr.kind != Expr::Kind::Load) continue;
+    const ExprId index = expr.operands[0];
+    const std::vector<int>& loops = varied[index];
+    if (is_index(index)) {
+      const auto moves_it = [&](int loop) { return varies_with(index, loop); };
+      if (expr.walks_array && std::ranges::all_of(order, moves_it)) streams.push_back(id);
+    } else if (vector_loop > 0 && varies_with(index, vector_loop - 1) &&
+               loops.back() == vector_loop && stride(index, vector_loop).known == 1) {
+      picked.push_back(id);
+    }
+  }
+  const bool has_reductions = std::ssize(nest.loops) > nest.depth;
+  if (picked.size() == 1 && !has_reductions) picked_rows = picked[0];
 }
 
 void NestSchedule::find_edge_tests() {
@@ -55,6 +86,9 @@ void NestSchedule::find_edge_tests() {
       edge_tests.push_back(id);
     }
   }
+  // Tests that are the same for a whole row cost little, once they have left the vector loop.
+  const auto is_by_lane = [&](ExprId id) { return varies_with(id, vector_loop); };
+  if (std::ranges::none_of(edge_tests, is_by_lane)) edge_tests.clear();
 }
 
 bool NestSchedule::holds_inside(ExprId id) const {
@@ -132,7 +166,8 @@ void NestSchedule::choose_tiles() {
     if (!across.is_regular || (across.known && std::abs(*across.known) <= 2)) continue;
     for (const int loop : varied[id]) {
       const bool is_free = tile_loop == kNoLoop || tile_loop == loop;
-      if (!is_free || stride(expr.operands[0], loop).known != 1) continue;
+      const bool has_room = transposed.size() < kMostTransposed;
+      if (!is_free || !has_room || stride(expr.operands[0], loop).known != 1) continue;
       tile_loop = loop;
       transposed.push_back(id);
     }
@@ -188,8 +223,7 @@ bool NestSchedule::can_vectorize(int loop) const {
 int64_t NestSchedule::granule(int loop) const {
   // Whole cache lines of any dtype, so that no two threads write to one.
   constexpr int64_t kLine = 64;
-  if (loop == vector_loop) return kLine;
-  return loop == tile_loop || loop == pair_loop ? lanes : 1;
+  return loop == vector_loop || loop == tile_loop || loop == pair_loop ? kLine : 1;
 }
 
 }  // namespace proa::cpu

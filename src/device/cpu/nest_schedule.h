@@ -36,11 +36,15 @@ struct NestSchedule {
   /// loop, and its stores are interleaved.
   int pair_loop = kNoLoop;
   /// The loop along which the `transposed` loads are contiguous, though the stores are not. It and
-  /// the vector loop go in square tiles, which those loads turn over in registers.
+  /// the vector loop go in blocks, which those loads turn over.
   int tile_loop = kNoLoop;
   std::vector<ExprId> transposed;
   /// The Scan, if there is one.
   std::optional<ExprId> scan;
+  /// Loads that walk through a packed array, and so know what they will need next.
+  std::vector<ExprId> streams;
+  /// The load of whole rows that data picks, as an embedding's, if there is just one.
+  std::optional<ExprId> picked_rows;
   /// The comparisons of indices that guard loads, and fail only near the edges, as padding's do.
   /// Vectors that pass them all run a copy of the body without them.
   std::vector<ExprId> edge_tests;
@@ -63,6 +67,8 @@ struct NestSchedule {
 
  private:
   void choose_tiles();
+  void choose_loops();
+  void find_streams();
   void find_edge_tests();
   void find_last_pass();
   void choose_stash();
