@@ -58,6 +58,7 @@ class TileGenerator {
           rows.push_back(i <= lower ? table + first * 2 + 2 * i
                                     : table + smaller(first + i, count - 1) * 2);
         }
+        if (streams()) prefetch_results(rows);
         finish(rows, sum(rows));
         after[0] = first + height;
       })[0];
@@ -96,18 +97,22 @@ class TileGenerator {
     return along_ == Lanes::Channels || (along_ == Lanes::Columns && vectors() < most_vectors());
   }
   int64_t elements(int64_t bytes) const { return bytes / size_of(dtype_); }
-  void prefetch_row(const Pointer& row) const {
-    for (int64_t at = 0; at < vectors() * lanes_; at += elements(kCacheLine)) prefetch(row + at);
+  void prefetch_row(const Pointer& row, int vectors) const {
+    for (int64_t at = 0; at < vectors * lanes_; at += elements(kCacheLine)) prefetch(row + at);
+  }
+  void prefetch_results(const Entries& rows) const {
+    const Pointer ahead = pointer_argument(kC, dtype_) + elements(kStreamAheadBytes);
+    for (const Pointer& entry : rows) prefetch_row(ahead + load(entry + 1), vectors());
   }
   void prefetch_term(const Pointer& last_a, const Pointer& b) const {
     if (streams()) {
       const int64_t ahead = elements(kStreamAheadBytes);
-      along_ == Lanes::Channels ? prefetch_row(last_a + ahead) : prefetch(last_a + ahead);
-      prefetch_row(b + ahead);
+      prefetch_row(last_a + ahead, along_ == Lanes::Channels ? vectors() : 1);
+      prefetch_row(b + ahead, vectors());
     } else if (along_ == Lanes::Columns) {
       // Where `a` is transposed, the next tiles read this line.
       prefetch(last_a + elements(kCacheLine));
-      prefetch_row(b + integer_argument(kLookahead));
+      prefetch_row(b + integer_argument(kLookahead), vectors());
     }
   }
 
@@ -151,9 +156,6 @@ class TileGenerator {
     std::vector<Pointer> c_rows;
     for (const Pointer& entry : rows) c_rows.push_back(c + load(entry + 1));
 
-    if (streams()) {
-      for (const Pointer& row : c_rows) prefetch_row(row + elements(kStreamAheadBytes));
-    }
     if (along_terms(along_)) {
       Regs totals;
       for (auto row = sums.begin(); row != sums.end(); row += vectors()) {

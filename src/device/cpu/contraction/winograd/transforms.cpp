@@ -36,7 +36,9 @@ using Terms = std::vector<std::pair<double, Reg>>;
 
 /// The sum of each factor times its register.
 Reg weighted(Terms terms) {
-  std::ranges::stable_partition(terms, [](const auto& term) { return term.first == 1; });
+  // Starting from a term with no factor saves a multiplication.
+  const auto plain = std::ranges::find(terms, 1.0, &Terms::value_type::first);
+  if (plain != terms.end()) std::swap(*plain, terms.front());
   Reg sum;
   for (const auto& [factor, x] : terms) {
     if (!sum.defined()) {

@@ -8,6 +8,8 @@ namespace proa::cpu::winograd {
 namespace {
 
 /// The transformed filters are four times the size of the weights, and each call makes them anew.
+constexpr int64_t kMostWeightsPerTap = 512 * 768;
+/// A sum over the channels is not blocked.
 constexpr int64_t kMostChannels = 1024;
 
 /// In multiplications of the tile kernel.
@@ -45,7 +47,7 @@ int best_tile(const ConvShape& shape, ConvPass pass) {
   const auto [least, most] = std::minmax(shape.channels, shape.features);
   if (shape.dtype != kDType || shape.groups != 1 || shape.space[0] != ConvShape::Axis{} ||
       !suits(shape.space[1]) || !suits(shape.space[2]) || least < kLeastChannels ||
-      most > kMostChannels) {
+      most > kMostChannels || least * most > kMostWeightsPerTap) {
     return 0;
   }
   // Rounding is worse, so a small gain is not taken.
