@@ -44,8 +44,7 @@ double Workload::cycles() const {
   return products * (vectors / contraction_lanes(dtype) + kCallCycles);
 }
 
-TaskSplit split_tasks(const Workload& work) {
-  const int64_t wanted = task_count(work.cycles());
+TaskSplit split_tasks(const Workload& work, int64_t wanted) {
   if (work.products % wanted == 0 || work.products >= 8 * wanted) return {.products = wanted};
 
   const int64_t each =

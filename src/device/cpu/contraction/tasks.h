@@ -36,6 +36,10 @@ struct TaskSplit {
   }
 };
 
-TaskSplit split_tasks(const Workload& work);
+/// Into about `wanted` tasks.
+TaskSplit split_tasks(const Workload& work, int64_t wanted);
+inline TaskSplit split_tasks(const Workload& work) {
+  return split_tasks(work, task_count(work.cycles()));
+}
 
 }  // namespace proa::cpu

@@ -208,7 +208,7 @@ Code tile_code(DType dtype, Lanes along, int64_t width) {
 
 }  // namespace
 
-Tiles::Tiles(DType dtype, int64_t columns, Lanes along) : columns_(columns) {
+Tiles::Tiles(DType dtype, int64_t columns, Lanes along) : along_(along), columns_(columns) {
   const int64_t lanes = contraction_lanes(dtype);
   panel_stride_ = std::min(most_vectors() * lanes, round_up(columns, lanes));
   panel_count_ = divide_up(columns, panel_stride_);

@@ -62,7 +62,8 @@ class Tiles {
   /// How many rows to take across all panels before the next rows, for sums of this many terms.
   int64_t rows_per_pass(int64_t terms) const {
     // Short sums go at the speed of their stores, which is highest along a few whole rows.
-    return terms <= 16 && panel_count_ > 2 ? kTileHeight : 16 * kTileHeight;
+    const bool stores_bind = terms <= 16 && panel_count_ > 2 && along_ == Lanes::Columns;
+    return stores_bind ? kTileHeight : 16 * kTileHeight;
   }
 
   /// The call's pointers are already at the panel's first column.
@@ -75,6 +76,7 @@ class Tiles {
   }
 
  private:
+  Lanes along_;
   int64_t columns_, panel_stride_, panel_count_;
   Code full_, last_;
 };

@@ -16,10 +16,10 @@ class ImagePass final : public Pass {
   bool run(std::byte* const* buffers) const override;
 
  private:
+  bool run_task(std::byte* const* buffers, Interval tiles, Interval panels) const;
   /// The filters become [point, panel, depth, the panel's columns].
-  void transform_filters(const std::byte* w, std::byte* filters) const;
-  bool run_tiles(std::byte* const* buffers, const std::byte* filters, Interval tiles,
-                 Interval panels) const;
+  void transform_filters(const std::byte* w, Interval panels, std::byte* filters,
+                         int64_t point_stride) const;
 
   Arrays arrays_;
   Tiling tiling_;
@@ -27,7 +27,7 @@ class ImagePass final : public Pass {
   Transform input_, filter_, output_;
   Tiles tiles_;
   Packer packer_;
-  int64_t filter_stride_, tile_stride_;
+  int64_t tile_stride_;
   TaskSplit split_;
   /// One for each tile of a block.
   std::vector<Offsets> rows_;
@@ -43,10 +43,19 @@ ImagePass::ImagePass(const Arrays& arrays, const Tiling& tiling)
       output_(Transform::Kind::Output, tiling.m),
       tiles_(kDType, columns_),
       packer_(kDType, tiling.reversed ? 1 : columns_, tiling.reversed ? depth_ : 1),
-      filter_stride_(tiles_.panel_count() * depth_ * tiles_.panel_stride() + kGap),
-      tile_stride_(round_up(std::max(depth_, columns_), kGap)),
-      split_(split_tasks({kDType, 1, tiling.tiles, depth_ * tiling.points, most_panel_parts(tiles_),
-                          tiles_.panel_stride()})) {
+      tile_stride_(round_up(std::max(depth_, columns_), kGap)) {
+  // Each task transforms its own filters, which is faster than fetching another core's. So a thread
+  // gets several tasks only if they have many tiles.
+  constexpr int64_t kAmpleTiles = 384;
+  const Workload work{kDType,
+                      1,
+                      tiling.tiles,
+                      depth_ * tiling.points,
+                      most_panel_parts(tiles_),
+                      tiles_.panel_stride()};
+  const int64_t rounds = std::max<int64_t>(tiling.tiles / kAmpleTiles / thread_count(), 1);
+  split_ = split_tasks(work, std::min(task_count(work.cycles()), rounds * thread_count()));
+
   // A block of tiles stays in cache, unless the filters do not, and need more tiles to repay them.
   const int64_t block = (depth_ * columns_ > 128 * 128 ? 16 : 8) * kTileHeight;
   for (int64_t tile = 0; tile < block; ++tile) {
@@ -55,31 +64,26 @@ ImagePass::ImagePass(const Arrays& arrays, const Tiling& tiling)
 }
 
 bool ImagePass::run(std::byte* const* buffers) const {
-  const Scratch filters(tiling_.points * filter_stride_ * kSize);
-  transform_filters(arrays_.b.in(buffers), filters.data());
   std::atomic<bool> all_finite = true;
   parallel_for(split_.count(), [&](int64_t task) {
     const TaskSplit::Part part = split_[task];
-    if (!run_tiles(buffers, filters.data(), share(tiling_.tiles, split_.rows, part.rows),
-                   share(tiles_.panel_count(), split_.panels, part.panels))) {
+    if (!run_task(buffers, share(tiling_.tiles, split_.rows, part.rows),
+                  share(tiles_.panel_count(), split_.panels, part.panels))) {
       all_finite = false;
     }
   });
   return all_finite;
 }
 
-void ImagePass::transform_filters(const std::byte* w, std::byte* filters) const {
+void ImagePass::transform_filters(const std::byte* w, Interval panels, std::byte* filters,
+                                  int64_t point_stride) const {
   constexpr int64_t kRows = 16;
   const int64_t stride = tiles_.panel_stride(), tap_size = kRows * stride + kGap;
-  const int64_t blocks = divide_up(depth_, kRows), items = tiles_.panel_count() * blocks;
-  const int64_t tasks = std::min(items, task_count(tiling_.points * filter_stride_ / 4.0));
-  parallel_for(tasks, [&](int64_t task) {
-    const Scratch taps(kTaps * tap_size * kSize);
-    std::array<int64_t, kTaps> places;
-    const Interval part = share(items, tasks, task);
-    for (int64_t item = part.begin; item < part.end; ++item) {
-      const int64_t panel = item / blocks, first = item % blocks * kRows, column = panel * stride;
-      const int64_t rows = std::min(kRows, depth_ - first);
+  const Scratch taps(kTaps * tap_size * kSize);
+  std::array<int64_t, kTaps> places;
+  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+    for (int64_t first = 0; first < depth_; first += kRows) {
+      const int64_t rows = std::min(kRows, depth_ - first), column = panel * stride;
       for (int64_t tap = 0; tap < kTaps; ++tap) {
         const int64_t start = tiling_.reversed
                                   ? ((kTaps - 1 - tap) * columns_ + column) * depth_ + first
@@ -90,16 +94,20 @@ void ImagePass::transform_filters(const std::byte* w, std::byte* filters) const 
       }
       filter_.run({.image = taps.data(),
                    .places = places.data(),
-                   .points = filters + (panel * depth_ + first) * stride * kSize,
-                   .point_stride = filter_stride_,
+                   .points = filters,
+                   .point_stride = point_stride,
                    .channels = rows * stride});
+      filters += rows * stride * kSize;
     }
-  });
+  }
 }
 
-bool ImagePass::run_tiles(std::byte* const* buffers, const std::byte* filters, Interval tiles,
-                          Interval panels) const {
+bool ImagePass::run_task(std::byte* const* buffers, Interval tiles, Interval panels) const {
   const int64_t stride = tiles_.panel_stride(), column = panels.begin * stride;
+  const int64_t filter_stride = panels.size() * depth_ * stride + kGap;
+  const Scratch filters(tiling_.points * filter_stride * kSize);
+  transform_filters(arrays_.b.in(buffers), panels, filters.data(), filter_stride);
+
   const std::byte* const bias = arrays_.bias_in(buffers);
   TileMover reader(tiling_, tiling_.input, input_, arrays_.a.in(buffers), depth_);
   TileMover writer(tiling_, tiling_.output, output_, arrays_.c.in(buffers) + column * kSize,
@@ -119,9 +127,10 @@ bool ImagePass::run_tiles(std::byte* const* buffers, const std::byte* filters, I
         .rows = rows_.data(), .row_count = block.size(), .depth = depth_, .step = {1, stride}};
     for (int64_t point = 0; point < tiling_.points; ++point) {
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        const int64_t skipped = panel * stride - column;
         call.a = inputs + point * point_stride * kSize;
-        call.b = filters + (point * filter_stride_ + panel * depth_ * stride) * kSize;
-        call.c = sums + (point * point_stride + panel * stride - column) * kSize;
+        call.b = filters.data() + (point * filter_stride + skipped * depth_) * kSize;
+        call.c = sums + (point * point_stride + skipped) * kSize;
         tiles_.run(panel, call);
       }
     }
