@@ -16,7 +16,11 @@ constexpr int64_t kRunLength = 64;
 /// Enough to cover the latency of main memory at its full speed, which the processor's own
 /// prefetcher does not.
 constexpr int64_t kBytesAhead = 8192;
-constexpr int64_t kLineBytes = 64;
+
+void prefetch_all(const Pointer& first, int64_t count) {
+  constexpr int64_t kLineBytes = 64;
+  for (int64_t at = 0; at < count; at += kLineBytes / size_of(first.dtype)) prefetch(first + at);
+}
 
 }  // namespace
 
@@ -27,14 +31,14 @@ ExprEmitter::ExprEmitter(const NestSchedule& schedule, int first_parameter)
       frames_(1),
       counters_(nest_.loops.size()) {
   // Room for the widest strided load, in either direction.
-  const int64_t reach = int64_t{4} * schedule.lanes;
+  const int64_t reach = int64_t{8} * schedule.lanes;
   const auto has_condition = [](const Expr& expr) {
     return expr.kind == Expr::Kind::Load && expr.operands.size() > 1;
   };
   if (std::ranges::any_of(nest_.exprs, has_condition)) {
     const Pointer room = stack_array(DType::Int64, 2 * reach);
     // Reading what was never written would let LLVM assume anything of the result.
-    loop(0, 2 * reach, reach / 4,
+    loop(0, 2 * reach, schedule.lanes,
          [&](const Reg& i) { store(room + i, constant(0, DType::Int64, schedule.lanes)); });
     nowhere_ = room + reach;
   }
@@ -97,27 +101,27 @@ void ExprEmitter::at(const Lanes& lanes, const Reg& counter, const std::function
   lanes_ = outer;
 }
 
-Regs ExprEmitter::vector_loop(int id, const Reg& begin, const Reg& end, Regs carried,
+Regs ExprEmitter::vector_loop(int id, Reg begin, const Reg& end, Regs carried,
                               const std::function<void(Regs&)>& body) {
-  const int width = schedule_.lanes;
-  const auto run = [&](const Reg& from, const Reg& to, int count, bool is_masked) {
+  const auto run_to = [&](const Reg& stop, int count, bool is_masked) {
     const auto step = [&](const Reg& counter, Regs& state) {
-      const Reg mask = is_masked ? first_lanes(to - counter, count) : Reg();
+      const Reg mask = is_masked ? first_lanes(stop - counter, count) : Reg();
       at({id, count, mask}, counter, [&] { body(state); });
     };
-    if (!is_masked) return loop(from, to, count, carried, step, count > 1);
-    return branch(
-        from < to,
-        [&] {
-          Regs state = carried;
-          step(from, state);
-          return state;
-        },
-        [&] { return carried; });
+    carried = loop(std::exchange(begin, stop), stop, count, carried, step, !is_masked && count > 1);
   };
-  const Reg rest = end - ((end - begin) & (width - 1));
-  carried = run(begin, rest, width, false);
-  return target().has_masks ? run(rest, end, width, true) : run(rest, end, 1, false);
+  const auto run_whole = [&](int count) {
+    run_to(end - ((end - begin) & (count - 1)), count, false);
+  };
+  const int widest = schedule_.widest_lanes(id);
+  run_whole(widest);
+  if (target().has_masks) {
+    run_to(end, schedule_.lanes, true);
+  } else {
+    if (widest > schedule_.lanes) run_whole(schedule_.lanes);
+    run_to(end, 1, false);
+  }
+  return carried;
 }
 
 Reg ExprEmitter::compute(ExprId id) {
@@ -186,11 +190,10 @@ void ExprEmitter::split_condition(ExprId condition, Reg& for_all, Reg& by_lane) 
 }
 
 void ExprEmitter::fetch_ahead(ExprId id, const Pointer& address, int64_t stride) const {
-  if (id == schedule_.picked_rows) return prefetch(address + rows_ahead_);
-  if (std::ranges::count(schedule_.streams, id) == 0) return;
-  const int64_t size = size_of(address.dtype);
-  for (int64_t byte = 0; byte < stride * lanes_.count * size; byte += kLineBytes) {
-    prefetch(address + (kBytesAhead + byte) / size);
+  if (id == schedule_.picked_rows) {
+    prefetch_all(address + rows_ahead_, lanes_.count);
+  } else if (std::ranges::count(schedule_.streams, id) > 0) {
+    prefetch_all(address + kBytesAhead / size_of(address.dtype), stride * lanes_.count);
   }
 }
 
@@ -263,7 +266,8 @@ void ExprEmitter::prepare_row() {
       const std::vector<int>& loops = schedule_.varied[index];
       if (schedule_.stride(index, row).known == 1 && loops.size() > 1 && loops.back() == row &&
           schedule_.is_index(index)) {
-        prefetch(pointer_argument(slot, dtype) + (first(index) + value(nest_.loops[row].extent)));
+        const Reg next = first(index) + value(nest_.loops[row].extent);
+        prefetch_all(pointer_argument(slot, dtype) + next, lanes_.count);
       }
     };
     for (const Expr& expr : nest_.exprs) {
@@ -304,11 +308,11 @@ Reg ExprEmitter::reduced_run(ExprId id, size_t level, const Reg& begin, const Re
   const Accumulator accumulator(expr.combine, expr.dtype);
   if (expr.kind == Expr::Kind::RowReduce && level + 1 == expr.loops.size() &&
       schedule_.can_vectorize(loop_id)) {
-    const int width = schedule_.lanes;
+    const int width = schedule_.widest_lanes(loop_id);
     const auto add = [&](Regs& state) {
-      const Reg x = splat(value(expr.operands[0]), width);
-      const Reg used = lanes_.count == 1 ? first_lanes(1, width) : lanes_.mask;
-      accumulator.add(state, used.defined() ? select(used, x, accumulator.nothing()) : x);
+      Reg x = splat(value(expr.operands[0]), lanes_.count);
+      if (lanes_.mask.defined()) x = select(lanes_.mask, x, accumulator.nothing());
+      accumulator.add(state, accumulator.padded(x, width));
       if (loop_id == schedule_.last_pass) prepare_row();
     };
     return accumulator.across(

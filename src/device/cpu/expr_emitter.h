@@ -44,7 +44,7 @@ class ExprEmitter {
   /// The same, with the lanes standing for the iterations from there on.
   void at(const Lanes& lanes, const Reg& counter, const std::function<void()>& body);
   /// Whole vectors and then the rest, which is masked or taken singly. The body updates `carried`.
-  Regs vector_loop(int loop, const Reg& begin, const Reg& end, Regs carried,
+  Regs vector_loop(int loop, Reg begin, const Reg& end, Regs carried,
                    const std::function<void(Regs&)>& body);
 
  private:

@@ -73,6 +73,13 @@ Reg Accumulator::finish(const Regs& state) const {
   return tracks_nan() ? select(state[1] == state[1], state[0], state[1]) : state[0];
 }
 
+Reg Accumulator::padded(const Reg& x, int lanes) const {
+  if (x.lanes() == lanes) return x;
+  if (x.lanes() == 1) return select(first_lanes(1, lanes), x, nothing());
+  const auto source = [&](int64_t lane) { return std::min<int64_t>(lane, x.lanes()); };
+  return shuffle(x, nothing(x.lanes()), picks(lanes, source));
+}
+
 Reg Accumulator::across(Reg x) const {
   if (x.lanes() == 1) return x;
   if (dtype_ == DType::Bool) return identity(combine_, dtype_).truth() ? ~any(~x) : any(x);

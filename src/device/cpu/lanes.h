@@ -30,6 +30,8 @@ class Accumulator {
   Reg combine(const Reg& a, const Reg& b) const {
     return apply(element_op(combine_, dtype_), {a, b});
   }
+  /// `x`, and then lanes that change nothing.
+  Reg padded(const Reg& x, int lanes) const;
   /// All lanes combined, pairwise, as a scalar.
   Reg across(Reg x) const;
   /// Each lane combined with those before it.

@@ -220,6 +220,22 @@ bool NestSchedule::can_vectorize(int loop) const {
   return !nest.loops[loop].ordered && std::ranges::none_of(nest.loops, sets_extent);
 }
 
+int NestSchedule::widest_lanes(int loop) const {
+  constexpr int kRegistersToSpare = 32;
+  bool has_long_chain = false;
+  for (ExprId id = 0; id < std::ssize(nest.exprs); ++id) {
+    const Expr& expr = nest.exprs[id];
+    if (!varies_with(id, loop)) continue;
+    // Wide elements take two vectors as it is, and an inner loop runs short of registers.
+    const bool is_wide = is_float(expr.dtype) && size_of(expr.dtype) > 4;
+    if (is_wide || expr.kind > Expr::Kind::Load) return lanes;
+    has_long_chain |= expr.kind == Expr::Kind::Apply && is_transcendental(expr.op);
+  }
+  const bool is_reduced = loop >= nest.depth;
+  const bool has_room = target().vector_registers >= kRegistersToSpare && pair_loop == kNoLoop;
+  return is_reduced || (has_long_chain && has_room) ? 2 * lanes : lanes;
+}
+
 int64_t NestSchedule::granule(int loop) const {
   // Whole cache lines of any dtype, so that no two threads write to one.
   constexpr int64_t kLine = 64;
