@@ -42,7 +42,8 @@ struct PythonCallback final : Callback, Held {
   Tensor operator()(const Tensor& gradient) override {
     const nb::object held = function;
     if (!held.is_valid()) return {};
-    return tensor_or_none("the result of a hook", gradient ? held(gradient) : held());
+    return tensor_or_none("the result of a hook",
+                          gradient ? call_python(held, gradient) : call_python(held));
   }
 };
 
@@ -83,7 +84,7 @@ struct LayerNode final : TapeNode, Held {
       restored.append(copy);
     }
     for (const Tensor& gradient : gradients) given.append(gradient ? own_copy(gradient) : gradient);
-    const nb::object returned = held(restored, given);
+    const nb::object returned = call_python(held, restored, given);
     Tensors results(wanted.size());
     for (size_t input = 0; input < wanted.size(); ++input) {
       const Tensor result =
@@ -142,7 +143,7 @@ void set_packer(nb::handle pack) {
   // The caller keeps `pack` alive, so nothing is left to release when a thread ends.
   constinit static thread_local PyObject* current = nullptr;
   static const Packer packer = [](const Tensor& x) {
-    return std::make_shared<PythonCallback>(nb::handle(current)(x));
+    return std::make_shared<PythonCallback>(call_python(current, x));
   };
   current = pack.ptr();
   use_packer(pack.is_none() ? nullptr : &packer);

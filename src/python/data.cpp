@@ -209,7 +209,7 @@ Tensor tensor_from(PyObject* data, std::optional<DType> dtype) {
     fail(ErrorKind::Type, "a tensor is made from numbers, lists or arrays, got {}",
          type_name(data));
   }
-  return tensor_from_array(numpy().array(nb::handle(data)).ptr(), dtype, true);
+  return tensor_from_array(call_python(numpy().array, nb::handle(data)).ptr(), dtype, true);
 }
 
 nb::object to_array(const Tensor& x) {

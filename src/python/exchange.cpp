@@ -82,11 +82,7 @@ void bind_exchange(nb::module_& module) {
   module.def(
       "tensor_from",
       [](nb::handle data, std::optional<DType> dtype) {
-        try {
-          return tensor_from(data.ptr(), dtype);
-        } catch (const Error& error) {
-          fail(error.kind(), "to_tensor: {}", error.what());
-        }
+        return naming_errors("to_tensor", [&] { return tensor_from(data.ptr(), dtype); });
       },
       nb::arg("data").none(), nb::arg("dtype").none());
   module.def("exported", exported);

@@ -1,5 +1,4 @@
 // The module proa._core: errors, the interpreter's lock, dtypes and the process's settings.
-#include <cxxabi.h>
 #include <nanobind/stl/pair.h>
 #include <unistd.h>
 
@@ -41,9 +40,7 @@ void acquire_interpreter(void* state) {
   try {
     PyEval_RestoreThread(static_cast<PyThreadState*>(state));
   } catch (abi::__forced_unwind&) {
-    // Python ends a daemon thread that returns while it shuts down, by unwinding its stack.
-    // Tensors must not be dropped without the lock, so the thread waits for the exit instead.
-    while (true) pause();
+    wait_for_exit();
   }
 }
 
@@ -64,7 +61,7 @@ PyObject* dtype_object(DType dtype) { return dtype_objects[static_cast<size_t>(d
 std::optional<DType> dtype_from(PyObject* object) {
   const auto* found = std::ranges::find(dtype_objects, object);
   if (found == dtype_objects.end()) {
-    found = std::ranges::find(dtype_objects, owned(PyObject_CallOneArg(find_dtype, object)).ptr());
+    found = std::ranges::find(dtype_objects, call_python(find_dtype, nb::handle(object)).ptr());
   }
   if (found == dtype_objects.end()) return std::nullopt;
   return static_cast<DType>(found - dtype_objects.begin());
@@ -76,6 +73,10 @@ PyObject* size_object(IntSpan sizes) {
     if (PyList_Append(list.ptr(), owned(PyLong_FromLongLong(size)).ptr()) != 0) checked(nullptr);
   }
   return list.release().ptr();
+}
+
+void wait_for_exit() {
+  while (true) pause();
 }
 
 void set_python_error() noexcept {

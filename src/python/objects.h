@@ -1,6 +1,7 @@
 // The Python objects for tensors, dtypes and errors, which every file of the bindings uses.
 #pragma once
 
+#include <cxxabi.h>
 #include <nanobind/nanobind.h>
 
 #include "core/error.h"
@@ -43,8 +44,32 @@ inline nb::object owned(PyObject* result) { return nb::steal(checked(result)); }
 inline const char* type_name(PyObject* object) { return Py_TYPE(object)->tp_name; }
 inline std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
 
+/// The result of `body`, whose errors get `name` in front.
+template <class Body>
+auto naming_errors(std::string_view name, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    fail(error.kind(), "{}: {}", name, error.what());
+  }
+}
+
 /// Turns the exception being handled into Python's.
 void set_python_error() noexcept;
+
+/// Python ends a daemon thread that wants the lock during shutdown by unwinding its stack. Tensors
+/// must not be dropped without the lock, so the thread calls this instead.
+[[noreturn]] void wait_for_exit();
+
+/// Calls Python code, which may give up the lock and never get it back.
+template <class... Arguments>
+nb::object call_python(nb::handle function, Arguments&&... arguments) {
+  try {
+    return function(std::forward<Arguments>(arguments)...);
+  } catch (abi::__forced_unwind&) {
+    wait_for_exit();
+  }
+}
 
 /// The result of `body`, or else `failure` with Python's error set: for what CPython calls
 /// directly.
@@ -52,6 +77,8 @@ template <class Body, class Result = std::invoke_result_t<Body>>
 Result guarded(const Body& body, Result failure = {}) {
   try {
     return body();
+  } catch (abi::__forced_unwind&) {
+    wait_for_exit();
   } catch (...) {
     set_python_error();
     return failure;

@@ -188,7 +188,7 @@ class Matched {
   const nb::handle device = matched.option(Role::Device);
   const nb::handle pinned = matched.option(Role::PinMemory);
   if (!device.is_none() || nb::bool_(pinned)) {
-    nb::module_::import_("proa.device.place").attr("place_of")(device, pinned);
+    call_python(nb::module_::import_("proa.device.place").attr("place_of"), device, pinned);
   }
   CallResults results = dispatch(call);
   if (const nb::handle out = matched.option(Role::Out); !out.is_none()) {
@@ -202,7 +202,9 @@ class Matched {
     for (Tensor& result : results.tensors) result = result ? own_copy(result) : result;
     for (size_t index = 0; index < targets.size(); ++index) {
       const Tensor& target = tensor_of(targets[index].ptr());
-      if (results.tensors[index]) update_in_place(target, results.tensors[index]);
+      if (const Tensor& result = results.tensors[index]) {
+        naming_errors(name_of(*call.op), [&] { update_in_place(target, result); });
+      }
       results.tensors[index] = target;
     }
   }
@@ -217,7 +219,7 @@ PyObject* result_object(const FunctionObject& object, CallResults results) {
   for (Tensor& tensor : results.tensors) list.append(owned(wrap(std::move(tensor))));
   if (results.form == List) return list.release().ptr();
   if (!object.result_type) return PyList_AsTuple(list.ptr());
-  return nb::handle(object.result_type)(*list).release().ptr();
+  return call_python(object.result_type, *list).release().ptr();
 }
 
 /// For each overload: a (keywords, kind, variadic, keyword-only, (default,)) per parameter.

@@ -79,6 +79,12 @@ void classify_outputs(Binding& binding, const std::vector<InputFacts>& inputs) {
     } else if (output.kind == Kind::View) {
       continue;
     } else if (target >= 0) {
+      const Geometry& place = inputs[target].placement.geometry;
+      if (!trace.gives_views && trace.inputs_read[target] && place.may_overlap_itself()) {
+        fail(ErrorKind::Value,
+             "a view of shape {} whose elements share memory cannot be updated; clone() it first",
+             place.shape_list());
+      }
       // The tape needs the old value beside the new one.
       const Value& old = trace.graph.inputs[target];
       if (!trace.any_wanted && !trace.gives_views && value.dtype() == old.dtype() &&

@@ -15,6 +15,7 @@
 #include "core/error.h"
 #include "device/cpu/environment.h"
 #include "device/cpu/pages.h"
+#include "run/ref.h"
 
 namespace proa {
 namespace {
@@ -46,7 +47,12 @@ struct Node : Buffer::Block {
 };
 
 struct Borrowed : Node {
+  ~Borrowed() {
+    if (release) release();
+  }
+
   std::function<void()> release;
+  Borrowed* next_dead = nullptr;
 };
 
 struct Pooled : Node {
@@ -204,8 +210,8 @@ void Buffer::recycle(Block* block) noexcept {
   if (static_cast<Node*>(block)->size_class != kBorrowed) {
     return pool.give_back(static_cast<Pooled*>(block));
   }
-  const std::unique_ptr<Borrowed> borrowed(static_cast<Borrowed*>(block));
-  if (borrowed->release) borrowed->release();
+  // Its owner may have borrowed it in turn.
+  delete_in_turn(static_cast<Borrowed*>(block));
 }
 
 PoolCounts pool_counts() { return pool.counts(); }

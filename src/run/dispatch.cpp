@@ -135,17 +135,20 @@ Ref<Binding> find_binding(OpCall& call) {
 /// Keeps the inputs' buffers while their kernels run without the lock.
 class InputsInUse {
  public:
-  explicit InputsInUse(const OpCall& call) {
-    for (const CallInput& input : call.inputs) {
-      if (input.tensor) storages_.emplace_back(input.tensor->storage)->begin_use();
+  InputsInUse(const OpCall& call, const Binding& binding) {
+    for (size_t index = 0; index < call.inputs.size(); ++index) {
+      const Tensor& x = call.inputs[index].tensor;
+      if (!x) continue;
+      const auto& [storage, writes] = uses_.emplace_back(x->storage, binding.inputs[index].written);
+      storage->begin_use(writes);
     }
   }
   ~InputsInUse() {
-    for (const Ref<Storage>& storage : storages_) storage->end_use();
+    for (const auto& [storage, writes] : uses_) storage->end_use(writes);
   }
 
  private:
-  SmallVector<Ref<Storage>, 8> storages_;
+  SmallVector<std::pair<Ref<Storage>, bool>, 8> uses_;
 };
 
 void launch(OpCall& call, const Binding& binding, std::span<Buffer> buffers, Ints* symbols) {
@@ -166,7 +169,7 @@ void launch(OpCall& call, const Binding& binding, std::span<Buffer> buffers, Int
   if (executable.work() < kWorkWorthUnlocking || call.atomic) {
     return executable.run(addresses, buffers, symbols);
   }
-  const InputsInUse in_use(call);
+  const InputsInUse in_use(call, binding);
   const Unlocked unlocked;
   executable.run(addresses, buffers, symbols);
 }
@@ -254,6 +257,11 @@ void run(OpCall& call, CallResults& results) {
   if (trace.keeps_lod) pass_lod(call, results.tensors[0]);
 }
 
+[[noreturn]] void fail_in(const OpCall& call, ErrorKind kind, std::string_view message) {
+  if (call.op) fail(kind, "{}{}: {}", name_of(*call.op), call.twin ? "_" : "", message);
+  fail(kind, "the gradient of {}: {}", call.forward->trace->name, message);
+}
+
 }  // namespace
 
 CallResults dispatch(OpCall& call) {
@@ -261,9 +269,11 @@ CallResults dispatch(OpCall& call) {
   try {
     run(call, results);
   } catch (const Error& error) {
-    if (call.op)
-      fail(error.kind(), "{}{}: {}", name_of(*call.op), call.twin ? "_" : "", error.what());
-    fail(error.kind(), "the gradient of {}: {}", call.forward->trace->name, error.what());
+    fail_in(call, error.kind(), error.what());
+  } catch (const std::bad_alloc&) {
+    fail_in(call, ErrorKind::Memory, "out of memory");
+  } catch (const std::length_error&) {
+    fail_in(call, ErrorKind::Memory, "out of memory");
   }
   return results;
 }

@@ -10,6 +10,8 @@
 namespace proa {
 namespace {
 
+constexpr int64_t kDoubtfulBytes = int64_t{1} << 30;
+
 thread_local int64_t steps_so_far = 0;
 
 std::set<int> buffers_of(const Step& step) {
@@ -107,7 +109,10 @@ BoundExecutable::BoundStep BoundExecutable::bind_step(size_t index, const Ints& 
   const Executable& whole = *executable_;
   BoundStep bound{.dead = whole.lifetimes_[index].dead};
   for (const int buffer : whole.lifetimes_[index].born) {
-    bound.born.push_back({buffer, whole.plan_.buffer_bytes[buffer].evaluate(symbols)});
+    const int64_t bytes = whole.plan_.buffer_bytes[buffer].evaluate(symbols);
+    // Binding can take time in proportion to the result, so one that cannot exist fails first.
+    if (bytes >= kDoubtfulBytes) Buffer::allocate(bytes);
+    bound.born.push_back({buffer, bytes});
   }
   if (index == whole.plan_.steps.size()) return bound;
   const auto* call = std::get_if<Call>(&whole.plan_.steps[index]);

@@ -80,6 +80,20 @@ bool Geometry::is_packed() const {
   return true;
 }
 
+bool Geometry::may_overlap_itself() const {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (int axis = 0; axis < rank && numel > 0; ++axis) {
+    if (size[axis] > 1) axes.emplace_back(std::abs(stride[axis]), size[axis]);
+  }
+  std::ranges::sort(axes);
+  int64_t reach = 0;
+  for (const auto& [step, count] : axes) {
+    if (step <= reach) return true;
+    reach += step * (count - 1);
+  }
+  return false;
+}
+
 Geometry::Extent Geometry::extent() const {
   if (numel == 0) return {0, 0};
   Extent extent{0, size_of(dtype)};

@@ -31,6 +31,8 @@ struct Geometry {
   bool is_row_major() const;
   /// Whether some order of the axes is row-major.
   bool is_packed() const;
+  /// False if each axis steps over all that those with smaller strides reach.
+  bool may_overlap_itself() const;
 
   /// The bytes that hold the elements, counted from the first element: `begin` up to `end`.
   struct Extent {

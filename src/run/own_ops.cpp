@@ -58,6 +58,7 @@ Value positions_in_row(const Shape& shape, const Dims& place) {
 
 Value written(const Value& row, const Value& x, const Dims& place) {
   const Value real = parts(x);
+  require(real.dtype() == row.dtype(), "{} is no view of {}", x.dtype(), row.dtype());
   return prim::scatter(row, {0}, {positions_in_row(real.shape(), place)}, flat(real),
                        Combine::Replace);
 }

@@ -23,6 +23,18 @@ void dispose(T* object) {
   delete object;
 }
 
+/// Deletes an object that may hold the last reference to another of its type, and so on for any
+/// length, without recursion. Those that wait their turn are linked through `next_dead`.
+template <class T>
+void delete_in_turn(T* object) {
+  constinit static thread_local T* dead = nullptr;
+  constinit static thread_local bool deleting = false;
+  object->next_dead = std::exchange(dead, object);
+  if (std::exchange(deleting, true)) return;
+  while (dead) delete std::exchange(dead, dead->next_dead);
+  deleting = false;
+}
+
 /// A shared pointer to a Counted object.
 template <class T>
 class Ref {

@@ -52,10 +52,17 @@ class Storage final : public Counted, public Recycled<Storage> {
   void replace(Buffer buffer, Ref<Permutation> permutation);
 
   /// Between these a kernel uses the buffer without the lock, so a replaced one is kept.
-  void begin_use() { ++users_; }
-  void end_use() {
+  void begin_use(bool writes) {
+    ++users_;
+    writers_ += writes ? 1 : 0;
+  }
+  void end_use(bool writes) {
+    writers_ -= writes ? 1 : 0;
     if (--users_ == 0) retired_.clear();
   }
+
+  /// Whether every write to come will first ask for `writable_data`.
+  bool is_shareable() const { return !pinned && writers_ == 0; }
 
   /// Foreign code knows the address: the buffer is plain, and is never shared or replaced.
   bool pinned = false;
@@ -69,6 +76,7 @@ class Storage final : public Counted, public Recycled<Storage> {
   void unshare();
 
   int users_ = 0;
+  int writers_ = 0;
   int64_t bytes_;
   Buffer buffer_;
   Ref<Permutation> permutation_;

@@ -50,14 +50,9 @@ void TapeNode::release() {
   std::exchange(hooks, {});
 }
 
-void dispose(TapeNode* node) {
-  constinit static thread_local TapeNode* dead = nullptr;
-  constinit static thread_local bool freeing = false;
-  node->next_dead_ = std::exchange(dead, node);
-  if (std::exchange(freeing, true)) return;
-  while (dead) delete std::exchange(dead, dead->next_dead_);
-  freeing = false;
-}
+void dispose(TapeNode* node) { delete_in_turn(node); }
+
+void dispose(GradCell* cell) { delete_in_turn(cell); }
 
 Tensor empty_tensor(DType dtype, IntSpan shape) {
   const Geometry geometry = Geometry::row_major(dtype, shape);
@@ -83,13 +78,13 @@ Tensor alias(const Tensor& x) {
 }
 
 Tensor snapshot(const Tensor& x) {
-  if (x->storage->pinned) return whole_copy(x);
+  if (!x->storage->is_shareable()) return whole_copy(x);
   return make_ref<TensorState>(x->geometry, share(*x->storage), x->offset);
 }
 
 Tensor whole_copy(const Tensor& x) {
   const Storage& storage = *x->storage;
-  if (!storage.pinned && x->geometry.bytes() == storage.bytes()) {
+  if (storage.is_shareable() && x->geometry.bytes() == storage.bytes()) {
     if (x->geometry.is_row_major()) return snapshot(x);
     const auto placement = storage.permutation()
                                ? storage.permutation()->locate(x->geometry, x->offset)

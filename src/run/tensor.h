@@ -11,14 +11,16 @@ namespace proa {
 
 struct TensorState;
 class TapeNode;
+struct GradCell;
 /// Copies of a handle are one tensor. An empty handle is None, or a gradient of zero.
 using Tensor = Ref<TensorState>;
 using Tensors = SmallVector<Tensor, 4>;
 /// Levels of offsets at which the sequences along axis 0 start.
 using Lod = std::vector<Ints>;
 
-/// Frees a history of any length without recursion.
+// Chains of these two can be of any length.
 void dispose(TapeNode* node);
+void dispose(GradCell* cell);
 
 /// One output of a node.
 struct Edge {
@@ -29,6 +31,7 @@ struct Edge {
 /// A tensor's `grad`, which its node adds to.
 struct GradCell : Counted {
   Tensor tensor;
+  GradCell* next_dead = nullptr;
 };
 
 /// Something that backward calls and that belongs to the embedding program.
@@ -68,10 +71,7 @@ class TapeNode : public Counted {
   std::vector<Edge> inputs;
   std::vector<Hook> hooks;
   std::vector<Keeper> keepers;
-
- private:
-  friend void dispose(TapeNode* node);
-  TapeNode* next_dead_ = nullptr;
+  TapeNode* next_dead = nullptr;
 };
 
 /// Paddle's sizes, strides and offset over a storage, which alone decide what aliases what.

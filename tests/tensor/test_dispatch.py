@@ -43,11 +43,14 @@ def test_more_calls_than_the_cache_holds():
 
 
 def test_threads_fill_rows_of_one_tensor():
-    grid = paddle.zeros([4, 200_000])
+    grid, weight = paddle.zeros([4, 200_000]), paddle.ones([], requires_grad=True)
 
     def fill(row):
         for _ in range(20):
-            grid[row].add_(paddle.full([200_000], row + 1.0))
+            addend = paddle.full([200_000], row + 1.0)
+            saved = grid[row, 0] * weight  # So the next write copies the buffer.
+            grid[row].add_(addend)
+            del saved
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(fill, range(4)))

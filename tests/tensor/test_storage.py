@@ -83,6 +83,15 @@ def test_source_that_overlaps_its_target():
     np.testing.assert_array_equal(x.numpy(), want[::-1])
 
 
+def test_target_that_overlaps_itself():
+    x = paddle.zeros([6])
+    with pytest.raises(ValueError, match=r"add_: .* share memory"):
+        x.unfold(0, 3, 1).add_(paddle.ones([4, 3]))
+    x.unfold(0, 2, 3).add_(paddle.ones([2, 2]))
+    x[3:].unfold(0, 2, 1).fill_(2)
+    assert x.tolist() == [1, 1, 0, 2, 2, 2]
+
+
 def test_failed_write_changes_nothing():
     x = paddle.to_tensor([4, 6])
     with pytest.raises(ZeroDivisionError):

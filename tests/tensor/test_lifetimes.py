@@ -1,0 +1,39 @@
+"""Long chains of objects, and threads that outlive the interpreter. Each has its own process."""
+
+import subprocess
+import sys
+
+import pytest
+
+
+def run(script):
+    command = [sys.executable, "-c", "import sys, threading, time, proa\n" + script]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("link", ["x.grad = proa.ones([1]); x = x.grad", "x = proa.from_dlpack(x)"])
+def test_long_chain_is_freed_on_a_small_stack(link):
+    run(f"""
+def work():
+    first = x = proa.ones([1])
+    for _ in range(20_000):
+        {link}
+threading.stack_size(1 << 19)
+threading.Thread(target=work).start()
+""")
+
+
+def test_exit_while_daemon_threads_are_in_a_hook():
+    run("""
+x = proa.ones([3], requires_grad=True)
+entered = threading.Event()
+x.register_hook(lambda gradient: entered.set() or time.sleep(0.001))
+def work():
+    while True:
+        (x * 2).backward()
+for _ in range(4):
+    threading.Thread(target=work, daemon=True).start()
+sys.slow_exit = type("SlowExit", (), {"__del__": eval("lambda _: sleep(0.1)", vars(time).copy())})()
+entered.wait()
+""")
