@@ -149,6 +149,19 @@ void set_packer(nb::handle pack) {
   use_packer(pack.is_none() ? nullptr : &packer);
 }
 
+// The methods of a context manager, whose `_before` is a stack of pairs: a mode, and the rest.
+
+void enter_grad_mode(nb::handle self) {
+  self.attr("_before") = nb::make_tuple(grad_enabled(), self.attr("_before"));
+  set_grad_enabled(nb::cast<bool>(self.attr("enabled")));
+}
+
+void exit_grad_mode(nb::handle self, const nb::args& /*error*/) {
+  const nb::object top = self.attr("_before");
+  set_grad_enabled(nb::cast<bool>(top[0]));
+  self.attr("_before") = top[1];
+}
+
 BackwardOptions options_of(const MaybeTensors& seeds, bool retain_graph) {
   BackwardOptions options{.retain_graph = retain_graph};
   for (const std::optional<Tensor>& seed : seeds) options.seeds.push_back(seed.value_or(Tensor()));
@@ -189,6 +202,8 @@ int visit_history(const Tensor& tensor, visitproc visit, void* argument) {
 void bind_autograd(nb::module_& module) {
   module.def("grad_enabled", grad_enabled);
   module.def("set_grad_enabled", set_grad_enabled);
+  module.def("enter_grad_mode", enter_grad_mode, nb::is_method());
+  module.def("exit_grad_mode", exit_grad_mode, nb::is_method());
   module.def("backward",
              [](const std::vector<Tensor>& outputs, const MaybeTensors& seeds, bool retain_graph) {
                backward(outputs, options_of(seeds, retain_graph));

@@ -18,7 +18,7 @@ import numpy as np
 from harness import ALL, INEXACT, Case, T, paddle
 from trial import draw, dtype_of, flattened, mapped, resolve, stored
 
-SECONDS_PER_CALL = 5
+SECONDS_PER_CALL = 10
 SPARE_BYTES = 1 << 30
 #: Larger results, which are views or lazy zeros, are not read.
 MOST_ELEMENTS = 100_000
@@ -140,7 +140,7 @@ def op_call(rng):
         if name + "_" in paddle._core.functions and rng.random() < 0.3:
             name += "_"
     places = [*range(len(args)), *{**defaults, **kwargs}]
-    for place in rng.sample(places, min(rng.choice([1, 1, 2]), len(places))):
+    for place in rng.sample(places, min(rng.choice([1, 2]), len(places))):
         if isinstance(place, int):
             args[place] = changed(rng, args[place])
         else:
@@ -177,10 +177,12 @@ def outcome(function, case, dtype, tracked, filler):
         own = spec.dtype or dtype
         data = stored(draw(spec, own, rng), own)
         row = stored(np.full(data.size + 2 * MARGIN, filler), own)
-        row[MARGIN:-MARGIN] = data.ravel()
+        is_turned = rng.random() < 0.3
+        row[MARGIN:-MARGIN] = data.ravel("F" if is_turned else "C")
         whole = paddle.to_tensor(row)
         margins.append((whole, row))
-        x = whole[MARGIN:-MARGIN].reshape(data.shape)
+        x = whole[MARGIN:-MARGIN]
+        x = x.reshape(data.shape[::-1]).T if is_turned else x.reshape(data.shape)
         if tracked and own in INEXACT:
             leaves.append(x.requires_grad_())
             return x.clone() if tracked == "inner" else x
@@ -190,7 +192,11 @@ def outcome(function, case, dtype, tracked, filler):
     paddle.seed(1)
     results = [x for x in flattened(function(*args, **kwargs)) if is_small(x)]
     roots = [x for x in results if not x.stop_gradient and dtype_of(x) in INEXACT]
-    paddle.autograd.backward(roots) if roots else None
+    if roots and leaves and tracked == "twice":
+        slopes = paddle.grad(roots, leaves, create_graph=True, allow_unused=True)
+        roots = [x for x in slopes if x is not None and not x.stop_gradient]
+    if roots:
+        paddle.autograd.backward(roots)
     for whole, row in margins:
         for part in (slice(MARGIN), slice(-MARGIN, None)):
             if whole.numpy()[part].tobytes() != row[part].tobytes():
@@ -231,7 +237,7 @@ def main(first, end):
     for seed in range(first, end):
         rng = random.Random(seed)
         name, function, case, dtype = (member_call if rng.random() < 0.15 else op_call)(rng)
-        tracked = rng.choice([None, "leaf", "inner"])
+        tracked = rng.choice([None, "leaf", "inner", "twice"])
         print(seed, name, described(case), dtype, tracked, flush=True)
         signal.setitimer(signal.ITIMER_PROF, SECONDS_PER_CALL)
         if found := fault(name, function, case, dtype, tracked):

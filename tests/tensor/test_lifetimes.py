@@ -1,4 +1,4 @@
-"""Long chains of objects, and threads that outlive the interpreter. Each has its own process."""
+"""Long chains of objects, daemon threads and interrupts. Each test has its own process."""
 
 import subprocess
 import sys
@@ -36,4 +36,21 @@ for _ in range(4):
     threading.Thread(target=work, daemon=True).start()
 sys.slow_exit = type("SlowExit", (), {"__del__": eval("lambda _: sleep(0.1)", vars(time).copy())})()
 entered.wait()
+""")
+
+
+def test_interrupts_leave_the_gradient_mode_as_it_was():
+    run("""
+import signal
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+decorated = proa.no_grad(lambda: None)
+for _ in range(300):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-4)
+        while True:
+            with proa.no_grad():
+                pass
+            decorated()
+    except KeyboardInterrupt:
+        assert proa.is_grad_enabled()
 """)

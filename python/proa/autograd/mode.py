@@ -20,27 +20,23 @@ class _GradMode:
     """A context manager, and a decorator with or without parentheses."""
 
     enabled: bool
-    _before: tuple[bool, ...] = ()
+    _before: object = None
+
+    # Native, since Ctrl-C inside a Python method would leave the mode changed for good.
+    __enter__ = _core.enter_grad_mode
+    __exit__ = _core.exit_grad_mode
 
     def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
         mode = super().__new__(cls)
         return mode if function is None else mode(function)
-
-    def __enter__(self) -> None:
-        self._before += (_core.grad_enabled(),)
-        _core.set_grad_enabled(self.enabled)
-
-    def __exit__(self, *error: object) -> None:
-        _core.set_grad_enabled(self._before[-1])
-        self._before = self._before[:-1]
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         enabled = self.enabled
 
         def in_mode(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             before = _core.grad_enabled()
-            _core.set_grad_enabled(enabled)
             try:
+                _core.set_grad_enabled(enabled)
                 return step(*args, **kwargs)
             finally:
                 _core.set_grad_enabled(before)

@@ -243,11 +243,16 @@ Value local_response_norm(const Value& x, int64_t size, double alpha, double bet
   const Image image(x, data_format);
   const Value z = prim::widen(image.value());
   Dims before(z.rank(), 0), after = before;
-  before[1] = size / 2;
-  after[1] = (size - 1) / 2;
-  const Value taps = prim::unfold(prim::pad(z, before, after), {{1, size, image.channels()}});
-  const Value power = prim::squeeze(Slices{{z.rank()}}.mean(taps * taps), {z.rank()});
-  return image.restored(z * prim::pow(prim::fma(power, alpha, k), -beta));
+  // A window that reaches past all the channels only adds zeros.
+  const bool fits = guard(image.channels() >= size / 2);
+  before[1] = fits ? Dim(size / 2) : image.channels();
+  after[1] = fits ? Dim((size - 1) / 2) : image.channels();
+  const Value taps =
+      prim::unfold(prim::pad(z, before, after), {{1, before[1] + 1 + after[1], image.channels()}});
+  const Value power =
+      prim::squeeze(prim::reduce(taps * taps, Combine::Sum, {z.rank()}), {z.rank()});
+  return image.restored(z *
+                        prim::pow(prim::fma(power, alpha / static_cast<double>(size), k), -beta));
 }
 PROA_OP(local_response_norm,
         "nn.functional.local_response_norm(x, size, alpha=0.0001, beta=0.75, k=1.0, "

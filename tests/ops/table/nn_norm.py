@@ -158,7 +158,11 @@ ROWS = [
     Op(
         "nn.functional.local_response_norm",
         local_response_norm,
-        cases=[Case(X, 3, 0.5), Case(T(2, 5, 6), 4, 0.3, 0.6, 2.0, data_format="NLC")],
+        cases=[
+            Case(X, 3, 0.5),
+            Case(X, 40, 9.0),
+            Case(T(2, 5, 6), 4, 0.3, 0.6, 2.0, data_format="NLC"),
+        ],
         errors=[Raises(ValueError, "size", Case(X, 0))],
         kernels=1,
     ),
