@@ -275,7 +275,7 @@ class NestEmitter {
 
   /// Rows that are picked by data are beyond the prefetcher, so the kernel looks a few ahead.
   void look_ahead(int row_loop, const Reg& row, const Reg& end) {
-    constexpr int kRowsAhead = 4;
+    constexpr int kRowsAhead = 8;
     const auto start_of = [&](const Reg& which) {
       Reg start;
       exprs_.at(row_loop, which, [&] {

@@ -42,14 +42,16 @@ Value gather_taps(const Image& image, const std::vector<Taps>& taps) {
 }
 
 Value resampled(const Image& image, const std::vector<Taps>& taps) {
+  const Ints axes = tap_axes(image);
   Value terms = gather_taps(image, taps);
-  Value weights;
-  for (const auto& [index, weight, inside] : taps) {
+  for (size_t axis = taps.size(); axis-- > 0;) {
+    const auto& [index, weight, inside] = taps[axis];
     if (inside.defined()) terms = prim::select(inside, terms, 0);
-    if (weight.defined()) weights = weights.defined() ? weights * weight : weight;
+    if (weight.defined()) terms = terms * weight;
+    // A fixed number of taps is summed in registers; any others share one pass, below.
+    if (terms.dim(axes[axis]).constant()) terms = prim::sum(terms, {axes[axis]});
   }
-  if (weights.defined()) terms = terms * weights;
-  return prim::squeeze(prim::sum(terms, tap_axes(image)), tap_axes(image));
+  return prim::squeeze(prim::sum(terms, axes), axes);
 }
 
 std::vector<Taps> adaptive_taps(const Image& image, const Shape& space) {
