@@ -14,16 +14,15 @@ namespace {
 /// Less than this does not repay waking a thread and moving data to its core.
 constexpr double kLeastTaskCycles = 8'000;
 /// Longer work is cut finer than the threads, so that they can make up for a slow one.
-constexpr double kAmpleTaskCycles = 400'000;
+constexpr double kAmpleTaskCycles = 3'000'000;
 constexpr double kMostTasksPerThread = 8;
 
 // What a core spends on one vector, in cycles.
 constexpr double kMultiplyCycles = 0.5, kFetchCycles = 3;
 
-/// For one term of every sum in a block. Rows cost double, since another kernel's tasks are likely
-/// to have left them in one core's cache, and to want the results there.
+/// For one term of every sum in a block.
 double block_cost(double rows, double columns) {
-  return rows * columns * kMultiplyCycles + (2 * rows + columns) * kFetchCycles;
+  return rows * columns * kMultiplyCycles + (rows + columns) * kFetchCycles;
 }
 
 }  // namespace
@@ -56,6 +55,7 @@ TaskSplit split_tasks(const Workload& work, int64_t wanted) {
     const double cost = divide_up(split.count(), thread_count()) *
                         block_cost(divide_up(work.rows, split.rows),
                                    divide_up(work.panels, panels) * work.panel_stride);
+    // A tie cuts the rows, as the kernels before and after this one do.
     if (cost < least) best = split, least = cost;
   }
   return best;
