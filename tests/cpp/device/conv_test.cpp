@@ -190,7 +190,7 @@ TEST(Conv, SizesThatAreBlocked) {
         square(2, 1100, 20, padded(1, 3)), square(1, 300, 5, padded(3, 5)),
         square(4, 20, 70, padded(24, 3, 2)), square(3, 40, 70, padded(21, 1)),
         square(3, 40, 70, padded(21, 1, 2)), square(3, 1, 1, padded(30, 5), 70),
-        square(2, 4, 4, padded(20, 3), 40)}) {
+        square(2, 4, 4, padded(20, 3), 40), square(8, 16, 24, padded(24, 3))}) {
     check_passes(shape, 2, dice);
   }
   check_passes({Float32, 1, 1, 2, 3, {Axis{}, Axis{}, padded(1500, 1301)}}, 1, dice);

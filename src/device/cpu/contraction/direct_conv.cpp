@@ -49,7 +49,7 @@ class DirectConv final : public Launch {
   TaskSplit split_;
   /// Only if `b` is packed.
   std::optional<Packer> packer_;
-  /// The axis whose rows the packer copies at each call, with any inside it.
+  /// The axis of the depth that one call of the packer runs along.
   int packed_axis_;
   int64_t packed_panel_bytes_, panels_per_group_;
 };

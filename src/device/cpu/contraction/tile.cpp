@@ -174,8 +174,9 @@ class TileGenerator {
           const size_t v = i % per_row;
           terms.push_back(load(starts[i / per_row] + v * lanes, lanes, masks_[v]));
         }
-        for (size_t i = 0; i < sums.size(); ++i)
+        for (size_t i = 0; i < sums.size(); ++i) {
           totals.push_back(sums[i] + terms[i % terms.size()]);
+        }
         return totals;
       };
       sums = branch(integer_argument(flag) != 0, added, [&] { return sums; });

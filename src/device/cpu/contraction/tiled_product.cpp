@@ -9,6 +9,8 @@ namespace {
 
 /// With so few rows the speed is that of memory, which is highest along a few whole rows of `b`.
 constexpr int64_t kFewRows = 4, kStreams = 8;
+/// Rows this far apart share one set of the first-level cache, so few can be prefetched at once.
+constexpr int64_t kCacheWayBytes = 4096;
 
 /// The size of the fewest even blocks, each of at most `most`, that cover `total`.
 int64_t block_size(int64_t total, int64_t most) {
@@ -20,8 +22,8 @@ int64_t block_size(int64_t total, int64_t most) {
 TiledProduct::TiledProduct(const Product& product)
     : product_(product), tiles_(product.dtype, product.n) {
   const auto& [dtype, m, n, k, a, b] = product;
-  streams_ = m <= kFewRows && b.column == 1 && panel_count() > 2;
-  depth_block_ = streams_ ? kStreams : round_up(block_size(k, kDepthBlock), kDepthUnit);
+  const bool streams = m <= kFewRows && b.column == 1 && panel_count() > 2;
+  depth_block_ = streams ? kStreams : round_up(block_size(k, kDepthBlock), kDepthUnit);
   const int64_t panel_bytes = depth_block_ * panel_stride() * size_of(dtype);
   panel_block_ = std::clamp<int64_t>(target().l2_bytes / 2 / panel_bytes, 1, panel_count());
   row_block_ = std::min(m, tiles_.rows_per_pass(k));
@@ -30,6 +32,12 @@ TiledProduct::TiledProduct(const Product& product)
   // The kernel is fetched whether or not it is used, so that a larger batch compiles nothing.
   const Packer packer(dtype, b.row, b.column);
   if (b.column != 1 || (m >= kRowsWorthPacking && b.row > panel_stride())) packer_ = packer;
+
+  if (streams) {
+    lookahead_ = panel_stride();
+  } else if (!packer_ && b.row * size_of(dtype) % kCacheWayBytes == 0) {
+    lookahead_ = 4 * b.row;
+  }
 }
 
 void TiledProduct::run(const ProductBlock& whole) const {
@@ -67,7 +75,7 @@ void TiledProduct::multiply(const ProductBlock& block, bool accumulate, std::byt
                 .depth = depth,
                 .step = {a.column, packer_ ? width : b.row},
                 .accumulate = accumulate,
-                .lookahead = streams_ ? width : 0};
+                .lookahead = lookahead_};
   for (int64_t row = block.rows.begin; row < block.rows.end; row += row_block_) {
     call.row_count = std::min(row_block_, block.rows.end - row);
     call.a = block.a + (row * a.row + block.depth.begin * a.column) * size;

@@ -25,8 +25,7 @@ class TiledProduct {
 
   Product product_;
   Tiles tiles_;
-  bool streams_;
-  int64_t depth_block_, panel_block_, row_block_;
+  int64_t depth_block_, panel_block_, row_block_, lookahead_ = 0;
   /// Only if `b` is packed.
   std::optional<Packer> packer_;
   /// Of any block, from its first row.
