@@ -133,9 +133,7 @@ std::vector<Tensor> record_layer(nb::object function, const std::vector<Tensor>&
 
 /// Whether `x` has not been written since `saved` was taken from it.
 bool is_snapshot_of(const Tensor& saved, const Tensor& x) {
-  return saved->storage->data() == x->storage->data() && saved->offset == x->offset &&
-         saved->geometry.same_type(x->geometry) &&
-         std::ranges::equal(saved->geometry.strides(), x->geometry.strides());
+  return saved->storage->data() == x->storage->data() && saved->has_place_of(*x);
 }
 
 /// Makes this thread save through `pack`, which returns the function that unpacks; None ends that.

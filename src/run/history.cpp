@@ -217,6 +217,14 @@ void set_value(const Tensor& target, const Tensor& value) {
 }
 
 void set_data(const Tensor& target, const Tensor& value) {
+  if (target->storage == value->storage && target->dtype() == value->dtype() &&
+      needs_gradient(target) && !is_leaf(target) && !target->has_place_of(*value)) {
+    // Its elements keep their gradients, wherever they now stand.
+    const GradMode record(true);
+    Edge edge = edge_of(view_read_again(base_of(target) ? target->base : target, value));
+    take_view(target, value);
+    return set_edge(target, std::move(edge));
+  }
   if (!target->geometry.same_type(value->geometry) && target->edge.node) {
     // Calls recorded so far give gradients of the old type, which must not meet the new ones.
     auto hooks = is_leaf(target) ? target->edge.node->hooks : std::vector<TapeNode::Hook>();

@@ -68,7 +68,10 @@ Tensor tensor_from_host(const HostArray& array, DType dtype) {
     const int64_t part = size_of(real_of(array.dtype));
     for (int64_t at = 0; at < numel * width; at += part) std::reverse(data + at, data + at + part);
   }
-  if (dtype == array.dtype || numel > kFewElements) return converted(x, dtype);
+  // A Scalar holds a large uint64 as a negative number.
+  if (dtype == array.dtype || numel > kFewElements || array.dtype == DType::UInt64) {
+    return converted(x, dtype);
+  }
   Tensor result = empty_tensor(dtype, array.shape);
   for (int64_t index = 0; index < numel; ++index) {
     Scalar::load(array.dtype, data + index * width)

@@ -1,5 +1,7 @@
 #include "run/tensor.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "run/own_ops.h"
 
@@ -53,6 +55,11 @@ void TapeNode::release() {
 void dispose(TapeNode* node) { delete_in_turn(node); }
 
 void dispose(GradCell* cell) { delete_in_turn(cell); }
+
+bool TensorState::has_place_of(const TensorState& other) const {
+  return offset == other.offset && geometry.same_type(other.geometry) &&
+         std::ranges::equal(geometry.strides(), other.geometry.strides());
+}
 
 Tensor empty_tensor(DType dtype, IntSpan shape) {
   const Geometry geometry = Geometry::row_major(dtype, shape);

@@ -84,6 +84,8 @@ struct TensorState final : Counted, Recycled<TensorState> {
   bool covers_storage() const {
     return geometry.bytes() == storage->bytes() && geometry.is_row_major();
   }
+  /// Whether the two would be the same elements of one storage.
+  bool has_place_of(const TensorState& other) const;
 
   Geometry geometry;
   int64_t offset;  ///< In bytes.

@@ -54,7 +54,12 @@ class Program:
                 return x.clone(), a.copy()
             case 3:  # Its buffer is in another order than its strides say.
                 return x.transpose(order) * 0.5, np.array(a.transpose(order) * 0.5, order="C")
-            case 4 if a.ndim:
+            case 4:
+                y = x[...]
+                with paddle.set_grad_enabled(self.rng.random() < 0.5):
+                    y.transpose_(order)
+                return y, a.transpose(order)
+            case 5 if a.ndim:
                 return x.unbind()[-1], a[-1, ...]
         index = self.basic_index(a.shape)
         return x[index], a[index]

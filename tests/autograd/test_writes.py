@@ -103,6 +103,18 @@ def test_leaf_is_written_only_on_purpose():
     assert x.is_leaf and x.tolist() == [3, 4] and x.grad.tolist() == [10, 3]
 
 
+@pytest.mark.parametrize(
+    ("move", "gradient"), [(paddle.t_, [[2, 0], [2, 0]]), (paddle.flatten_, [[2, 0], [0, 0]])]
+)
+def test_elements_moved_without_recording_keep_their_gradients(move, gradient):
+    x = leaf([[1, 2], [3, 4]])
+    h = x * 2
+    with paddle.no_grad():
+        move(h)
+    h[0].backward()
+    assert x.grad.tolist() == gradient
+
+
 def test_leaf_may_change_its_dtype():
     x = leaf([1, 2])
     (x * x).backward()

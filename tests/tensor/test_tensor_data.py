@@ -229,3 +229,8 @@ class TestDLPack:
     def test_export_needs_detaching(self):
         with pytest.raises(BufferError, match="detach"):
             np.from_dlpack(paddle.to_tensor([1.0], stop_gradient=False))
+
+
+@pytest.mark.parametrize("count", [1, 1000])
+def test_large_unsigned_integers_stay_positive(count):
+    assert paddle.to_tensor(np.full(count, 2**63, "uint64"), "float64").min().item() == 2.0**63

@@ -16,7 +16,8 @@ bool read_integers(const Attribute& item, int depth, Dims& integers) {
            });
   }
   const auto* number = std::get_if<Scalar>(&item.content);
-  if (!number || number->real() != static_cast<double>(number->integer())) return false;
+  if (!number || number->imag() != 0) return false;
+  if (number->real() != static_cast<double>(number->integer())) return false;
   integers.emplace_back(number->integer());
   return true;
 }
