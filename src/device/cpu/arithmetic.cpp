@@ -159,7 +159,19 @@ Reg extreme(ElementOp op, const Reg& a, const Reg& b) {
 }
 
 Reg float_remainder(const Reg& a, const Reg& b) {
-  const Reg rest = call_libm(a.dtype() == DType::Float32 ? "fmodf" : "fmod", {a, b});
+  const bool is_single = a.dtype() == DType::Float32;
+  const auto by_library = [&] { return Regs{call_libm(is_single ? "fmodf" : "fmod", {a, b})}; };
+  Reg rest;
+  if (target().has_fma) {
+    // A quotient that small is off by one at most, and leaves a rest that needs no rounding.
+    const Reg quotient = apply(Trunc, {a / b});
+    const Reg exact = fma(-quotient, b, a);
+    const Reg is_small = apply(Abs, {quotient}) < (is_single ? 0x1p22 : 0x1p51);
+    const Reg is_hard = ~(is_small & (exact == exact));
+    rest = rarely(any(is_hard), by_library, {exact})[0];
+  } else {
+    rest = by_library()[0];
+  }
   return select(rest == 0, with_sign_of(b, like(a, 0)),
                 select((rest < 0) ^ (b < 0), rest + b, rest));
 }

@@ -223,17 +223,19 @@ bool NestSchedule::can_vectorize(int loop) const {
 int NestSchedule::widest_lanes(int loop) const {
   constexpr int kRegistersToSpare = 32;
   bool has_long_chain = false;
+  int64_t widest_element = 0;
   for (ExprId id = 0; id < std::ssize(nest.exprs); ++id) {
     const Expr& expr = nest.exprs[id];
-    if (!varies_with(id, loop)) continue;
-    // Wide elements take two vectors as it is, and an inner loop runs short of registers.
-    const bool is_wide = is_float(expr.dtype) && size_of(expr.dtype) > 4;
-    if (is_wide || expr.kind > Expr::Kind::Load) return lanes;
+    if (!varies_with(id, loop) || is_index(id)) continue;
+    // An inner loop has its own use for the registers.
+    if (expr.kind > Expr::Kind::Load) return lanes;
+    widest_element = std::max(widest_element, size_of(expr.dtype));
     has_long_chain |= expr.kind == Expr::Kind::Apply && is_transcendental(expr.op);
   }
-  const bool is_reduced = loop >= nest.depth;
-  const bool has_room = target().vector_registers >= kRegistersToSpare && pair_loop == kNoLoop;
-  return is_reduced || (has_long_chain && has_room) ? 2 * lanes : lanes;
+  if (widest_element > 4 || pair_loop != kNoLoop) return lanes;
+  const bool has_room = target().vector_registers >= kRegistersToSpare;
+  const bool would_wait = loop >= nest.depth || (has_long_chain && has_room);
+  return would_wait || (widest_element > 0 && widest_element < 4) ? 2 * lanes : lanes;
 }
 
 int64_t NestSchedule::granule(int loop) const {

@@ -23,8 +23,8 @@ struct NestSchedule {
   std::optional<int64_t> known_extent(int loop) const;
   /// Whether lanes can take separate iterations of the loop.
   bool can_vectorize(int loop) const;
-  /// The lanes of the loop's main part: two vectors' worth where one would wait for its own
-  /// results.
+  /// The lanes of the loop's main part: twice as many where one vector would wait for its own
+  /// results, or where the elements are narrow.
   int widest_lanes(int loop) const;
   /// Parts of a parallel loop are multiples of this many iterations.
   int64_t granule(int loop) const;
