@@ -217,6 +217,7 @@ void set_value(const Tensor& target, const Tensor& value) {
 }
 
 void set_data(const Tensor& target, const Tensor& value) {
+  refresh_history(target);
   if (target->storage == value->storage && target->dtype() == value->dtype() &&
       needs_gradient(target) && !is_leaf(target) && !target->has_place_of(*value)) {
     // Its elements keep their gradients, wherever they now stand.
@@ -227,11 +228,12 @@ void set_data(const Tensor& target, const Tensor& value) {
   }
   if (!target->geometry.same_type(value->geometry) && target->edge.node) {
     // Calls recorded so far give gradients of the old type, which must not meet the new ones.
-    auto hooks = is_leaf(target) ? target->edge.node->hooks : std::vector<TapeNode::Hook>();
-    target->edge = {};
+    const Ref<TapeNode> old = std::exchange(target->edge, {}).node;
     target->grad = {};
     take_view(target, value);
-    if (const Edge edge = edge_of(target); edge.node) edge.node->hooks = std::move(hooks);
+    if (const Edge edge = edge_of(target); edge.node && old->inputs.empty()) {
+      edge.node->hooks = old->hooks;
+    }
   }
   take_view(target, value);
 }

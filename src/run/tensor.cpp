@@ -20,12 +20,13 @@ Ref<Storage> share(const Storage& storage) {
 /// Moves the elements of a storage, seen as the row-major array `whole`, to a new permutation.
 void permute(const Ref<Storage>& storage, const Geometry& whole, const Ref<Permutation>& wanted) {
   while (!storage->is_lazy_zero()) {
+    const Buffer before = storage->buffer();
     const Tensor source = make_ref<TensorState>(whole, share(*storage));
     const Tensor target = whole_tensor(whole, Buffer::allocate(whole.bytes()), wanted);
     copy_elements(target, source);
     if (storage->pinned) return;
     // Another thread that wrote meanwhile gave the storage a new buffer.
-    if (!storage->is_lazy_zero() && storage->data() == source->storage->data()) {
+    if (!storage->is_lazy_zero() && storage->data() == before.data()) {
       return storage->replace(target->storage->buffer(), wanted);
     }
   }

@@ -115,6 +115,14 @@ def test_elements_moved_without_recording_keep_their_gradients(move, gradient):
     assert x.grad.tolist() == gradient
 
 
+def test_view_whose_history_is_out_of_date_takes_other_data():
+    h = leaf([1, 2]) * 2
+    first = h[0]
+    h.scale_(2).detach_()
+    first.data = paddle.ones([3])
+    assert first.stop_gradient and first.tolist() == [1, 1, 1]
+
+
 def test_leaf_may_change_its_dtype():
     x = leaf([1, 2])
     (x * x).backward()

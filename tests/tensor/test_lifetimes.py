@@ -1,15 +1,26 @@
-"""Long chains of objects, daemon threads and interrupts. Each test has its own process."""
+"""Misuse, long chains of objects, daemon threads and interrupts. Each test has its own process."""
 
+import os
+import pathlib
 import subprocess
 import sys
 
 import pytest
 
 
-def run(script):
-    command = [sys.executable, "-c", "import sys, threading, time, proa\n" + script]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+def run_python(*arguments):
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, timeout=600)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def run(script):
+    run_python("-c", "import sys, threading, time, proa\n" + script)
+
+
+@pytest.mark.parametrize("threads", ["1", "4"])
+def test_misuse_of_shared_tensors(threads):
+    seed, steps = os.environ.get("PROA_FUZZ_SEED", "0"), os.environ.get("PROA_FUZZ_COUNT", "10000")
+    run_python(pathlib.Path(__file__).with_name("misuse.py"), threads, seed, steps)
 
 
 @pytest.mark.parametrize("link", ["x.grad = proa.ones([1]); x = x.grad", "x = proa.from_dlpack(x)"])
