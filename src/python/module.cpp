@@ -7,6 +7,7 @@
 #include "device/cpu/jit.h"
 #include "device/cpu/threads.h"
 #include "python/objects.h"
+#include "run/dispatch.h"
 #include "run/executable.h"
 #include "run/generator.h"
 #include "run/lock.h"
@@ -118,7 +119,7 @@ void bind_basics(nb::module_& module) {
   module.def("default_dtype", ops::default_dtype);
   module.def("set_default_dtype", ops::set_default_dtype);
   module.def("thread_count", cpu::thread_count);
-  module.def("set_thread_count", cpu::set_thread_count);
+  module.def("set_thread_count", set_thread_count);
   module.def("generator_state",
              [] { return std::pair(generator_state().key, generator_state().calls); });
   module.def("set_generator_state",

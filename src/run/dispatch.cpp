@@ -1,5 +1,6 @@
 #include "run/dispatch.h"
 
+#include "device/cpu/threads.h"
 #include "graph/primitives.h"
 #include "run/binding.h"
 #include "run/cache.h"
@@ -263,6 +264,11 @@ void run(OpCall& call, CallResults& results) {
 }
 
 }  // namespace
+
+void set_thread_count(int count) {
+  cpu::set_thread_count(count);
+  *exact_calls = Cache<Ref<Binding>>(kExactCalls);
+}
 
 CallResults dispatch(OpCall& call) {
   CallResults results;

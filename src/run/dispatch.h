@@ -17,4 +17,7 @@ CallResults dispatch(OpCall& call);
 /// For an op with one result.
 inline Tensor dispatch_one(OpCall& call) { return std::move(dispatch(call).tensors[0]); }
 
+/// Calls that were seen before share out their work anew.
+void set_thread_count(int count);
+
 }  // namespace proa

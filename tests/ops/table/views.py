@@ -86,7 +86,10 @@ ROWS = [
         "flatten",
         flatten,
         [Case(X), Case(X, 1), Case(X, 0, -2), Case(X, 1, 1)],
-        [Raises(ValueError, "comes after", Case(X, 2, 1)), Raises(ValueError, BAD_AXIS, Case(X, 3))],
+        [
+            Raises(ValueError, "comes after", Case(X, 2, 1)),
+            Raises(ValueError, BAD_AXIS, Case(X, 3)),
+        ],
         any_shape=True,
     ),
     view(
@@ -127,7 +130,9 @@ ROWS = [
         [Raises(ValueError, "more axes", Case(X, [0, 1, 2, 3]))],
     ),
     view("_C_ops.reverse_axes", np.transpose, [Case(X)], None, call=lambda x: x.T, any_shape=True),
-    view("t", np.transpose, [Case(T(2, 3)), Case(T(3))], [Raises(ValueError, "at most 2", Case(X))]),
+    view(
+        "t", np.transpose, [Case(T(2, 3)), Case(T(3))], [Raises(ValueError, "at most 2", Case(X))]
+    ),
     view(
         "matrix_transpose",
         lambda x: x.swapaxes(-1, -2),
