@@ -285,7 +285,19 @@ Value roll(const Value& x, const Dims& shifts, const std::optional<Ints>& axes) 
     require(max(shifts[i], -shifts[i]) < int64_t{1} << 62, "shifts must be within 2**62 of 0");
     by_axis[checked_axis("axis", (*axes)[i], x.rank())] += shifts[i];
   }
-  return guard(x.numel() == 0) ? x : rolled(x, by_axis, whole_ranges(x.shape()), 0);
+  if (guard(x.numel() == 0)) return x;
+  // Each axis doubles the number of pieces, so a pass takes only a few.
+  constexpr int kAxesPerPass = 3;
+  Value result = x;
+  for (size_t axis = 0; axis < by_axis.size();) {
+    Dims pass(by_axis.size());
+    for (int taken = 0; axis < by_axis.size() && taken < kAxesPerPass; ++axis) {
+      pass[axis] = by_axis[axis];
+      taken += pass[axis].is(0) ? 0 : 1;
+    }
+    result = rolled(result, pass, whole_ranges(x.shape()), 0);
+  }
+  return result;
 }
 PROA_OP(
     roll, "roll(x|input, shifts, axis|dims=None, name=None)",

@@ -100,11 +100,13 @@ void copy_to_host(const Tensor& x, std::byte* target) {
 }
 
 Scalar element_at(const Tensor& x, int64_t position) {
-  auto [geometry, offset] = placement_in_buffer(x);
+  // Reordering lets other threads in, which may give `x` other data.
+  const Tensor held = x->storage->permutation() ? alias(x) : x;
+  auto [geometry, offset] = placement_in_buffer(held);
   for (int axis = geometry.rank - 1; position > 0; position /= geometry.size[axis--]) {
     offset += position % geometry.size[axis] * geometry.stride[axis] * size_of(geometry.dtype);
   }
-  return Scalar::load(geometry.dtype, x->storage->data() + offset);
+  return Scalar::load(geometry.dtype, held->storage->data() + offset);
 }
 
 }  // namespace proa

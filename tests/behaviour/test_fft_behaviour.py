@@ -133,3 +133,10 @@ class TestFFT:
     def test_bad_arguments_raise(self, name, options):
         with pytest.raises(ValueError):
             getattr(paddle.fft, name)(paddle.ones([3, 4]), **options)
+
+
+def test_shift_of_many_axes_takes_few_kernels():
+    values = np.arange(3.0**2 * 2**7).reshape(3, *[2] * 7, 3)
+    x, before = paddle.to_tensor(values), paddle._core.counts()["kernels"]
+    np.testing.assert_array_equal(paddle.fft.fftshift(x).numpy(), np.fft.fftshift(values))
+    assert paddle._core.counts()["kernels"] - before <= 24
