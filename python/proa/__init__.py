@@ -15,11 +15,12 @@ from proa.device import (
     is_compiled_with_cuda,
     is_compiled_with_custom_device,
     is_compiled_with_distribute,
+    is_compiled_with_ipu,
     is_compiled_with_rocm,
     is_compiled_with_xpu,
     set_device,
 )
-from proa.device.place import CPUPlace, CUDAPinnedPlace, CUDAPlace
+from proa.device.place import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, XPUPlace
 from proa.framework.dtype import finfo, get_default_dtype, iinfo, set_default_dtype
 from proa.framework.random import (
     get_cuda_rng_state,
@@ -43,6 +44,7 @@ from proa_launcher.alias import install_alias
 
 if TYPE_CHECKING:
     from proa._stubs.top import *
+    from proa.distributed.parallel import DataParallel
     from proa.framework.io import load, save
     from proa.nn.param_attr import ParamAttr
     from proa.nn.parameter import create_parameter
@@ -75,6 +77,7 @@ __getattr__ = _modules.lazy_names(
     {
         "load": "proa.framework.io",
         "save": "proa.framework.io",
+        "DataParallel": "proa.distributed.parallel",
         "ParamAttr": "proa.nn.param_attr",
         "create_parameter": "proa.nn.parameter",
     },

@@ -5,12 +5,16 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from proa import _core
 
 if TYPE_CHECKING:
     import inspect
+
+_TENSORS = 2  # In ops::ParameterKind.
 
 
 def ops_under(prefix: str) -> dict[str, Any]:
@@ -21,7 +25,18 @@ def ops_under(prefix: str) -> dict[str, Any]:
 def expose_ops(module_name: str, prefix: str | None = None) -> None:
     """Gives a module the ops that are declared under its name, or else under `prefix`."""
     own = module_name.partition(".")[2]
-    vars(sys.modules[module_name]).update(ops_under(own if prefix is None else prefix))
+    ops = ops_under(own if prefix is None else prefix)
+    vars(sys.modules[module_name]).update(ops, __all__=sorted(ops))
+
+
+def add_families(package_name: str, *families: str) -> None:
+    """Paddle spreads a package's functions over submodules. Here each of those has them all."""
+    package = sys.modules[package_name]
+    for family in families:
+        module = ModuleType(f"{package_name}.{family}", package.__doc__)
+        vars(module).update({name: vars(package)[name] for name in package.__all__})
+        module.__spec__ = ModuleSpec(module.__name__, None)
+        sys.modules[module.__name__] = vars(package)[family] = module
 
 
 def lazy_names(module_name: str, sources: dict[str, str] | None = None) -> Callable[[str], Any]:
@@ -49,8 +64,12 @@ def _signature(function: Any) -> inspect.Signature:
     from inspect import Parameter, Signature
 
     parameters = []
-    for keywords, _, _, keyword_only, default in max(function.describe(), key=len):
-        kind = Parameter.KEYWORD_ONLY if keyword_only else Parameter.POSITIONAL_OR_KEYWORD
+    described = max(function.describe(), key=len)
+    positional = sum(not keyword_only for *_, keyword_only, _ in described)
+    for keywords, type_, variadic, keyword_only, default in described:
+        kind: Any = Parameter.KEYWORD_ONLY if keyword_only else Parameter.POSITIONAL_OR_KEYWORD
+        if variadic and type_ == _TENSORS and len(parameters) == positional - 1:
+            kind = Parameter.VAR_POSITIONAL
         parameters.append(Parameter(keywords[0], kind, default=(*default, Parameter.empty)[0]))
     return Signature(parameters)
 

@@ -40,6 +40,37 @@ class dtype(enum.Enum):
         return self.value
 
 
+class VarType(enum.Enum):
+    """The older names of the dtypes. Each is taken wherever a dtype is, but equals none."""
+
+    BOOL = 0
+    INT16 = 1
+    INT32 = 2
+    INT64 = 3
+    FP16 = 4
+    FP32 = 5
+    FP64 = 6
+    UINT8 = 20
+    INT8 = 21
+    BF16 = 22
+    COMPLEX64 = 23
+    COMPLEX128 = 24
+    UINT16 = 36
+    UINT32 = 37
+    UINT64 = 38
+
+    @classmethod
+    def of(cls, given: dtype) -> VarType:
+        return cls[given.name.replace("BFLOAT", "BF").replace("FLOAT", "FP")]
+
+    def __int__(self) -> int:
+        return self.value
+
+
+class ArgumentError(TypeError, ValueError):
+    """An argument of the wrong type. Paddle raises either of these, by op and by argument."""
+
+
 DTYPES = {member.name.lower(): member for member in dtype}
 FLOATS = frozenset({dtype.FLOAT16, dtype.BFLOAT16, dtype.FLOAT32, dtype.FLOAT64})
 COMPLEXES = frozenset({dtype.COMPLEX64, dtype.COMPLEX128})
@@ -48,6 +79,7 @@ INTEGERS = frozenset(dtype) - FLOATS - COMPLEXES - {dtype.BOOL}
 # The short names mean what they do in NumPy, and uint16 is NumPy's stand-in for bfloat16.
 _SPELLINGS: dict[object, dtype] = {
     **dict(DTYPES.items()),
+    **{VarType.of(member): member for member in dtype},
     **dict.fromkeys(["uint16"], dtype.BFLOAT16),
     **dict.fromkeys(["half"], dtype.FLOAT16),
     **dict.fromkeys(["single"], dtype.FLOAT32),
@@ -60,7 +92,7 @@ _SPELLINGS: dict[object, dtype] = {
 
 def find_dtype(given: object) -> dtype | None:
     """The dtype that a name, a Python type or a NumPy type stands for, if any."""
-    if isinstance(given, (str, type)) and given in _SPELLINGS:
+    if isinstance(given, (str, type, VarType)) and given in _SPELLINGS:
         return _SPELLINGS[given]
     numpy = sys.modules.get("numpy")
     if numpy and (

@@ -51,6 +51,8 @@ class _Importer:
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None
         module.__spec__ = module.__spec__.loader_state
+        # Libraries tell whose a tensor is by the text of its type.
+        sys.modules["proa"].Tensor.__module__ = "paddle"
         # Importing a submodule under a second name would bind it in its package again, over any
         # function of the same name. So all that are loaded get that name now.
         for name, loaded in list(sys.modules.items()):

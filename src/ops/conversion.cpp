@@ -22,6 +22,13 @@ Value complex(const Value& real, const Value& imag) {
 }
 PROA_OP(complex, "complex(real, imag, name=None, *, out=None)", "real + i * imag.");
 
+Value polar(const Value& abs, const Value& angle) {
+  check_float("abs", abs);
+  check_same_dtype("abs", abs, "angle", angle);
+  return prim::complex(abs * prim::cos(angle), abs * prim::sin(angle));
+}
+PROA_OP(polar, "polar(abs, angle, name=None, *, out=None)", "abs * exp(i * angle).", kMethod);
+
 PROA_OP(prim::real, "real(x|input, name=None)", "A copy of the real parts.", kMethod | kKeepsLod);
 PROA_OP(prim::imag, "imag(x|input, name=None)", "A copy of the imaginary parts.",
         kMethod | kKeepsLod);
@@ -40,8 +47,9 @@ Value as_real(const Value& x) {
   }
   return prim::as_real(x);
 }
-PROA_OP(as_real, "as_real view_as_real(x|input, name=None)",
+PROA_OP(as_real, "as_real(x|input, name=None)",
         "A view of complex `x` as floats, with a last axis for the two parts.", kMethod | kView);
+PROA_OP(as_real, "view_as_real(input)", "`as_real`.", kMethod | kView);
 
 Value as_complex(const Value& x) {
   if (x.dtype() != DType::Float32 && x.dtype() != DType::Float64) {
@@ -53,8 +61,9 @@ Value as_complex(const Value& x) {
   pairs.back() = 2;
   return prim::as_complex(prim::reshape(x, pairs));
 }
-PROA_OP(as_complex, "as_complex view_as_complex(x|input, name=None)",
+PROA_OP(as_complex, "as_complex(x|input, name=None)",
         "A view of the pairs along the last axis as complex numbers.", kMethod | kView);
+PROA_OP(as_complex, "view_as_complex(input)", "`as_complex`.", kMethod | kView);
 
 }  // namespace
 }  // namespace proa::ops

@@ -214,6 +214,10 @@ Value numel(const Value& x) { return prim::size_value(x.numel()); }
 PROA_OP(numel, "numel(x|input, name=None)", "The number of elements, as a 0-d int64 tensor.",
         kMethod);
 
+Value is_empty(const Value& x) { return prim::size_value(x.numel()) == 0; }
+PROA_OP(is_empty, "is_empty(x, name=None)", "Whether `x` has no elements, as a 0-d bool tensor.",
+        kMethod);
+
 Value rank(const Value& input) { return prim::constant(input.rank(), DType::Int32); }
 PROA_OP(rank, "rank(input)", "The number of axes, as a 0-d int32 tensor.", kMethod);
 

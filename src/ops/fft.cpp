@@ -1,6 +1,7 @@
 // Discrete Fourier transforms, their frequencies and their shifts.
 #include <algorithm>
 
+#include "ops/arithmetic.h"
 #include "ops/manipulation.h"
 #include "ops/op.h"
 #include "ops/promotion.h"
@@ -39,7 +40,7 @@ Value scaled(const Value& x, const Value& factor) {
 Value whole_transform(const Value& x, int64_t axis, const Dim& length, bool inverse) {
   const int64_t last = x.rank() - 1;
   const Value rows = prim::move_axis(resized(x, axis, length), axis, last);
-  return prim::move_axis(prim::fft(rows, inverse), last, axis);
+  return prim::move_axis(length.is(0) ? rows : prim::fft(rows, inverse), last, axis);
 }
 
 /// The missing half would add the conjugate of each term, but for those that mirror themselves.
@@ -74,30 +75,37 @@ Ints transformed_axes(const Value& x, const std::optional<Dims>& s,
 template <Transform kKind>
 Value transform(const Value& x, const std::optional<Dims>& s, const std::optional<Ints>& named,
                 const std::string& norm) {
+  check_numeric("x", x);
   if (kKind.real == RealSide::Input) check_real("x", x);
   const Ints axes = transformed_axes(x, s, named);
   Dims lengths;
   for (const int64_t axis : axes) lengths.push_back(x.dim(axis));
   if (kKind.real == RealSide::Output) lengths.back() = (lengths.back() - 1) * 2;
   lengths = s.value_or(lengths);
-  for (const Dim& length : lengths)
-    require(length > 0, "each length must be positive, got {}", lengths);
+  // An empty axis has an empty spectrum, as in Paddle, but no length of 0 may be asked for.
+  const bool has_terms = std::ranges::all_of(lengths, [](const Dim& n) { return guard(n > 0); });
+  require(has_terms || (!s && kKind.real != RealSide::Output),
+          "each length must be positive, got {}", lengths);
 
   // The halved axis comes while the data is real: first on the way in, and last on the way out.
   Value z = prim::cast(x, complex_of(inexact_of(x.dtype())));
   const int64_t last = axes.back();
   if (kKind.real != RealSide::Output) z = whole_transform(z, last, lengths.back(), kKind.inverse);
-  if (kKind.real == RealSide::Input) z = prim::slice(z, last, {0, lengths.back() / 2 + 1});
+  if (kKind.real == RealSide::Input) {
+    const Dim half = lengths.back() / 2 + 1;
+    z = lengths.back().is(0) ? resized(z, last, half) : prim::slice(z, last, {0, half});
+  }
   for (size_t i = 0; i + 1 < axes.size(); ++i)
     z = whole_transform(z, axes[i], lengths[i], kKind.inverse);
   if (kKind.real == RealSide::Output) z = real_transform(z, last, lengths.back(), kKind.inverse);
-  return normalized(z, product(lengths), norm, kKind.inverse);
+  return normalized(z, has_terms ? product(lengths) : 1, norm, kKind.inverse);
 }
 
 template <Transform kKind>
-Value along_one(const Value& x, const std::optional<Dim>& n, int64_t axis,
+Value along_one(const Value& x, const std::optional<Dim>& n, std::optional<int64_t> axis,
                 const std::string& norm) {
-  return transform<kKind>(x, n ? std::optional(Dims{*n}) : std::nullopt, Ints{axis}, norm);
+  return transform<kKind>(x, n ? std::optional(Dims{*n}) : std::nullopt, Ints{axis.value_or(-1)},
+                          norm);
 }
 
 template <Transform kKind>
@@ -112,60 +120,65 @@ PROA_OP(along_one<kFft>,
         "fft.fft(x|input, n=None, axis|dim=-1, norm='backward', name=None, *, out=None)",
         "The discrete Fourier transform along `axis`, for a signal of length `n`.");
 PROA_OP(along_two<kFft>,
-        "fft.fft2(x|input, s=None, axes|dim=[-2, -1], norm='backward', name=None, *, out=None)",
+        "fft.fft2(x|input, s[]=None, axes[]|dim=[-2, -1], norm='backward', name=None, *, out=None)",
         "`fftn` over two axes.");
 PROA_OP(transform<kFft>,
-        "fft.fftn(x|input, s=None, axes|dim=None, norm='backward', name=None, *, out=None)",
+        "fft.fftn(x|input, s[]=None, axes[]|dim=None, norm='backward', name=None, *, out=None)",
         "`fft` over several axes, of lengths `s`.");
 
 PROA_OP(along_one<kInverseFft>,
         "fft.ifft(x|input, n=None, axis|dim=-1, norm='backward', name=None, *, out=None)",
         "The inverse of `fft` along `axis`, for a signal of length `n`.");
-PROA_OP(along_two<kInverseFft>,
-        "fft.ifft2(x|input, s=None, axes|dim=[-2, -1], norm='backward', name=None, *, out=None)",
-        "`ifftn` over two axes.");
+PROA_OP(
+    along_two<kInverseFft>,
+    "fft.ifft2(x|input, s[]=None, axes[]|dim=[-2, -1], norm='backward', name=None, *, out=None)",
+    "`ifftn` over two axes.");
 PROA_OP(transform<kInverseFft>,
-        "fft.ifftn(x|input, s=None, axes|dim=None, norm='backward', name=None, *, out=None)",
+        "fft.ifftn(x|input, s[]=None, axes[]|dim=None, norm='backward', name=None, *, out=None)",
         "`ifft` over several axes, of lengths `s`.");
 
 PROA_OP(along_one<kRealFft>,
         "fft.rfft(x|input, n=None, axis|dim=-1, norm='backward', name=None, *, out=None)",
         "The first half of the spectrum of real `x`, along `axis`, for a signal of length `n`.");
-PROA_OP(along_two<kRealFft>,
-        "fft.rfft2(x|input, s=None, axes|dim=[-2, -1], norm='backward', name=None, *, out=None)",
-        "`rfftn` over two axes.");
+PROA_OP(
+    along_two<kRealFft>,
+    "fft.rfft2(x|input, s[]=None, axes[]|dim=[-2, -1], norm='backward', name=None, *, out=None)",
+    "`rfftn` over two axes.");
 PROA_OP(transform<kRealFft>,
-        "fft.rfftn(x|input, s=None, axes|dim=None, norm='backward', name=None, *, out=None)",
+        "fft.rfftn(x|input, s[]=None, axes[]|dim=None, norm='backward', name=None, *, out=None)",
         "`rfft` over several axes, of lengths `s`. Only the last is halved.");
 
 PROA_OP(along_one<kInverseRealFft>,
         "fft.irfft(x|input, n=None, axis|dim=-1, norm='backward', name=None, *, out=None)",
         "The real signal with the half spectrum `x`, along `axis`, for a signal of length `n`.");
-PROA_OP(along_two<kInverseRealFft>,
-        "fft.irfft2(x|input, s=None, axes|dim=[-2, -1], norm='backward', name=None, *, out=None)",
-        "`irfftn` over two axes.");
+PROA_OP(
+    along_two<kInverseRealFft>,
+    "fft.irfft2(x|input, s[]=None, axes[]|dim=[-2, -1], norm='backward', name=None, *, out=None)",
+    "`irfftn` over two axes.");
 PROA_OP(transform<kInverseRealFft>,
-        "fft.irfftn(x|input, s=None, axes|dim=None, norm='backward', name=None, *, out=None)",
+        "fft.irfftn(x|input, s[]=None, axes[]|dim=None, norm='backward', name=None, *, out=None)",
         "`irfft` over several axes, of lengths `s`. Only the last is halved.");
 
 PROA_OP(along_one<kHermitianFft>,
         "fft.hfft(x|input, n=None, axis|dim=-1, norm='backward', name=None, *, out=None)",
         "The real spectrum of the half signal `x`, along `axis`, for a signal of length `n`.");
-PROA_OP(along_two<kHermitianFft>,
-        "fft.hfft2(x|input, s=None, axes|dim=[-2, -1], norm='backward', name=None, *, out=None)",
-        "`hfftn` over two axes.");
+PROA_OP(
+    along_two<kHermitianFft>,
+    "fft.hfft2(x|input, s[]=None, axes[]|dim=[-2, -1], norm='backward', name=None, *, out=None)",
+    "`hfftn` over two axes.");
 PROA_OP(transform<kHermitianFft>,
-        "fft.hfftn(x|input, s=None, axes|dim=None, norm='backward', name=None, *, out=None)",
+        "fft.hfftn(x|input, s[]=None, axes[]|dim=None, norm='backward', name=None, *, out=None)",
         "`hfft` over several axes, of lengths `s`. Only the last is halved.");
 
 PROA_OP(along_one<kInverseHermitianFft>,
         "fft.ihfft(x|input, n=None, axis|dim=-1, norm='backward', name=None, *, out=None)",
         "The half signal with the real spectrum `x`, along `axis`, for a signal of length `n`.");
-PROA_OP(along_two<kInverseHermitianFft>,
-        "fft.ihfft2(x|input, s=None, axes|dim=[-2, -1], norm='backward', name=None, *, out=None)",
-        "`ihfftn` over two axes.");
+PROA_OP(
+    along_two<kInverseHermitianFft>,
+    "fft.ihfft2(x|input, s[]=None, axes[]|dim=[-2, -1], norm='backward', name=None, *, out=None)",
+    "`ihfftn` over two axes.");
 PROA_OP(transform<kInverseHermitianFft>,
-        "fft.ihfftn(x|input, s=None, axes|dim=None, norm='backward', name=None, *, out=None)",
+        "fft.ihfftn(x|input, s[]=None, axes[]|dim=None, norm='backward', name=None, *, out=None)",
         "`ihfft` over several axes, of lengths `s`. Only the last is halved.");
 
 template <bool kHalf>
@@ -176,7 +189,7 @@ Value frequencies(const Dim& n, const Operand& d, std::optional<DType> dtype) {
   const Value index = prim::iota(kHalf ? n / 2 + 1 : n);
   const Value cycles = kHalf ? index : prim::select(index * 2 < n, index, index - n);
   return prim::cast(prim::cast(cycles, DType::Float64) / (spacing * n),
-                    dtype.value_or(default_dtype()));
+                    inexact_of(dtype.value_or(default_dtype())));
 }
 PROA_OP(
     frequencies<false>,

@@ -1,4 +1,4 @@
-// x[index] and x[index] = value, by NumPy's rules, and the ops that select by a mask.
+// x[index] and x[index] = value, and the ops that select by a mask.
 #include "ops/indexing.h"
 
 #include <algorithm>
@@ -38,19 +38,16 @@ class Selection {
     if (spare < 0) fail(ErrorKind::Index, "too many indices for shape {}", shape);
     spare_ = spare;
 
-    // Integers count as tensors here. When those all stand together, their result takes their
-    // place; when anything parts them, it comes first.
-    int runs = 0;
-    bool in_run = false;
     for (const IndexItem& item : index) {
-      const bool picks =
-          std::holds_alternative<Dim>(item.content) || std::holds_alternative<Value>(item.content);
-      if (picks && !in_run) first = ++runs == 1 ? std::ssize(shape_) : 0;
-      in_run = picks;
       std::visit([this](const auto& content) { add(content); }, item.content);
     }
     if (ellipses == 0) add(IndexItem::Ellipsis{});
 
+    // When the tensors stand together in the region, their result takes their place; otherwise it
+    // comes first. Unlike in NumPy, integers play no part in this: their axes are gone by then.
+    if (!picked_.empty() && picked_.back() - picked_.front() < std::ssize(picked_)) {
+      first = picked_.front();
+    }
     order_ = all_axes(std::ssize(shape_));
     std::erase_if(order_, [&](int64_t axis) { return std::ranges::count(picked_, axis) > 0; });
     order_.insert(order_.begin() + first, picked_.begin(), picked_.end());

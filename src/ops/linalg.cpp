@@ -47,7 +47,7 @@ PROA_OP(matmul,
         "*, out=None)",
         "The matrix product over the last two axes; the others broadcast. A vector is a row on "
         "the left and a column on the right.",
-        kMethod);
+        kMethod | kKeepsLod);
 
 namespace {
 
@@ -102,16 +102,19 @@ PROA_OP(dot, "dot(x|input, y|other, name=None, *, out=None)",
 
 Value inner(const Value& x, const Value& y) {
   if (x.rank() == 0 || y.rank() == 0) return multiply(x, y);
+  if (x.dim(-1).is(1) != y.dim(-1).is(1) && (x.numel().is(1) || y.numel().is(1)))
+    return multiply(x, y);
   require(x.dim(-1) == y.dim(-1), "x and y must have one last size, got shapes {} and {}",
           x.shape(), y.shape());
   const Shape rows(y.shape().begin(), y.shape().end() - 1);
   const Value out = matmul(x, prim::reshape(y, {product(rows), y.dim(-1)}), false, true);
   return prim::reshape(out, spliced(x.shape(), x.rank() - 1, x.rank(), rows));
 }
-PROA_OP(inner, "inner(x|input, y|other, name=None)",
-        "Sums of products over the last axes, for each row of `x` with each row of `y`. A 0-d "
-        "operand multiplies the other. Nothing is conjugated.",
-        kMethod);
+PROA_OP(
+    inner, "inner(x|input, y|other, name=None)",
+    "Sums of products over the last axes, for each row of `x` with each row of `y`. A 0-d "
+    "operand multiplies the other, as does a lone element that fits no row. Nothing is conjugated.",
+    kMethod);
 
 Value outer(const Value& x, const Value& y) {
   return multiply(prim::unsqueeze(ravel(x), 1), ravel(y));

@@ -9,6 +9,7 @@
 // that only proa's own Python calls. Errors start with the last part of the first path.
 //   a|b        b is another keyword for a
 //   shape...   the function also takes the list's items as separate positional arguments
+//   axes[]     a lone number does not stand for a list of one
 //   *          what follows is keyword-only
 // Defaults are Python literals: None, True, False, numbers, 'words' and lists of those.
 //

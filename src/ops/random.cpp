@@ -188,22 +188,29 @@ PROA_OP(randperm,
         "pin_memory=False)",
         "The integers below `n`, in a random order.");
 
+Value coin_flips(const Value& x, const Operand& p, const Seed& seed) {
+  check_float("x", x);
+  const Value chance = checked_expand("p", as_dtype(p, wide_of(x.dtype())), x.shape());
+  return cast(random_uniform(seed, x.shape(), chance.dtype()) < chance, x.dtype());
+}
+
 Value bernoulli(const Value& x, const std::optional<Operand>& p, const Seed& seed) {
   check_float("x", x);
   const Value chance = p ? as_dtype(*p, wide_of(x.dtype())) : prim::widen(x);
   prim::check((chance >= 0) & (chance <= 1), chance, ErrorKind::Index,
               "a probability must be from 0 to 1, got {}");
-  const Value draw = random_uniform(seed, x.shape(), chance.dtype());
-  return cast(draw < checked_expand("p", chance, x.shape()), x.dtype());
+  return coin_flips(x, chance, seed);
 }
 PROA_OP(bernoulli, "bernoulli(x|input, p=None, name=None)",
         "Ones and zeros, with `x`, or else `p`, as the probability of a one.", kMethod);
 
 Value bernoulli_in_place(Value& x, const Operand& p, const Seed& seed) {
-  return x = bernoulli(x, p, seed);
+  return x = p.is_number ? bernoulli(x, p, seed) : coin_flips(x, p, seed);
 }
-PROA_OP(bernoulli_in_place, "bernoulli_(x, p=0.5, name=None)",
-        "Fills `x` with ones, at probability `p`, and zeros.", kMethod);
+PROA_OP(
+    bernoulli_in_place, "bernoulli_(x, p=0.5, name=None)",
+    "Fills `x` with ones, at probability `p`, and zeros. A tensor `p` counts as clipped to [0, 1].",
+    kMethod);
 
 Value random_exponential(const Seed& seed, const Shape& shape, DType dtype) {
   return -prim::log1p(-random_uniform(seed, shape, dtype));

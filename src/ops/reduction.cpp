@@ -199,7 +199,7 @@ PROA_OP(cumsum, "cumsum(x|input, axis|dim=None, dtype=None, name=None, *, out=No
 Value cumprod(const Value& x, std::optional<int64_t> dim, std::optional<DType> dtype) {
   return running(cast(x, dtype.value_or(x.dtype())), Combine::Product, dim);
 }
-PROA_OP(cumprod, "cumprod(x|input, dim=None, *, dtype=None, out=None, name=None)",
+PROA_OP(cumprod, "cumprod(x|input, dim=None, dtype=None, name=None, *, out=None)",
         "Running products along `dim`, or of all the elements in a row.", kMethod | kInPlace);
 
 }  // namespace

@@ -39,7 +39,7 @@ Shape spliced(Shape shape, int64_t first, int64_t last, const Shape& sizes) {
 }
 
 Value ravel(const Value& x) { return prim::reshape(x, {x.numel()}); }
-PROA_OP(ravel, "ravel(x|input)", "All the elements of `x`, in row-major order, along one axis.",
+PROA_OP(ravel, "ravel(input|x)", "All the elements of `x`, in row-major order, along one axis.",
         kMethod | kView);
 
 Value with_rank(const Value& x, int64_t rank) {
@@ -106,7 +106,7 @@ Value reshape(const Value& x, Dims shape) {
 PROA_OP(reshape, "reshape(x|input, shape..., name=None)",
         "`x` in another shape. One size may be -1, which is worked out, and a 0 copies the size of "
         "that axis unless `x` is empty. It copies only if strides cannot express the result.",
-        kMethod | kInPlace | kView);
+        kMethod | kInPlace | kView | kKeepsLod);
 
 Value flatten(const Value& x, int64_t start_axis, int64_t stop_axis) {
   const int64_t first = checked_axis("start_axis", start_axis, x.rank());

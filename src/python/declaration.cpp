@@ -38,6 +38,10 @@ Parameter parse_parameter(const std::string& text) {
       parameter.variadic = true;
       keyword.resize(keyword.size() - 3);
     }
+    if (keyword.ends_with("[]")) {
+      parameter.needs_list = true;
+      keyword.resize(keyword.size() - 2);
+    }
     if (const auto* role = std::ranges::find(kRoles, keyword);
         role != kRoles.end() && parameter.keywords.empty()) {
       parameter.role = static_cast<Parameter::Role>(role - kRoles.begin() + 1);
@@ -67,7 +71,7 @@ std::vector<Parameter> parse_parameters(const ops::Op& op, bool twin) {
     if (parameter.role == Parameter::Role::Op && typed++ < types.size()) {
       parameter.type = types[typed - 1];
     }
-    if (twin && keyword_only && parameter.role == Parameter::Role::Out) continue;
+    if (twin && parameter.role == Parameter::Role::Out) continue;
     parameters.push_back(std::move(parameter));
   }
   PROA_INVARIANT(typed == types.size(), "{} does not match its function", op.declaration);

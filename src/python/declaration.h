@@ -17,12 +17,13 @@ struct Parameter {
   Role role = Role::Op;
   ops::ParameterType type{};
   bool variadic = false;
+  bool needs_list = false;
   bool keyword_only = false;
 
   std::string name() const { return text_of(keywords[0]); }
 };
 
-/// The declared parameters. A twin has no keyword-only `out`.
+/// The declared parameters. A twin has no `out`.
 std::vector<Parameter> parse_parameters(const ops::Op& op, bool twin);
 
 }  // namespace proa::python

@@ -88,11 +88,12 @@ std::string brief(nb::handle object) {
     case Mismatch::kMissing:
       fail(ErrorKind::Type, "{}() is missing the argument '{}'", name, mismatch.parameter->name());
     case Mismatch::kWrongType: {
-      const ops::ParameterKind kind = mismatch.parameter->type.kind;
-      // Paddle raises a ValueError where a tensor is due.
-      fail(kind <= ops::ParameterKind::Tensors ? ErrorKind::Value : ErrorKind::Type,
-           "{}: {} must be {}, got {}", name, mismatch.parameter->name(), description(kind),
-           brief(mismatch.object));
+      const std::string message =
+          format("{}: {} must be {}, got {}", name, mismatch.parameter->name(),
+                 description(mismatch.parameter->type.kind), brief(mismatch.object));
+      const nb::object error = nb::module_::import_("proa._types").attr("ArgumentError");
+      PyErr_SetString(error.ptr(), message.c_str());
+      throw nb::python_error();
     }
     default: fail(ErrorKind::Type, "{}() got too many positional arguments", name);
   }
@@ -143,6 +144,9 @@ class Matched {
       }
       PyObject* object = given_[index] ? given_[index] : parameter.fallback.ptr();
       if (!object) return {Mismatch::kMissing, &parameter};
+      if (parameter.needs_list && number_from(object)) {
+        return {Mismatch::kWrongType, &parameter, object};
+      }
       add_seeds();
       ++next;
       if (parameter.variadic && !items_.empty() ? !add_items(call, parameter.type.kind, items_)
@@ -203,7 +207,7 @@ class Matched {
     for (size_t index = 0; index < targets.size(); ++index) {
       const Tensor& target = tensor_of(targets[index].ptr());
       if (const Tensor& result = results.tensors[index]) {
-        naming_errors(name_of(*call.op), [&] { update_in_place(target, result); });
+        naming_errors(name_of(*call.op), [&] { fill_output(target, result); });
       }
       results.tensors[index] = target;
     }

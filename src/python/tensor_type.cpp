@@ -156,6 +156,7 @@ Ints strides(const Tensor& x) {
   return {x->geometry.strides().begin(), x->geometry.strides().end()};
 }
 int64_t offset(const Tensor& x) { return x->offset; }
+int64_t version(const Tensor& x) { return x->storage->version; }
 bool is_contiguous(const Tensor& x) { return x->geometry.is_row_major(); }
 bool stops_gradient(const Tensor& x) { return !needs_gradient(x); }
 bool persistable(const Tensor& x) { return x->persistable; }
@@ -219,6 +220,8 @@ PyGetSetDef properties[] = {
     {"ndim", get<rank, void>, nullptr, "The number of axes."},
     {"strides", get<strides, void>, nullptr, "The step along each axis, in elements."},
     {"offset", get<offset, void>, nullptr, "Where it starts in its storage, in bytes."},
+    {"inplace_version", get<version, void>, nullptr,
+     "How many in-place ops it and its aliases have been through."},
     {"is_leaf", get<is_leaf, void>, nullptr, "Whether no recorded op made it."},
     {"stop_gradient", get<stops_gradient, void>, set<set_stop_gradient>,
      "Whether it needs no gradient."},

@@ -153,8 +153,12 @@ class Pass {
       if (!gradient) continue;
       gradient = own_copy(gradient);
       const Geometry type = gradient->geometry;
-      const Tensor replacement = (*callback)(gradient);
-      gradient = checked_like("the result of a hook", replacement ? replacement : gradient, type);
+      const Tensor shown = options_.create_graph ? gradient : alias(gradient);
+      if (!options_.create_graph) shown->stop_gradient = false;  // As in Paddle.
+      Tensor replacement = (*callback)(shown);
+      if (!replacement) replacement = shown;
+      if (!options_.create_graph) replacement = alias(replacement);
+      gradient = checked_like("the result of a hook", replacement, type);
     }
     for (const auto& [output, result] : task.captures) {
       if (task.gradients[output]) results_[result] = own_copy(task.gradients[output]);

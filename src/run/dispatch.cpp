@@ -218,8 +218,9 @@ void publish(const OpCall& call, const Binding& binding, Tensors& outputs) {
   const Trace& trace = *binding.instance->trace;
   for (size_t index = 0; index < outputs.size(); ++index) {
     const Binding::Output& output = binding.outputs[index];
-    if (output.kind == Kind::InPlace || output.kind == Kind::Unchanged) continue;
-    if (trace.targets[index] >= 0) {
+    if (output.kind == Kind::InPlace || output.kind == Kind::Unchanged) {
+      ++outputs[index]->storage->version;
+    } else if (trace.targets[index] >= 0) {
       const Tensor& target = call.inputs[trace.targets[index]].tensor;
       // An op detaches what it writes on the side, such as a running mean.
       const GradMode mode(grad_enabled() &&

@@ -184,7 +184,7 @@ Tensor gradient_of(const Tensor& x) { return x->grad ? x->grad->tensor : Tensor(
 void set_gradient(const Tensor& x, const Tensor& gradient) {
   if (!x->grad) x->grad = make_ref<GradCell>();
   Tensor stored = gradient ? alias(gradient) : Tensor();
-  if (stored) stored->stop_gradient = gradient->stop_gradient;
+  if (stored) stored->stop_gradient = (x->grad->tensor ? x->grad->tensor : gradient)->stop_gradient;
   x->grad->tensor = std::move(stored);
 }
 
@@ -200,15 +200,24 @@ Tensor checked_like(std::string_view what, const Tensor& x, const Geometry& like
 void update_in_place(const Tensor& target, const Tensor& value) {
   if (!target->geometry.same_type(value->geometry)) return rebind_in_place(target, value);
   check_not_leaf(target);
+  const int64_t version = target->storage->version;
   write(target, value);
+  target->storage->version = version + 1;
 }
 
 void rebind_in_place(const Tensor& target, const Tensor& value) {
   check_not_leaf(target);
+  value->storage->version = target->storage->version + 1;
   if (!recording) return set_data(target, value);
   Edge edge = edge_after_write(target, value);
   take_view(target, value);
   set_edge(target, std::move(edge));
+}
+
+void fill_output(const Tensor& target, const Tensor& value) {
+  if (recording && is_trained_leaf(target) && needs_gradient(value)) drop_history(target);
+  const GradMode mode(recording && !is_trained_leaf(target));
+  update_in_place(target, value);
 }
 
 void set_value(const Tensor& target, const Tensor& value) {

@@ -54,6 +54,8 @@ Tensor checked_like(std::string_view what, const Tensor& x, const Geometry& like
 void update_in_place(const Tensor& target, const Tensor& value);
 /// Makes `target` the same view as `value`, with its history. Its aliases keep the old elements.
 void rebind_in_place(const Tensor& target, const Tensor& value);
+/// `update_in_place` for `out=`, which may be a leaf: it stays one unless `value` has a history.
+void fill_output(const Tensor& target, const Tensor& value);
 /// Writes the values of `value`, which has the same type, and passes no gradient to it.
 void set_value(const Tensor& target, const Tensor& value);
 /// Makes `target` the same view as `value`. A leaf stays the leaf that it is.

@@ -68,6 +68,8 @@ class Storage final : public Counted, public Recycled<Storage> {
   bool pinned = false;
   /// The axis order was chosen for a reason, and no hint changes it again.
   bool settled = false;
+  /// How often it, or a tensor over it, has been changed in place.
+  int64_t version = 0;
   /// How many writes have entered some tensor's history.
   int64_t recorded_writes = 0;
 

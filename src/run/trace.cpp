@@ -114,7 +114,7 @@ void collect_outputs(Trace& trace, const OpCall& call, const DecodedArguments& d
       add_output(*value, input);
     }
   }
-  if (call.twin && (call.op->traits & ops::kKeepsLod) != 0) {
+  if (call.twin && (call.op->traits & (ops::kKeepsLod | ops::kView)) == ops::kKeepsLod) {
     // Such an op works element by element, so a new shape can only be a broadcast of its target.
     const Shape& shape = graph.inputs[0].shape();
     require(guard_same(shape, results.values[0].shape()),

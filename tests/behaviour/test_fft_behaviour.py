@@ -140,3 +140,15 @@ def test_shift_of_many_axes_takes_few_kernels():
     x, before = paddle.to_tensor(values), paddle._core.counts()["kernels"]
     np.testing.assert_array_equal(paddle.fft.fftshift(x).numpy(), np.fft.fftshift(values))
     assert paddle._core.counts()["kernels"] - before <= 24
+
+
+@pytest.mark.parametrize(
+    "name, shape, result",
+    [("fft", [4, 0], [4, 0]), ("ifftn", [0, 3], [0, 3]), ("rfft", [4, 0], [4, 1])],
+)
+def test_an_empty_axis_has_an_empty_spectrum(name, shape, result):
+    x = paddle.zeros(shape).requires_grad_()
+    spectrum = getattr(paddle.fft, name)(x)
+    spectrum.backward()
+    np.testing.assert_array_equal(spectrum.numpy(), np.zeros(result, "complex64"), strict=True)
+    assert x.grad.shape == shape

@@ -80,3 +80,7 @@ class TestInnerOuter:
         if name == "inner":
             with pytest.raises(ValueError, match=r"(?s)3.*5"):
                 paddle.inner(paddle.ones([2, 3]), paddle.ones([2, 5]))
+
+
+def test_inner_scales_by_a_lone_element_that_fits_no_row():
+    assert paddle.inner(paddle.full([1], 2), paddle.ones([2, 3])).tolist() == [[2] * 3] * 2

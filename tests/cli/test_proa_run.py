@@ -122,7 +122,7 @@ def test_once_installed_a_child_may_replace_pythonpath(bare_python):
     python, packages = bare_python
     shutil.copytree(f"{SOURCES}/proa_launcher", packages / "proa_launcher")
     shutil.copy(packages / "proa_launcher/startup/proa_alias.pth", packages)
-    (packages / "proa.py").write_text("")
+    (packages / "proa.py").write_text("class Tensor: ...")
     code = f"""
         import os, subprocess, sys
         assert "PYTHONPATH" not in os.environ

@@ -64,9 +64,41 @@ def exact(tensor, want):
     np.testing.assert_array_equal(tensor.numpy(), np.asarray(want), strict=True)
 
 
+def integers_first(data, index):
+    """The view that the integers of `index` leave, and the rest of it, with `...` spelled out."""
+
+    def axes_of(item):
+        if isinstance(item, np.ndarray) and item.dtype == bool:
+            return item.ndim
+        return int(item is not None and item is not ... and not isinstance(item, bool))
+
+    spare = [slice(None)] * (data.ndim - sum(map(axes_of, index)))
+    integers, rest = [], []
+    for item in (each for part in index for each in (spare if part is ... else [part])):
+        if type(item) is int or (isinstance(item, np.ndarray) and item.ndim == 0):
+            integers.append(int(item))
+        else:
+            is_mask = isinstance(item, np.ndarray) and item.dtype == bool
+            if is_mask and item.shape != data.shape[len(integers) :][: item.ndim]:
+                raise IndexError("NumPy lets an empty mask fit any axis")
+            integers += [slice(None)] * axes_of(item)
+            rest.append(item)
+    return data[(*integers, ...)], tuple(rest)
+
+
+def picked_from(data, index):
+    view, rest = integers_first(data, index)
+    return view[rest]
+
+
+def test_integers_do_not_move_the_picked_axis():
+    x, index = paddle.zeros([3, 4, 5]), paddle.to_tensor([0, 1])
+    assert x[1, :, index].shape == x[1][:, index].shape == [4, 2]
+
+
 def numpy_accepts(data, index):
     try:
-        data[index]
+        picked_from(data, index)
     except IndexError:
         return False
     return True
@@ -82,11 +114,11 @@ def test_getitem_follows_numpy(case):
         with pytest.raises((IndexError, ValueError)):
             x[as_tensors(index)]
         return
-    picked, weight = x[as_tensors(index)], numbered(np.shape(data[index]), 1)
-    exact(picked, data[index])
+    picked, weight = x[as_tensors(index)], numbered(np.shape(picked_from(data, index)), 1)
+    exact(picked, picked_from(data, index))
 
     picked.backward(paddle.to_tensor(weight))
-    sources = np.ravel(data[index]).astype(int)
+    sources = np.ravel(picked_from(data, index)).astype(int)
     exact(x.grad, np.bincount(sources, weight.ravel(), data.size).astype(float).reshape(shape))
 
 
@@ -96,12 +128,13 @@ def test_setitem_follows_numpy(case, more):
     shape, index = case
     data = numbered(shape)
     assume(numpy_accepts(data, index))
-    target = np.shape(data[index])
+    target = np.shape(picked_from(data, index))
     kept = target[more.draw(st.integers(0, len(target))) :]
     new = numbered([more.draw(st.sampled_from([size, 1])) for size in kept], data.size)
     x, value = leaf(data), leaf(new)
     out, want = x * 1, data.copy()
-    out[as_tensors(index)], want[index] = value, new
+    view, rest = integers_first(want, index)
+    out[as_tensors(index)], view[rest] = value, new
     exact(out, want)
 
     # Each element of the result is the number of the element that it came from.

@@ -2,32 +2,43 @@
 
 from types import SimpleNamespace
 
-from proa._core import Tensor
+from proa import _core
+from proa._types import VarType
 from proa._types import dtype as DataType
-from proa.device import is_compiled_with_cuda, is_compiled_with_rocm, is_compiled_with_xpu
-from proa.device.place import CPUPlace, CUDAPinnedPlace, CUDAPlace, Place
+from proa.device import (
+    get_all_custom_device_type,
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_distribute,
+    is_compiled_with_ipu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+)
+from proa.device.cuda import device_count as get_cuda_device_count
+from proa.device.place import (
+    CPUPlace,
+    CUDAPinnedPlace,
+    CUDAPlace,
+    CustomPlace,
+    IPUPlace,
+    Place,
+    XPUPlace,
+    place_of,
+)
 from proa.framework.random import Generator, GeneratorState
 from proa.framework.random import Generator as default_cpu_generator
 from proa.framework.settings import set_num_threads
 from proa.tensor.dense import DenseTensor
-from proa.tensor.dense import DenseTensor as LoDTensor
 
-eager = SimpleNamespace(Tensor=Tensor)
+LoDTensor = Tensor = DenseTensor
+VarDesc = SimpleNamespace(VarType=VarType)
+eager = SimpleNamespace(Tensor=_core.Tensor)
 
-__all__ = [
-    "CPUPlace",
-    "CUDAPinnedPlace",
-    "CUDAPlace",
-    "DataType",
-    "DenseTensor",
-    "Generator",
-    "GeneratorState",
-    "LoDTensor",
-    "Place",
-    "default_cpu_generator",
-    "eager",
-    "is_compiled_with_cuda",
-    "is_compiled_with_rocm",
-    "is_compiled_with_xpu",
-    "set_num_threads",
-]
+
+def is_float16_supported(place: Place) -> bool:
+    """Whether ops take half dtypes there, which they do in every place."""
+    return place_of(place).is_cpu_place()
+
+
+is_bfloat16_supported = is_float16_supported

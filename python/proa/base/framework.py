@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Sequence
 from typing import Any
 
 from proa import _core
 from proa._core import Tensor
 from proa._types import as_dtype
-from proa.device.place import CPU, Place
+from proa.device.place import CPUPlace, Place, place_of
 from proa.framework.settings import in_dynamic_mode
 
 _numbers = itertools.count()
@@ -67,7 +68,14 @@ class EagerParamBase(Tensor):
 
 
 Parameter = EagerParamBase
-in_dygraph_mode = in_dynamic_mode
+in_dygraph_mode = in_dynamic_or_pir_mode = in_dynamic_mode
+convert_np_dtype_to_dtype_ = as_dtype
+_get_paddle_place = place_of
+
+
+def in_pir_mode() -> bool:
+    """Whether ops are recorded in a program."""
+    return not in_dynamic_mode()
 
 
 def use_pir_api() -> bool:
@@ -76,4 +84,9 @@ def use_pir_api() -> bool:
 
 
 def _current_expected_place() -> Place:
-    return CPU
+    return CPUPlace()
+
+
+def cpu_places(device_count: int | None = None) -> list[Place]:
+    """That many CPU places; by default, as many as the variable CPU_NUM says, or one."""
+    return [CPUPlace()] * (int(os.getenv("CPU_NUM", 1)) if device_count is None else device_count)

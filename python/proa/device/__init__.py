@@ -6,12 +6,13 @@ from typing import Any
 
 from proa._core import Tensor
 from proa.device import cuda
-from proa.device.place import Place, place_of
+from proa.device.place import CPUPlace, Place, place_of
 
 
 def set_device(device: object) -> Place:
     """Chooses where new tensors go."""
-    return place_of(device)
+    place_of(device)
+    return CPUPlace()
 
 
 def get_device(input: Tensor | None = None) -> Any:

@@ -14,7 +14,15 @@ class Place:
     def is_gpu_place(self) -> bool:
         return False
 
-    is_cuda_pinned_place = is_xpu_place = is_custom_place = is_gpu_place
+    is_cuda_pinned_place = is_xpu_place = is_xpu_pinned_place = is_gpu_place
+    is_custom_place = is_ipu_place = is_gpu_place
+
+    def gpu_device_id(self) -> int:
+        return 0
+
+    def set_place(self, place: Place) -> None:
+        """Makes it the same place as `place`."""
+        place_of(place)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Place)
@@ -46,6 +54,27 @@ class CUDAPinnedPlace(Place):
         place_of(None, pinned=True)
 
 
+class XPUPlace(Place):
+    """An XPU's memory. Making one raises."""
+
+    def __init__(self, device_id: int = 0) -> None:
+        place_of(f"xpu:{device_id}")
+
+
+class IPUPlace(Place):
+    """An IPU's memory. Making one raises."""
+
+    def __init__(self) -> None:
+        place_of("ipu")
+
+
+class CustomPlace(Place):
+    """The memory of a device that a plugin drives. Making one raises."""
+
+    def __init__(self, device_type: str, device_id: int = 0) -> None:
+        raise ValueError(f"CustomPlace: there is no device of the type {device_type!r}")
+
+
 CPU = Place()
 
 
@@ -58,6 +87,6 @@ def place_of(device: object, pinned: object = False) -> Place:
     name = str(device).lower()
     if re.fullmatch(r"cpu(:\d+)?", name):
         return CPU
-    if re.fullmatch(r"(gpu|cuda|dcu|xpu|npu)(:\d+)?|\d+", name):
+    if re.fullmatch(r"(gpu|cuda|dcu|xpu|ipu|npu)(:\d+)?|\d+", name):
         raise ValueError(f"the device {device!r} is not available: this build of proa is CPU-only")
     raise ValueError(f"a device is a Place or a name such as 'cpu' or 'gpu:0', got {device!r}")

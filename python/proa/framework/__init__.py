@@ -6,10 +6,18 @@ __getattr__ = lazy_names(
     __name__,
     {
         "core": "proa.base",
-        "Parameter": "proa.base.framework",
-        "in_dygraph_mode": "proa.base.framework",
-        "use_pir_api": "proa.base.framework",
-        "_current_expected_place": "proa.base.framework",
+        **dict.fromkeys(
+            [
+                "Parameter",
+                "_current_expected_place",
+                "convert_np_dtype_to_dtype_",
+                "in_dygraph_mode",
+                "in_dynamic_or_pir_mode",
+                "in_pir_mode",
+                "use_pir_api",
+            ],
+            "proa.base.framework",
+        ),
         **dict.fromkeys(
             [
                 "CPUPlace",

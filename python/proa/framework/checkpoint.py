@@ -13,9 +13,10 @@ import numpy as np
 
 import proa
 from proa import Tensor
-from proa.base.core import DenseTensor, GeneratorState
 from proa.framework import safe_pickle, tensor_record
 from proa.framework.bounded_reader import BoundedReader
+from proa.framework.random import GeneratorState
+from proa.tensor.dense import DenseTensor
 
 NAME_TABLE = "StructuredToParameterName@@"
 PIECE_TABLE = "UnpackBigParamInfor@@"

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from proa import _core
-from proa._modules import expose_ops, ops_under
+from proa._modules import add_families, expose_ops, ops_under
 
 # The ops come first, so that a function below can stand in front of one.
 expose_ops(__name__, "")
@@ -21,9 +21,23 @@ from proa.tensor.attributes import (  # noqa: E402
     is_tensor,
 )
 from proa.tensor.conversion import tolist  # noqa: E402
-from proa.tensor.creation import as_tensor, from_numpy, to_tensor  # noqa: E402
+from proa.tensor.creation import (  # noqa: E402
+    BFloat16Tensor,
+    BoolTensor,
+    ByteTensor,
+    CharTensor,
+    DoubleTensor,
+    FloatTensor,
+    HalfTensor,
+    IntTensor,
+    LongTensor,
+    ShortTensor,
+    as_tensor,
+    from_numpy,
+    to_tensor,
+)
 from proa.tensor.dlpack import from_dlpack, to_dlpack  # noqa: E402
-from proa.tensor.factories import arange, assign  # noqa: E402
+from proa.tensor.factories import arange, assign, atleast_1d, atleast_2d, atleast_3d  # noqa: E402
 from proa.tensor.printing import set_printoptions  # noqa: E402
 from proa.tensor.views import as_strided, view, view_as  # noqa: E402
 
@@ -31,10 +45,23 @@ if TYPE_CHECKING:
     from proa._stubs.top import *
 
 __all__ = [
+    "BFloat16Tensor",
+    "BoolTensor",
+    "ByteTensor",
+    "CharTensor",
+    "DoubleTensor",
+    "FloatTensor",
+    "HalfTensor",
+    "IntTensor",
+    "LongTensor",
+    "ShortTensor",
     "arange",
     "as_strided",
     "as_tensor",
     "assign",
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
     "broadcast_shape",
     "from_dlpack",
     "from_numpy",
@@ -50,6 +77,9 @@ __all__ = [
     "view_as",
 ]
 __all__ += ops_under("")
+add_families(
+    __name__, "attribute", "linalg", "logic", "manipulation", "math", "random", "search", "stat"
+)
 
 
 class _CallableModule(ModuleType):

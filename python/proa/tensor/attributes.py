@@ -24,6 +24,7 @@ class TensorSize(int):
         return int, (int(self),)
 
 
+@method
 def is_tensor(x: object) -> bool:
     """Whether `x` is a Tensor."""
     return isinstance(x, Tensor)
@@ -117,10 +118,22 @@ def is_sparse(self: Tensor) -> bool:
     return not self.is_dense()
 
 
+@attribute
+def layout(self: Tensor) -> str:
+    """Paddle's name for row-major order."""
+    return "NCHW"
+
+
+@method
+def _is_initialized(self: Tensor) -> bool:
+    """Whether it holds any element."""
+    return self._numel() > 0
+
+
 @method
 def data_ptr(self: Tensor) -> int:
     """The address of the first element. It and the strides hold while the tensor keeps its type."""
-    return _core.address(self)
+    return _core.address(self) if self._is_initialized() else 0
 
 
 @method
@@ -137,5 +150,4 @@ def __iter__(self: Tensor) -> Iterator[Tensor]:
 
 alias("dim", "ndimension")
 alias("stride", "get_strides")
-alias("is_dense", "_is_initialized")
 alias("is_sparse", "is_sparse_coo", "is_sparse_csr", "is_selected_rows", "is_dist")

@@ -43,6 +43,11 @@ def to(
 
 
 @method
+def _copy_to(self: Tensor, place: object, blocking: bool = True) -> Tensor:
+    return self.to(place, copy=True)
+
+
+@method
 def cpu(self: Tensor) -> Tensor:
     """It in the host's memory."""
     return self

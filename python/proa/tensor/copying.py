@@ -73,13 +73,19 @@ def apply_(self: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 @method
+def _clear_data(self: Tensor) -> None:
+    """Lets go of its elements, and becomes empty."""
+    self.data = _core.zeros([0], self.dtype)
+
+
+@method
 def _share_buffer_to(self: Tensor, other: Tensor) -> None:
     other.data = self
 
 
-def _rebuilt(kind: type[Tensor], values: Any, element: dtype, *settings: Any) -> Tensor:
+def _rebuilt(kind: type[Tensor] | None, values: Any, element: dtype, *settings: Any) -> Tensor:
     """A leaf with these values, made without the `__init__` of its class."""
-    tensor = Tensor.__new__(kind)
+    tensor = Tensor.__new__(kind or Tensor)
     tensor.data = values if isinstance(values, Tensor) else _core.tensor_from(values, element)
     tensor.name, tensor.stop_gradient, tensor.persistable, lod = settings
     if lod:
@@ -93,7 +99,9 @@ def _settings(x: Tensor) -> tuple[Any, ...]:
 
 @method
 def __reduce__(self: Tensor) -> tuple[Any, ...]:
-    arguments = type(self), self.numpy(), self.dtype, self.name, *_settings(self)
+    # Tensor itself goes unnamed, since its module depends on whether the alias is installed.
+    kind = None if type(self) is Tensor else type(self)
+    arguments = kind, self.numpy(), self.dtype, self.name, *_settings(self)
     return _rebuilt, arguments, vars(self) or None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from proa import _core
@@ -66,6 +67,7 @@ def __init__(
     dtype: object = None,
     name: str | None = None,
     persistable: bool = False,
+    zero_copy: bool = False,
     stop_gradient: bool | None = None,
 ) -> None:
     """`Tensor(array)` copies, `Tensor(tensor)` shares, and `Tensor(2, 3)` holds zeros.
@@ -82,9 +84,31 @@ def __init__(
     if value is None or isinstance(value, (list, tuple)):
         value = to_tensor(value or [], dtype or "float32")
     elif not isinstance(value, Tensor):
-        value = to_tensor(value)
+        value = from_numpy(value) if zero_copy else to_tensor(value)
     self.data = value.astype(dtype or value.dtype)
     self.persistable = persistable
     self.stop_gradient = value.stop_gradient if stop_gradient is None else stop_gradient
     if name is not None:
         self.name = name
+
+
+def _constructor(dtype: str) -> Callable[..., Tensor]:
+    def construct(*args: Any, **keywords: Any) -> Tensor:
+        if len(args) == 1 and not isinstance(args[0], int):
+            return to_tensor(args[0], dtype, **keywords)
+        return Tensor(*args, dtype=dtype, **keywords)
+
+    construct.__doc__ = f"A {dtype} tensor: a copy of the data given, or zeros of the sizes given."
+    return construct
+
+
+BoolTensor = _constructor("bool")
+ByteTensor = _constructor("uint8")
+CharTensor = _constructor("int8")
+ShortTensor = _constructor("int16")
+IntTensor = _constructor("int32")
+LongTensor = _constructor("int64")
+HalfTensor = _constructor("float16")
+BFloat16Tensor = _constructor("bfloat16")
+FloatTensor = _constructor("float32")
+DoubleTensor = _constructor("float64")

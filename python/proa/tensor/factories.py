@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from proa import _C_ops
 from proa._core import Tensor
 from proa.autograd.mode import no_grad
+from proa.tensor._extend import method
 from proa.tensor.creation import to_tensor
 
 
@@ -57,3 +59,23 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
         with no_grad():  # Like `set_value`, it may write to a parameter.
             return _C_ops.assign(x, output)
     return _C_ops.assign(x, output)
+
+
+def _at_least(rank: int, new_axes: list[list[int]]) -> Callable[..., Any]:
+    """`new_axes` says where a tensor of each lower rank gains axes."""
+
+    def at_least(*inputs: Any, name: str | None = None) -> Any:
+        if len(inputs) == 1 and isinstance(inputs[0], (list, tuple)):
+            inputs = tuple(inputs[0]) if all(isinstance(x, Tensor) for x in inputs[0]) else inputs
+        tensors = [x if isinstance(x, Tensor) else to_tensor(x) for x in inputs]
+        views = [x.unsqueeze(new_axes[x.ndim]) if x.ndim < rank else x for x in tensors]
+        return views[0] if len(views) == 1 else views
+
+    at_least.__name__ = at_least.__qualname__ = f"atleast_{rank}d"
+    at_least.__doc__ = f"Each input with at least {rank} axes; a list of them if there are several."
+    return method(at_least)
+
+
+atleast_1d = _at_least(1, [[0]])
+atleast_2d = _at_least(2, [[0, 1], [0]])
+atleast_3d = _at_least(3, [[0, 1, 2], [0, 2], [2]])

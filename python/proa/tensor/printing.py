@@ -83,7 +83,7 @@ def _layout(items: Any, rank: int, indent: int, width: int, signed: bool) -> str
 
 
 def _elements_text(x: Tensor) -> str:
-    if x._numel() == 0:
+    if x._numel() == 0 and math.prod(x.shape[: x.shape.index(0)]) > _options["threshold"]:
         return "[]"
     edges = _shown(x.detach(), _options["edgeitems"])
     items = edges if x.size > _options["threshold"] else x.tolist()

@@ -24,14 +24,23 @@ def _checked_view(name: str, x: Tensor, result: Tensor) -> Tensor:
 
 
 @method
-def view(x: Tensor, *shape_or_dtype: Any, name: str | None = None, **keywords: Any) -> Tensor:
-    """The elements of `x` in another shape, or its bytes as another dtype. It never copies."""
-    if "dtype" in keywords:
-        keywords["shape_or_dtype"] = keywords.pop("dtype")
-    given = [*shape_or_dtype, *keywords.values()]
+def view(
+    x: Tensor,
+    shape_or_dtype: Any = None,
+    name: Any = None,
+    *sizes: Any,
+    size: Any = None,
+    dtype: object = None,
+) -> Tensor:
+    """The elements of `x` in another shape, or its bytes as another dtype. It never copies.
+
+    The sizes may be separate arguments, of which the second takes the place of `name`.
+    """
+    second = None if isinstance(name, str) else name
+    given = [item for item in (shape_or_dtype, second, *sizes, size, dtype) if item is not None]
     if len(given) == 1 and not isinstance(given[0], list) and (dtype := find_dtype(given[0])):
         return x.view(x.shape) if dtype is x.dtype else _core.reinterpreted(x, dtype)
-    return _checked_view("view", x, _view(x, *shape_or_dtype, **keywords))
+    return _checked_view("view", x, _view(x, *given))
 
 
 @method

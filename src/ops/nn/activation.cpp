@@ -245,17 +245,32 @@ Value thresholded_relu(const Value& x, double threshold, double value) {
 PROA_OP(thresholded_relu, "nn.functional.thresholded_relu(x, threshold=1.0, value=0.0, name=None)",
         "x where it is over `threshold`, and otherwise `value`.", kInPlace);
 
-Value glu(const Value& x, int64_t axis) {
+std::pair<Value, Value> halves(const Value& x, int64_t axis) {
   require(x.rank() > 0, "x must have at least 1 axis");
   axis = checked_axis("axis", axis, x.rank());
   require(x.dim(axis) % 2 == 0, "x needs an even size along axis {}, got shape {}", axis,
           x.shape());
   const Dim half = x.dim(axis) / 2;
-  const auto part = [&](const Dim& start) { return wide(prim::slice(x, axis, {start, half})); };
-  return prim::cast(part(0) * sigmoid(part(half)), x.dtype());
+  return {prim::slice(x, axis, {0, half}), prim::slice(x, axis, {half, half})};
+}
+
+Value glu(const Value& x, int64_t axis) {
+  const auto [first, second] = halves(x, axis);
+  return prim::cast(wide(first) * sigmoid(wide(second)), x.dtype());
 }
 PROA_OP(glu, "nn.functional.glu(x|input, axis|dim=-1, name=None)",
         "Halves `x` along `axis` into a and b, and returns a * sigmoid(b).");
+
+Value swiglu(const Value& x, const std::optional<Value>& y) {
+  if (y) {
+    check_same_dtype("x", x, "y", *y);
+    return prim::cast(wide(x) * sigmoid(wide(x)) * wide(*y), x.dtype());
+  }
+  const auto [first, second] = halves(x, -1);
+  return swiglu(first, second);
+}
+PROA_OP(swiglu, "nn.functional.swiglu incubate.nn.functional.swiglu(x, y=None, name=None)",
+        "silu(x) * y. Without `y`, the two are the halves of `x` along its last axis.");
 
 Value maxout(const Value& x, int64_t groups, int64_t axis) {
   check_float("x", x);

@@ -82,11 +82,11 @@ Value rotated(const Value& x, const Tables& tables, const Pairing& pairing) {
   // The gradient is the same pass, turning back.
   const auto rule = [=](const Value&, const Value& grad) -> Values {
     const auto [plain_grad, turned_grad] = plain_and_turned(grad, axis);
-    return {prim::fma(-turned_grad, prim::flip(sin, {axis}), plain_grad * cos),
+    return {plain_grad * cos - turned_grad * prim::flip(sin, {axis}),
             prim::sum_to(grad * turned, sin.shape()), prim::sum_to(grad * pairs, cos.shape())};
   };
-  const Value out =
-      prim::with_gradient(prim::fma(turned, sin, plain * cos), {pairs, sin, cos}, rule);
+  // With no fma, it has the very bits of the separate ops that it replaces.
+  const Value out = prim::with_gradient(plain * cos + turned * sin, {pairs, sin, cos}, rule);
   return prim::reshape(prim::cast(out, x.dtype()), x.shape());
 }
 

@@ -1,5 +1,7 @@
 """Copies, changes of dtype, and the parts of complex numbers."""
 
+import dataclasses
+
 import numpy as np
 from harness import ALL, COMPLEX, INEXACT, WIDE_FLOATS, Case, Op, Raises, T, paddle
 
@@ -49,6 +51,14 @@ ROWS = [
         WIDE_FLOATS,
         any_shape=True,
     ),
+    Op(
+        "polar",
+        lambda radius, angle: radius * np.exp(1j * angle),
+        [Case(T(3, 37), T(37))],
+        [Raises(ValueError, "same dtype", Case(T(2), T(2, dtype="float64")))],
+        WIDE_FLOATS,
+        any_shape=True,
+    ),
     part("real", np.real),
     part("imag", np.imag),
     part("conj", np.conj),
@@ -74,3 +84,4 @@ ROWS = [
         kernels=0,
     ),
 ]
+ROWS += [dataclasses.replace(row, name=f"view_{row.name}") for row in ROWS[-2:]]

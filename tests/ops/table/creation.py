@@ -169,6 +169,9 @@ ROWS = [
     Op(
         "shape", lambda x: np.array(x.shape, "int64"), [Case(T(2, 1, 3))], None, ALL, any_shape=True
     ),
+    Op(
+        "is_empty", lambda x: x.size == 0, [Case(T(2, 3)), Case(T(2, 0))], None, ALL, any_shape=True
+    ),
     Op("numel", np.size, [Case(T(2, 3))], None, ALL, any_shape=True),
     Op("rank", lambda x: np.int32(x.ndim), [Case(T(2, 3))], None, ALL, any_shape=True),
 ]

@@ -20,6 +20,7 @@ ERRORS = {
         Raises(ValueError, "positive", Case(T(4), 0)),
         Raises(ValueError, "axis", Case(T(4), axis=1)),
         Raises(ValueError, "at least 1 axis", Case(T())),
+        Raises(RuntimeError, "bool", Case(T(4, dtype="bool"))),
         Raises(ValueError, "'unit'", Case(T(4), norm="unit")),
     ],
     "2": [
@@ -28,6 +29,7 @@ ERRORS = {
     ],
     "n": [
         Raises(ValueError, "one length for each", Case(T(4, 4), (2, 2), (0,))),
+        Raises(ValueError, "axes must be a list", Case(T(4, 4), axes=1)),
         Raises(ValueError, "twice", Case(T(4, 4), axes=(0, 0))),
     ],
 }

@@ -46,6 +46,11 @@ def glu(x, axis=-1):
     return a * special.expit(b)
 
 
+def swiglu(x, y=None):
+    x, y = np.split(x, 2, -1) if y is None else (x, y)
+    return x * special.expit(x) * y
+
+
 def maxout(x, groups, axis=1):
     x = np.moveaxis(x, axis, -1)
     return np.moveaxis(x.reshape(*x.shape[:-1], x.shape[-1] // groups, groups).max(-1), -1, axis)
@@ -164,6 +169,13 @@ ROWS = [
         "nn.functional.glu",
         glu,
         cases=[Case(T(4, 6)), Case(T(2, 3, 5), axis=0)],
+        errors=[Raises(ValueError, "even size", Case(T(4, 5)))],
+        kernels=1,
+    ),
+    Op(
+        "nn.functional.swiglu",
+        swiglu,
+        cases=[Case(T(4, 6), T(4, 6)), Case(T(2, 3, 4))],
         errors=[Raises(ValueError, "even size", Case(T(4, 5)))],
         kernels=1,
     ),
