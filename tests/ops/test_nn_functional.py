@@ -131,3 +131,19 @@ def test_resizing_between_any_sizes(sizes, channels):
         np.testing.assert_allclose(
             got, nn_resample.interpolate(data, sizes[2:], None, mode), atol=1e-4
         )
+
+
+@pytest.mark.parametrize(
+    "name, options",
+    [
+        ("kl_div", {}),
+        ("log_loss", {}),
+        ("binary_cross_entropy", {}),
+        ("binary_cross_entropy_with_logits", {}),
+        ("cross_entropy", {"soft_label": True}),
+    ],
+)
+def test_no_gradient_reaches_a_target_distribution(name, options):
+    student, teacher = (paddle.full([2, 2], p).requires_grad_() for p in (0.3, 0.5))
+    getattr(paddle.nn.functional, name)(student, teacher, **options).backward()
+    assert student.grad is not None and teacher.grad is None

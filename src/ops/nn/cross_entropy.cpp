@@ -99,14 +99,15 @@ Losses hard_losses(const Scores& scores, const Labels& labels, const std::option
   return of_labels(-prim::log(select(labels.kept, chance, 1)), scores, labels, weight);
 }
 
-/// The cross entropy against a distribution, in which 0 * log(0) is 0.
+/// The cross entropy against a distribution, in which 0 * log(0) is 0. As in Paddle, the
+/// distribution gets a gradient only through the weights.
 Losses soft_losses(const Scores& scores, const Value& target, const std::optional<Value>& weight,
                    bool use_softmax) {
   const Value& x = scores.x;
   const Value absent = (target == 0) & (x == (use_softmax ? Scalar::lowest(x.dtype()) : Scalar(0)));
   const Value logs = use_softmax ? select(absent, 0, log_softmax_over(x, {scores.axis}))
                                  : prim::log(select(absent, 1, x));
-  const Value losses = -prim::sum(target * logs, {scores.axis});
+  const Value losses = -prim::sum(prim::detach(target) * logs, {scores.axis});
   if (!weight) return {losses, Value()};
   const Value weights = prim::sum(target * scores.per_class(*weight), {scores.axis});
   return {losses * weights, weights};

@@ -46,6 +46,12 @@ Promoted matched(const Value& input, const Value& label) {
   return paired(input, label);
 }
 
+/// The same, for a label that is a probability. As in Paddle, no gradient reaches it, so a target
+/// that a network made need not be detached.
+Promoted with_target(const Value& input, const Value& label) {
+  return matched(input, prim::detach(label));
+}
+
 Value weighted(const Value& losses, const std::optional<Value>& weight) {
   return weight ? losses * prim::cast(*weight, losses.dtype()) : losses;
 }
@@ -91,11 +97,10 @@ PROA_OP(smooth_l1_loss,
 Value kl_div(const Value& input, const Value& label, const std::string& reduction,
              bool log_target) {
   checked_choice("reduction", reduction, {"mean", "batchmean", "sum", "none"});
-  const auto [x, y, dtype] = matched(input, label);
-  // The log must stay finite where it is not taken, or its gradient would be 0 / 0.
+  const auto [x, y, dtype] = with_target(input, label);
   const Value chance = log_target ? prim::exp(y) : y;
   const Value absent = chance <= 0;
-  const Value log_chance = log_target ? y : prim::log(select(absent, 1, y));
+  const Value log_chance = log_target ? y : prim::log(y);
   const Value losses = chance * select(absent, 0, log_chance - x);
   if (reduction != "batchmean") return reduced_loss(losses, reduction, dtype);
   return prim::cast(total(losses) / (x.rank() > 0 ? x.dim(0) : 1), dtype);
@@ -106,15 +111,15 @@ PROA_OP(kl_div, "nn.functional.kl_div(input, label, reduction='mean', log_target
 
 Value binary_cross_entropy(const Value& input, const Value& label,
                            const std::optional<Value>& weight, const std::string& reduction) {
-  const auto [x, y, dtype] = matched(input, label);
+  const auto [x, y, dtype] = with_target(input, label);
   prim::check((x >= 0) & (x <= 1), x, ErrorKind::Value, "input must be from 0 to 1, got {}");
   // The two bounds belong to the loss's definition: they let a saturated sigmoid train on.
   const Value log_yes = prim::maximum(prim::log(x), -100);
   const Value log_no = prim::maximum(prim::log1p(-x), -100);
   const auto rule = [=](const Value&, const Value& grad) -> Values {
-    return {grad * (x - y) / prim::maximum(x * (1 - x), 1e-12), grad * (log_no - log_yes)};
+    return {grad * (x - y) / prim::maximum(x * (1 - x), 1e-12)};
   };
-  const Value losses = prim::with_gradient((y - 1) * log_no - y * log_yes, {x, y}, rule);
+  const Value losses = prim::with_gradient((y - 1) * log_no - y * log_yes, {x}, rule);
   return reduced_loss(weighted(losses, weight), reduction, dtype);
 }
 PROA_OP(
@@ -127,9 +132,9 @@ Value binary_cross_entropy_with_logits(const Value& logit, const Value& label,
                                        const std::optional<Value>& weight,
                                        const std::string& reduction,
                                        const std::optional<Value>& pos_weight) {
-  const auto [x, y, dtype] = matched(logit, label);
+  const auto [x, y, dtype] = with_target(logit, label);
   const auto [rising, falling] = soft_ramps(x);
-  const Value losses = prim::fma(weighted(y, pos_weight), falling, (1 - y) * rising);
+  const Value losses = prim::fma(prim::detach(weighted(y, pos_weight)), falling, (1 - y) * rising);
   return reduced_loss(weighted(select(y == -100, 0, losses), weight), reduction, dtype);
 }
 PROA_OP(binary_cross_entropy_with_logits,
@@ -148,7 +153,9 @@ Value sigmoid_focal_loss(const Value& logit, const Value& label,
   const auto [rising, falling] = soft_ramps(x);
   // The bound keeps the slope of a fractional power finite.
   const Value miss = prim::maximum(mixed(sigmoid(-x), sigmoid(x)), 1e-30);
-  Value losses = mixed(alpha, 1 - alpha) * power(miss, gamma) * mixed(falling, rising);
+  const Value target = prim::detach(y);
+  const Value entropy = prim::fma(target, falling, (1 - target) * rising);
+  Value losses = mixed(alpha, 1 - alpha) * power(miss, gamma) * entropy;
   if (normalizer) losses = losses / as_scalar("normalizer", *normalizer, x.dtype());
   return reduced_loss(losses, reduction, dtype);
 }
@@ -170,7 +177,7 @@ PROA_OP(margin_ranking_loss,
         "max(0, margin - label * (input - other)), for labels of 1 or -1.");
 
 Value log_loss(const Value& input, const Value& label, double epsilon) {
-  const auto [x, y, dtype] = matched(input, label);
+  const auto [x, y, dtype] = with_target(input, label);
   return prim::cast((y - 1) * prim::log(1 - x + epsilon) - y * prim::log(x + epsilon), dtype);
 }
 PROA_OP(log_loss, "nn.functional.log_loss(input, label, epsilon=0.0001, name=None)",

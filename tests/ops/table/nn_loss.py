@@ -75,6 +75,7 @@ def row(name, reference, cases, errors=(), **fields):
 
 
 X, CHANCES = T(4, 19), T(4, 19, low=0.05, high=0.95)
+TARGET, FIXED = T(4, 19, low=0.05, high=0.95, grad=False), T(4, 19, grad=False)
 LABELS, WEIGHT = np.array([3, 0, 18, 3]), T(19, low=0.5)
 PIXEL_LABELS = np.arange(24).reshape(2, 3, 4) % 5
 OTHER_SHAPE = Raises(ValueError, "input's shape", Case(X, T(19)))
@@ -87,18 +88,18 @@ ROWS = [
         [
             Case(X, LABELS),
             Case(X, LABELS, WEIGHT, 3),
-            Case(X, CHANCES, WEIGHT, soft_label=True),
+            Case(X, TARGET, WEIGHT, soft_label=True),
             Case(X, LABELS[:, None].astype("int32"), reduction="none"),
             Case(X, np.array([3, -100, 1, -100])),
             Case(X, np.array([7, 7, 7, 7]), ignore_index=7),
             Case(T(2, 5, 3, 4), PIXEL_LABELS, T(5, low=0.5), 2, "none", axis=1),
             Case(T(2, 5, 3, 4), PIXEL_LABELS[:, None], reduction="sum", axis=1),
             Case(T(5), np.array(2)),
-            Case(X, CHANCES, reduction="none", soft_label=True, label_smoothing=0.2),
+            Case(X, TARGET, reduction="none", soft_label=True, label_smoothing=0.2),
             Case(X, LABELS, WEIGHT, reduction="none", label_smoothing=0.1),
             Case(X, np.array([3, -100, 1, 0]), label_smoothing=0.1),
             Case(CHANCES, LABELS, use_softmax=False),
-            Case(CHANCES, CHANCES, soft_label=True, use_softmax=False),
+            Case(CHANCES, TARGET, soft_label=True, use_softmax=False),
             Case(MASKED, np.array([1, 2]), reduction="none").using(grad=0),
             Case(MASKED, T.of([[0.5, 0.5, 0], [0, 0, 1]]), soft_label=True).using(grad=0),
         ],
@@ -115,7 +116,7 @@ ROWS = [
         softmax_with_cross_entropy,
         cases=[
             Case(X, LABELS[:, None], ignore_index=0, return_softmax=True),
-            Case(X, CHANCES, soft_label=True, axis=0),
+            Case(X, TARGET, soft_label=True, axis=0),
         ],
         errors=[Raises(IndexError, "holds 19", Case(X, LABELS[:, None] + 1))],
     ),
@@ -160,15 +161,15 @@ ROWS = [
     row(
         "kl_div",
         kl_div,
-        [Case(X, CHANCES), Case(X, X, "batchmean", True), Case(X, X, "none")],
+        [Case(X, TARGET), Case(X, FIXED, "batchmean", True), Case(X, FIXED, "none")],
         [OTHER_SHAPE],
     ),
     row(
         "binary_cross_entropy",
         binary_cross_entropy,
         [
-            Case(CHANCES, CHANCES),
-            Case(CHANCES, CHANCES, WEIGHT, "none"),
+            Case(CHANCES, TARGET),
+            Case(CHANCES, TARGET, WEIGHT, "none"),
             Case(T.of([0, 1, 0, 1]), T.of([1, 0, 0, 1]), reduction="none").using(grad=0),
         ],
         [Raises(ValueError, "from 0 to 1, got 1.5", Case(T.of([1.5]), T(1))), OTHER_SHAPE],
@@ -177,8 +178,8 @@ ROWS = [
         "binary_cross_entropy_with_logits",
         with_logits,
         [
-            Case(X, CHANCES),
-            Case(X, CHANCES, WEIGHT, "none", WEIGHT),
+            Case(X, TARGET),
+            Case(X, TARGET, WEIGHT, "none", T(19, low=0.5, grad=False)),
             Case(T.of([-500, 0, 500, 1]), T.of([1, 1, 0, -100], grad=False), reduction="none"),
         ],
         [OTHER_SHAPE],
@@ -188,8 +189,8 @@ ROWS = [
         "sigmoid_focal_loss",
         focal_loss,
         [
-            Case(X, CHANCES),
-            Case(X, CHANCES, T(1, low=1), 0.4, 1.5, "none"),
+            Case(X, TARGET),
+            Case(X, TARGET, T(1, low=1), 0.4, 1.5, "none"),
             Case(T.of([-900, 900]), T.of([0, 1], grad=False), gamma=0.5),
         ],
     ),
@@ -203,7 +204,7 @@ ROWS = [
     Op(
         "nn.functional.log_loss",
         lambda x, y, e=1e-4: -y * np.log(x + e) - (1 - y) * np.log(1 - x + e),
-        cases=[Case(T(9, 1, high=1), T(9, 1, high=1)), Case(T(9, 1, high=1), T(9, 1), 0.1)],
+        cases=[Case(CHANCES, TARGET), Case(T(9, 1, high=1), T(9, 1, grad=False), 0.1)],
         errors=[OTHER_SHAPE],
         kernels=1,
     ),
