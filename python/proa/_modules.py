@@ -63,7 +63,7 @@ def _signature(function: Any) -> inspect.Signature:
     """That of the overload with the most parameters, which is the one that Paddle documents."""
     from inspect import Parameter, Signature
 
-    parameters = []
+    parameters: list[Parameter] = []
     described = max(function.describe(), key=len)
     positional = sum(not keyword_only for *_, keyword_only, _ in described)
     for keywords, type_, variadic, keyword_only, default in described:

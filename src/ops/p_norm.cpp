@@ -98,10 +98,11 @@ Value norm(const Value& x, const Attribute& p, const Axes& axis, bool keepdim,
     return vector_norm(x, order_of(p).value_or(2), axis, keepdim, dtype);
   return matrix_norm(converted(x, dtype), p, *axis, keepdim);
 }
-PROA_OP(norm,
-        "norm linalg.norm(x|input, p|ord=None, axis|dim=None, keepdim=False, out=None, dtype=None, "
-        "name=None)",
-        "`matrix_norm` if `axis` names two axes, and otherwise `vector_norm`.", kMethod);
+PROA_OP(
+    norm,
+    "norm linalg.norm(x|input|A, p|ord=None, axis|dim=None, keepdim=False, out=None, dtype=None, "
+    "name=None)",
+    "`matrix_norm` if `axis` names two axes, and otherwise `vector_norm`.", kMethod);
 
 Value dist(const Value& x, const Value& y, double p) {
   check_inexact("x", x);

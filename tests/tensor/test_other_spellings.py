@@ -91,3 +91,11 @@ def test_hooks_see_gradients_that_are_not_stopped():
     x.register_hook(lambda gradient: seen.append(gradient.stop_gradient))
     assert paddle.grad(x * 2, x)[0].stop_gradient
     assert seen == [False]
+
+
+def test_layers_take_the_keywords_of_pytorch():
+    x, nn = paddle.ones([1, 1, 2, 2]), paddle.nn
+    layers = nn.LayerList([nn.Conv2D(1, 1, 1), nn.ZeroPad2D(0), nn.AdaptiveAvgPool2D(2)])
+    layers.append(module=nn.Hardshrink(lambd=2.0))
+    assert [layer(input=x).shape for layer in layers] == [x.shape] * 4
+    assert nn.SmoothL1Loss()(x, target=x * 3).item() == 1.5

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from proa import _core
+from proa import _core, _types
 from proa._core import Tensor
 from proa._types import as_dtype
 from proa.device.place import CPUPlace, Place, place_of
@@ -69,8 +69,12 @@ class EagerParamBase(Tensor):
 
 Parameter = EagerParamBase
 in_dygraph_mode = in_dynamic_or_pir_mode = in_dynamic_mode
-convert_np_dtype_to_dtype_ = as_dtype
 _get_paddle_place = place_of
+
+
+def convert_np_dtype_to_dtype_(np_dtype: object) -> _types.dtype:
+    """The dtype that a NumPy dtype, or its name, stands for."""
+    return as_dtype(np_dtype)
 
 
 def in_pir_mode() -> bool:

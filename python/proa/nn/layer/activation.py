@@ -239,11 +239,13 @@ class Hardshrink(Layer):
 
     _shown = ("_threshold", "_name")
 
+    @aliases(lambd="threshold")
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__()
         self._threshold = threshold
         self._name = name
 
+    @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
         return F.hardshrink(x, self._threshold)
 
@@ -259,6 +261,7 @@ class Softshrink(Layer):
         self._threshold = threshold
         self._name = name
 
+    @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
         return F.softshrink(x, self._threshold)
 
@@ -304,6 +307,7 @@ class GLU(Layer):
         self._axis = axis
         self._name = name
 
+    @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
         return F.glu(x, self._axis)
 

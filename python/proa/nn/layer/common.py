@@ -142,6 +142,7 @@ class Embedding(Layer):
         if _freeze:
             self.weight.stop_gradient = True
 
+    @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
         return F.embedding(
             x,

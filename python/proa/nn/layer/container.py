@@ -45,6 +45,7 @@ class _LayerSequence(Layer):
         # Model code also appends by assigning to the position after the last.
         self.add_sublayer(str(key) if key == len(self) else self._name_of(key), layer)
 
+    @aliases(module="sublayer")
     def append(self: Self, sublayer: Layer | None) -> Self:
         number = len(self)
         while str(number) in self._sub_layers:
@@ -52,6 +53,7 @@ class _LayerSequence(Layer):
         self.add_sublayer(str(number), sublayer)
         return self
 
+    @aliases(modules="sublayers")
     def extend(self: Self, sublayers: Iterable[Layer | None]) -> Self:
         for layer in list(sublayers):
             self.append(layer)
@@ -61,6 +63,7 @@ class _LayerSequence(Layer):
         self._sub_layers.clear()
         self.extend(layers)
 
+    @aliases(module="sublayer")
     def insert(self: Self, index: int, sublayer: Layer | None) -> Self:
         if index != len(self):
             self._name_of(index)

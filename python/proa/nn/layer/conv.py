@@ -10,7 +10,15 @@ import proa
 from proa import Tensor
 from proa.nn import functional as F
 from proa.nn.initializer import Normal
-from proa.nn.layer.arguments import Padding, Sizes, check_choice, check_positive, per_axis, refusal
+from proa.nn.layer.arguments import (
+    Padding,
+    Sizes,
+    aliases,
+    check_choice,
+    check_positive,
+    per_axis,
+    refusal,
+)
 from proa.nn.layer.layers import Layer
 from proa.nn.param_attr import AttrLike
 
@@ -154,6 +162,7 @@ class Conv1D(_ConvNd):
             dilation, groups, weight_attr, bias_attr if bias else False, data_format, device, dtype,
         )  # fmt: skip
 
+    @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
         return self._convolve(F.conv1d, x)
 
@@ -184,6 +193,7 @@ class Conv2D(_ConvNd):
             dilation, groups, weight_attr, bias_attr if bias else False, data_format, device, dtype,
         )  # fmt: skip
 
+    @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
         return self._convolve(F.conv2d, x)
 
@@ -214,6 +224,7 @@ class Conv3D(_ConvNd):
             dilation, groups, weight_attr, bias_attr if bias else False, data_format, device, dtype,
         )  # fmt: skip
 
+    @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
         return self._convolve(F.conv3d, x)
 

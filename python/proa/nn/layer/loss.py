@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from proa import Tensor
 from proa.nn import functional as F
-from proa.nn.layer.arguments import check_choice
+from proa.nn.layer.arguments import aliases, check_choice
 from proa.nn.layer.layers import Layer
 
 __all__ = [
@@ -48,6 +48,7 @@ class CrossEntropyLoss(Layer):
         self.label_smoothing = label_smoothing
         self.name = name
 
+    @aliases(target="label")
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.cross_entropy(
             input,
@@ -125,6 +126,7 @@ class SmoothL1Loss(Layer):
         self.is_huber = is_huber
         self.name = name
 
+    @aliases(target="label")
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
 

@@ -6,7 +6,7 @@ from numbers import Integral
 
 from proa import Tensor
 from proa.nn import functional as F
-from proa.nn.layer.arguments import Sizes
+from proa.nn.layer.arguments import Sizes, aliases
 from proa.nn.layer.layers import Layer
 
 __all__ = [
@@ -52,6 +52,7 @@ class _PadND(Layer):
         self._data_format = data_format
         self._name = name
 
+    @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
         return F.pad(x, self.padding, self._mode, self.value, self._data_format)
 

@@ -249,6 +249,7 @@ class AdaptiveAvgPool2D(Layer):
         self._data_format = data_format
         self._name = name
 
+    @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
         return F.adaptive_avg_pool2d(x, self._output_size, self._data_format)
 
@@ -269,6 +270,7 @@ class AdaptiveAvgPool3D(Layer):
         self._data_format = data_format
         self._name = name
 
+    @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
         return F.adaptive_avg_pool3d(x, self._output_size, self._data_format)
 
@@ -311,6 +313,7 @@ class AdaptiveMaxPool2D(Layer):
         self._return_mask = return_mask
         self._name = name
 
+    @aliases(input="x")
     def forward(self, x: Tensor) -> Any:
         return F.adaptive_max_pool2d(x, self._output_size, self._return_mask)
 
@@ -332,5 +335,6 @@ class AdaptiveMaxPool3D(Layer):
         self._return_mask = return_mask
         self._name = name
 
+    @aliases(input="x")
     def forward(self, x: Tensor) -> Any:
         return F.adaptive_max_pool3d(x, self._output_size, self._return_mask)
