@@ -81,8 +81,11 @@ void classify_outputs(Binding& binding, const std::vector<InputFacts>& inputs) {
     } else if (target >= 0) {
       const Geometry& place = inputs[target].placement.geometry;
       if (!trace.gives_views && trace.inputs_read[target] && place.may_overlap_itself()) {
+        // An op that works element by element computes apart, so that none is updated twice. Any
+        // other would write the elements that it leaves alone back over those that it changes.
+        if (trace.keeps_lod) continue;
         fail(ErrorKind::Value,
-             "a view of shape {} whose elements share memory cannot be updated; clone() it first",
+             "a view of shape {} whose elements share memory cannot take this write; clone() it",
              place.shape_list());
       }
       // The tape needs the old value beside the new one.

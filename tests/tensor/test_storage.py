@@ -85,11 +85,12 @@ def test_source_that_overlaps_its_target():
 
 def test_target_that_overlaps_itself():
     x = paddle.zeros([6])
-    with pytest.raises(ValueError, match=r"add_: .* share memory"):
-        x.unfold(0, 3, 1).add_(paddle.ones([4, 3]))
-    x.unfold(0, 2, 3).add_(paddle.ones([2, 2]))
+    with pytest.raises(ValueError, match=r"setitem: .* share memory"):
+        x.unfold(0, 3, 1)[0] = 5
+    x.unfold(0, 3, 1).add_(paddle.ones([4, 3]))
+    x.unfold(0, 2, 3)[0] = 0
     x[3:].unfold(0, 2, 1).fill_(2)
-    assert x.tolist() == [1, 1, 0, 2, 2, 2]
+    assert x.tolist() == [0, 0, 1, 2, 2, 2]
 
 
 def test_failed_write_changes_nothing():
