@@ -185,9 +185,11 @@ def test_the_padding_row_of_an_embedding_stays_zero():
     assert table.weight.grad.tolist() == [[2, 2], [0, 0], [0, 0]]
 
 
-def test_idle_dropout_returns_its_input():
+def test_idle_dropout_copies_only_outside_training():
     x = paddle.ones([2])
-    assert nn.Dropout(0)(x) is x and nn.Dropout().eval()(x) is x
+    assert nn.Dropout(0)(x) is x
+    nn.Dropout().eval()(x).zero_()
+    nn.functional.dropout(x, training=False).zero_()
     assert nn.Dropout(0.25, mode="downscale_in_infer").eval()(x).tolist() == [0.75, 0.75]
 
 

@@ -52,8 +52,10 @@ Value dropout(Value& x, const Operand& p, const std::optional<Ints>& axis, bool 
     out = out * prim::cast(1 - chance, out.dtype());
   }
   out = prim::cast(out, x.dtype());
-  if (inplace) x = out;
-  return out;
+  if (inplace) return x = out;
+  // Returning `x` itself would give the caller's own tensor, and not a copy.
+  const auto unchanged = [](const Value&, const Value& grad) { return Values{grad}; };
+  return out.is(x) ? prim::with_gradient(x, {x}, unchanged) : out;
 }
 PROA_OP(dropout,
         "nn.functional.dropout(x|input, p=0.5, axis=None, training=True, inplace=False, "

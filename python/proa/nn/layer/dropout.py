@@ -31,8 +31,10 @@ class Dropout(Layer):
         self.name = name
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.p == 0 or (not self.training and self.mode == "upscale_in_train"):
+        if self.p == 0:
             return input
+        if not self.training and self.mode == "upscale_in_train":
+            return input if self.inplace else input.clone()
         return F.dropout(input, self.p, self.axis, self.training, self.inplace, self.mode)
 
 
