@@ -11,6 +11,12 @@ thread_local SizeScope* current_scope = nullptr;
 
 constexpr int64_t kLeastSymbol = 2;
 
+bool is_known_today(const Dim& dim) {
+  if (current_scope == nullptr) return dim.constant().has_value();
+  const auto is_later = [](int id) { return id >= std::ssize(current_scope->values()); };
+  return !current_scope->depends_on_data(dim) && !dim.mentions(is_later);
+}
+
 }  // namespace
 
 SizeScope::SizeScope(Ints values) : values_(std::move(values)), outer_(current_scope) {
@@ -89,6 +95,11 @@ bool guard_same(const Dims& a, const Dims& b) {
   return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return guard(x == y); });
 }
 
+bool holds_today(const Condition& condition) {
+  if (!is_known_today(condition.a) || !is_known_today(condition.b)) return true;
+  return condition.holds(current_scope ? std::span(current_scope->values()) : std::span<int64_t>());
+}
+
 int64_t guard_value(const Dim& dim) {
   if (const auto constant = dim.constant()) return *constant;
   const int64_t value = dim.evaluate(SizeScope::current().values());
@@ -97,10 +108,8 @@ int64_t guard_value(const Dim& dim) {
 }
 
 std::string to_text(const Dim& dim) {
-  if (current_scope == nullptr || current_scope->depends_on_data(dim)) return spelling(dim);
-  const Ints& values = current_scope->values();
-  const bool known = !dim.mentions([&](int id) { return id >= std::ssize(values); });
-  return known ? to_text(dim.evaluate(values)) : spelling(dim);
+  const bool has_value = !dim.constant() && is_known_today(dim);
+  return has_value ? to_text(dim.evaluate(current_scope->values())) : spelling(dim);
 }
 
 }  // namespace proa

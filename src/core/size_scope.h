@@ -49,6 +49,10 @@ bool guard_same(const Dims& a, const Dims& b);
 /// Today's value, for which alone the trace is kept: for counts of outputs, not for tensor sizes.
 int64_t guard_value(const Dim& dim);
 
+/// Whether today's sizes agree, as far as they are known. It assumes nothing, so it serves only
+/// invariants: those of sizes that an op should have checked.
+bool holds_today(const Condition& condition);
+
 /// The user's ValueError if the condition is false, and a fact from here on if it is true.
 template <class... Values>
 void require(const Condition& condition, std::string_view pattern, const Values&... values) {

@@ -48,8 +48,9 @@ Shape image_shape(const Dim& count, const Dim& channels, const Shape& space) {
 
 std::string Matmul::describe() const { return "matmul"; }
 Type Matmul::infer(const Values& inputs) const {
-  PROA_INVARIANT(inputs[0].rank() == inputs[1].rank(), "{} times {}", inputs[0].shape(),
-                 inputs[1].shape());
+  PROA_INVARIANT(
+      inputs[0].rank() == inputs[1].rank() && holds_today(inputs[0].dim(-1) == inputs[1].dim(-2)),
+      "{} times {}", inputs[0].shape(), inputs[1].shape());
   Type type = inputs[0].type();
   type.shape.back() = inputs[1].dim(-1);
   return type;
@@ -110,11 +111,14 @@ Value matmul(const Value& a, const Value& b) {
 }
 
 Value conv(const Value& x, const Value& w, const ConvGeometry& geometry, const Shape& space) {
+  PROA_INVARIANT(holds_today(x.dim(1) == w.dim(1) * geometry.groups), "{} by {}", x.shape(),
+                 w.shape());
   return contract<Conv>(x, w, geometry, image_shape(x.dim(0), w.dim(0), space));
 }
 
 Value conv_transpose(const Value& x, const Value& w, const ConvGeometry& geometry,
                      const Shape& space) {
+  PROA_INVARIANT(holds_today(x.dim(1) == w.dim(0)), "{} by {}", x.shape(), w.shape());
   return contract<ConvInputGrad>(x, w, geometry,
                                  image_shape(x.dim(0), w.dim(1) * geometry.groups, space));
 }

@@ -79,6 +79,20 @@ bool is_whole(const std::vector<Range>& ranges, const Shape& shape) {
   });
 }
 
+void check_inside(const Range& range, const Dim& size) {
+  const auto is_inside = [&](const Dim& at) {
+    return holds_today(at >= 0) && holds_today(at < size);
+  };
+  PROA_INVARIANT(
+      holds_today(range.count == 0) || (holds_today(range.count > 0) && is_inside(range.start) &&
+                                        is_inside(range.start + (range.count - 1) * range.step)),
+      "{} positions from {} by {}, of {}", range.count, range.start, range.step, size);
+}
+
+void check_inside(const std::vector<Range>& ranges, const Shape& shape) {
+  for (size_t axis = 0; axis < ranges.size(); ++axis) check_inside(ranges[axis], shape.at(axis));
+}
+
 std::string describe_region(std::string text, const std::vector<Range>& ranges) {
   for (const Range& range : ranges) {
     text += format(" ({} by {})", spelling(range.start), spelling(range.step));
@@ -206,6 +220,10 @@ Type Concat::infer(const Values& inputs) const {
   for (const Value& part : inputs) {
     PROA_INVARIANT(part.dtype() == type.dtype && part.shape().size() == type.shape.size(),
                    "{} {} among {}", part.dtype(), part.shape(), type.dtype);
+    for (const int64_t other : all_axes(part.rank())) {
+      PROA_INVARIANT(other == axis || holds_today(part.dim(other) == type.shape[other]),
+                     "{} joined to {}", part.shape(), inputs[0].shape());
+    }
     type.shape[axis] += part.dim(axis);
   }
   return type;
@@ -224,7 +242,11 @@ std::string Unfold::describe() const { return describe_windows("unfold", windows
 Type Unfold::infer(const Values& inputs) const {
   Type type = inputs[0].type();
   for (const Window& window : windows) {
-    type.shape.at(window.axis) = window.count;
+    const Dim last_tap = (window.size - 1) * window.dilation;
+    if (holds_today(window.size > 0)) {
+      check_inside({last_tap, window.count, window.stride}, type.shape.at(window.axis));
+    }
+    type.shape[window.axis] = window.count;
     type.shape.push_back(window.size);
   }
   return type;
@@ -341,6 +363,7 @@ Value expand(const Value& x, const Shape& shape) {
 Value slice(const Value& x, const std::vector<Range>& ranges) {
   if (is_whole(ranges, x.shape())) return x;
   if (is_complex(x.dtype())) return as_complex(slice(as_real(x), and_parts(ranges, {0, 2})));
+  check_inside(ranges, x.shape());
   return make<Slice>({x}, ranges);
 }
 
@@ -372,6 +395,7 @@ Value update(const Value& base, const std::vector<Range>& ranges, const Value& p
   if (is_complex(base.dtype())) {
     return as_complex(update(as_real(base), and_parts(ranges, {0, 2}), as_real(stretched)));
   }
+  check_inside(ranges, base.shape());
   return make<Update>({base, stretched}, ranges);
 }
 

@@ -140,7 +140,7 @@ Value contract(std::vector<Term> terms, const Labels& output) {
     // An operand that shares no label would make an outer product, so it waits.
     const auto next = std::ranges::max_element(
         terms, {}, [&](const Term& term) { return !among(term.labels, total.labels).empty(); });
-    const Term factor = *next;
+    const Term factor = std::move(*next);
     terms.erase(next);
     Labels kept = output;
     for (const Term& term : terms) kept = joined(kept, term.labels);

@@ -16,7 +16,9 @@
 // The C++ parameters match the declared ones in order, leaving out those that the caller handles
 // for every op: name, out, device, requires_grad and pin_memory. Their types are those of
 // ops/argument.h, or std::optional of one, which takes None. A `Value&` (or `Value*`, which takes
-// None) is a tensor that the op updates in place by assigning to it.
+// None) is a tensor that the op updates in place by assigning to it; what it assigns through
+// prim::detach is written as under no_grad. Ops that share a path stand in one file, and a call
+// goes to the first whose parameters fit.
 #pragma once
 
 #include <span>
@@ -33,7 +35,8 @@ enum Trait : uint8_t {
   kInPlace = 2,
   /// The results share the first argument's storage whenever strides can express them.
   kView = 4,
-  /// The result takes the first argument's LoD, if it has as many rows.
+  /// Works row by row: the result takes the first argument's LoD, if it has as many rows, and a
+  /// twin may not change its target's shape.
   kKeepsLod = 8,
 };
 

@@ -14,7 +14,8 @@ struct Path {
 template <Path kPath, class... Objects>
 PyObject* call(Objects... objects) {
   static PyObject* function = nullptr;
-  if (!function && !(function = guarded([] { return op_function(kPath.text); }))) return nullptr;
+  if (!function) function = guarded([] { return op_function(kPath.text); });
+  if (!function) return nullptr;
   const std::array<PyObject*, sizeof...(Objects)> arguments{objects...};
   return call_op(function, arguments.data(), arguments.size());
 }

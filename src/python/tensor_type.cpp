@@ -192,7 +192,7 @@ void set_name(PyObject* self, nb::handle value) {
 
 template <class Function>
 PyCFunction fast_call(Function* function) {
-  return reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(function));
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
 
 PyMethodDef methods[] = {

@@ -61,7 +61,7 @@ void write_keys(DType dtype, DType key_dtype, bool descending) {
     for (int distance = lanes / 2; distance > 0; distance /= 2) {
       std::vector<int> partners(lanes);
       for (int i = 0; i < lanes; ++i) partners[i] = i ^ distance;
-      least = smaller(least, shuffle(least, {}, partners));
+      least = smaller(least, shuffled(least, {}, partners));
     }
     store(pointer_argument(2, key_dtype) + block, lane(least, 0));
   });

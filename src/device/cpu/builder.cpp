@@ -303,7 +303,7 @@ Pointer select(const Reg& condition, const Pointer& if_true, const Pointer& if_f
           if_true.dtype};
 }
 
-Reg shuffle(const Reg& a, const Reg& b, std::vector<int> picks) {
+Reg shuffled(const Reg& a, const Reg& b, const std::vector<int>& picks) {
   const auto vector = [&](const Reg& x) {
     llvm::Value* value = conformed(x, a.dtype(), a.lanes()).value();
     return a.lanes() == 1 ? ir().CreateVectorSplat(1, value) : value;

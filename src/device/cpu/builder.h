@@ -101,7 +101,7 @@ Pointer select(const Reg& condition, const Pointer& if_true, const Pointer& if_f
 
 /// Lane i of the result is lane picks[i] of `a` followed by `b`, which may be undefined.
 /// (With `picks` a reference, lookup would prefer std::shuffle.)
-Reg shuffle(const Reg& a, const Reg& b, std::vector<int> picks);
+Reg shuffled(const Reg& a, const Reg& b, const std::vector<int>& picks);
 Reg lane(const Reg& x, int index);
 /// Whether any lane of a mask is set.
 Reg any(const Reg& mask);

@@ -13,7 +13,7 @@ namespace {
 Reg picked(const Reg& a, const Reg& b, const std::function<int(int)>& pick) {
   std::vector<int> picks(a.lanes());
   for (int i = 0; i < a.lanes(); ++i) picks[i] = pick(i);
-  return shuffle(a, b, picks);
+  return shuffled(a, b, picks);
 }
 
 Reg swapped(const Reg& x) {

@@ -13,7 +13,7 @@ namespace {
 Reg lane_range(const Reg& a, const Reg& b, int first, int count, int limit) {
   std::vector<int> picks(count);
   for (int i = 0; i < count; ++i) picks[i] = std::min(first + i, limit - 1);
-  return shuffle(a, b, picks);
+  return shuffled(a, b, picks);
 }
 
 /// The shuffle of `a` and `b`, each of `size` elements, whose element i is pick(i).
@@ -21,7 +21,7 @@ Reg shuffled(const Reg& a, const Reg& b, int size, const std::function<int(int)>
   const int span = a.lanes() / size;
   std::vector<int> picks(a.lanes());
   for (int i = 0; i < a.lanes(); ++i) picks[i] = pick(i / span) * span + i % span;
-  return shuffle(a, b, picks);
+  return shuffled(a, b, picks);
 }
 
 }  // namespace

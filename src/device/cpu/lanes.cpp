@@ -35,8 +35,8 @@ Reg load_strided(const Pointer& first, int64_t stride, int lanes, const Reg& mas
     };
     const Reg none = constant(false, DType::Bool, lanes);
     const Reg piece = load(first + start, lanes,
-                           mask.defined() ? shuffle(mask, none, picks(lanes, lane_at)) : mask);
-    result = shuffle(piece, result.defined() ? result : piece, picks(lanes, place_of));
+                           mask.defined() ? shuffled(mask, none, picks(lanes, lane_at)) : mask);
+    result = shuffled(piece, result.defined() ? result : piece, picks(lanes, place_of));
   }
   return result;
 }
@@ -44,17 +44,18 @@ Reg load_strided(const Pointer& first, int64_t stride, int lanes, const Reg& mas
 Reg load_interleaved(const Pointer& from, int member, int lanes, const Reg& mask) {
   const auto half = [&](int64_t start) {
     const auto owners = picks(lanes, [&](int64_t place) { return (start + place) / 2; });
-    return load(from + start, lanes, mask.defined() ? shuffle(mask, {}, owners) : mask);
+    return load(from + start, lanes, mask.defined() ? shuffled(mask, {}, owners) : mask);
   };
   const Reg front = half(0);
-  return shuffle(front, half(lanes), picks(lanes, [&](int64_t lane) { return 2 * lane + member; }));
+  return shuffled(front, half(lanes),
+                  picks(lanes, [&](int64_t lane) { return 2 * lane + member; }));
 }
 
 void store_interleaved(const Pointer& to, const Reg& a, const Reg& b, const Reg& mask) {
   const int lanes = a.lanes();
   for (const int64_t start : {0, lanes}) {
     const auto half = picks(lanes, [&](int64_t i) { return (start + i) / 2 + i % 2 * lanes; });
-    store(to + start, shuffle(a, b, half), mask.defined() ? shuffle(mask, mask, half) : mask);
+    store(to + start, shuffled(a, b, half), mask.defined() ? shuffled(mask, mask, half) : mask);
   }
 }
 
@@ -77,15 +78,15 @@ Reg Accumulator::padded(const Reg& x, int lanes) const {
   if (x.lanes() == lanes) return x;
   if (x.lanes() == 1) return select(first_lanes(1, lanes), x, nothing());
   const auto source = [&](int64_t lane) { return std::min<int64_t>(lane, x.lanes()); };
-  return shuffle(x, nothing(x.lanes()), picks(lanes, source));
+  return shuffled(x, nothing(x.lanes()), picks(lanes, source));
 }
 
 Reg Accumulator::across(Reg x) const {
   if (x.lanes() == 1) return x;
   if (dtype_ == DType::Bool) return identity(combine_, dtype_).truth() ? ~any(~x) : any(x);
   for (int half = x.lanes() / 2; half > 1; half /= 2) {
-    x = combine(shuffle(x, {}, picks(half, [](int64_t lane) { return lane; })),
-                shuffle(x, {}, picks(half, [&](int64_t lane) { return lane + half; })));
+    x = combine(shuffled(x, {}, picks(half, [](int64_t lane) { return lane; })),
+                shuffled(x, {}, picks(half, [&](int64_t lane) { return lane + half; })));
   }
   return combine(lane(x, 0), lane(x, 1));
 }
@@ -96,7 +97,7 @@ Reg Accumulator::running(Reg x) const {
   const Reg blank = drifts() ? constant(-0.0, dtype_, lanes) : nothing(lanes);
   for (int gap = 1; gap < lanes; gap *= 2) {
     const auto shifted = picks(lanes, [&](int64_t lane) { return lanes + lane - gap; });
-    x = combine(shuffle(blank, x, shifted), x);
+    x = combine(shuffled(blank, x, shifted), x);
   }
   return x;
 }

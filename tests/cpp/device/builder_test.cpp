@@ -85,7 +85,7 @@ TEST(Builder, LoopsCarryRegistersThroughBranches) {
             i % 2 == 0, [&] { return Regs{carried[0] + i, carried[1]}; },
             [&] { return Regs{carried[0], 7}; });
       });
-      store(pointer_argument(0, Int64), shuffle(sums[0], sums[1], {0, 1}));
+      store(pointer_argument(0, Int64), shuffled(sums[0], sums[1], {0, 1}));
     });
     EXPECT_EQ(out, (std::vector<int64_t>{count == 10 ? 20 : 0, count == 10 ? 7 : 100}));
   }

@@ -12,7 +12,7 @@ Reg multiply_add(const Reg& a, const Reg& b, const Reg& c) {
 Reg strided_lanes(const Reg& a, const Reg& b, int first, int step, int count) {
   std::vector<int> picks;
   for (int i = 0; i < count; ++i) picks.push_back(first + i * step);
-  return cpu::shuffle(a, b, picks);
+  return shuffled(a, b, picks);
 }
 
 Reg sum_each(Regs vectors) {
