@@ -1,6 +1,7 @@
 #include "python/data.h"
 
 #include <bit>
+#include <utility>
 
 #include "ops/op.h"
 #include "run/host.h"

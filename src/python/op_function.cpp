@@ -3,6 +3,7 @@
 #include <structmember.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "python/arguments.h"
 #include "python/data.h"

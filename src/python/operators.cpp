@@ -1,4 +1,6 @@
 // Tensor's operators, each of which calls an op.
+#include <algorithm>
+
 #include "python/data.h"
 #include "python/op_function.h"
 

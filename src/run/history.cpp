@@ -1,6 +1,7 @@
 #include "run/history.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.h"
 #include "run/own_ops.h"

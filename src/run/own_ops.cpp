@@ -1,5 +1,7 @@
 #include "run/own_ops.h"
 
+#include <algorithm>
+
 #include "graph/prim.h"
 #include "run/dispatch.h"
 #include "run/history.h"

@@ -1,5 +1,7 @@
 #include "run/tape.h"
 
+#include <utility>
+
 #include "run/dispatch.h"
 #include "run/history.h"
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "device/cpu/builder.h"
 #include "device/cpu/calls.h"

@@ -1,6 +1,7 @@
 // Resizing images.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "ops/check.h"
 #include "ops/nn/taps.h"

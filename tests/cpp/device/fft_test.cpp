@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include <complex>
+#include <limits>
 #include <numbers>
 #include <random>
 

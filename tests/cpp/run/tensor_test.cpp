@@ -1,7 +1,9 @@
 // The runtime without Python: calls, the tape, caches and threads.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "run/backward.h"
 #include "run/cache.h"

@@ -1,6 +1,7 @@
 // Runs a ConvProduct: slab by slab, and within those region by region.
 #include "device/cpu/contraction/direct_conv.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 

@@ -1,6 +1,8 @@
 // Ranges and boxes of indices.
 #include "device/cpu/contraction/indices.h"
 
+#include <algorithm>
+
 namespace proa::cpu {
 
 Interval steps_within(int64_t start, int64_t step, int64_t count, Interval bounds) {

@@ -1,6 +1,7 @@
 // Chooses a contraction's tasks.
 #include "device/cpu/contraction/tasks.h"
 
+#include <algorithm>
 #include <limits>
 #include <numeric>
 

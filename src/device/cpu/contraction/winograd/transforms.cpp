@@ -1,6 +1,7 @@
 // Generates Winograd's transforms.
 #include "device/cpu/contraction/winograd/transforms.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/text.h"
