@@ -16,7 +16,7 @@
 #include "device/cpu/target.h"
 
 /// The linker's name for the start of the library or program that this file is part of.
-extern "C" [[gnu::visibility("hidden")]] const Elf64_Ehdr __ehdr_start;
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[];
 
 namespace proa::cpu {
 namespace {
@@ -28,16 +28,17 @@ std::atomic<int64_t> read_count;
 
 /// The linker's hash of this build, which changes whenever a generator does.
 std::string_view build_id() {
-  const auto* base = reinterpret_cast<const char*>(&__ehdr_start);
-  const auto* segments = reinterpret_cast<const Elf64_Phdr*>(base + __ehdr_start.e_phoff);
+  const char* base = __ehdr_start;
+  const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(base);
+  const auto* segments = reinterpret_cast<const Elf64_Phdr*>(base + header.e_phoff);
   const char* origin = nullptr;
-  for (int i = 0; i < __ehdr_start.e_phnum; ++i) {
+  for (int i = 0; i < header.e_phnum; ++i) {
     if (segments[i].p_type == PT_LOAD && segments[i].p_offset == 0) {
       origin = base - segments[i].p_vaddr;
     }
   }
   const auto padded = [](size_t bytes) { return (bytes + 3) / 4 * 4; };
-  for (int i = 0; i < __ehdr_start.e_phnum; ++i) {
+  for (int i = 0; i < header.e_phnum; ++i) {
     if (segments[i].p_type != PT_NOTE) continue;
     const char* next = origin + segments[i].p_vaddr;
     for (const char* end = next + segments[i].p_memsz; next < end;) {
