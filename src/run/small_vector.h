@@ -51,7 +51,8 @@ class SmallVector {
 
  private:
   void reserve(size_t count) {
-    if (count > capacity_) [[unlikely]] grow(2 * count);
+    if (count > capacity_) [[unlikely]]
+      grow(2 * count);
   }
   [[gnu::noinline]] void grow(size_t capacity) {
     T* larger = std::allocator<T>().allocate(capacity);
