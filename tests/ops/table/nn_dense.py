@@ -34,7 +34,7 @@ def label_smooth(label, prior=None, epsilon=0.1):
 
 def check_dropout(out, x, p=0.5, axis=None, training=True, mode="upscale_in_train"):
     upscale = mode == "upscale_in_train"
-    if not training:
+    if not training or out.size == 0:
         np.testing.assert_allclose(out, x if upscale else x * (1 - p), rtol=1e-2)
         return
     kept = out != 0
