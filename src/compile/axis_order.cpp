@@ -7,8 +7,6 @@
 namespace proa {
 namespace {
 
-bool lists(const Ints& axes, int64_t axis) { return std::ranges::count(axes, axis) > 0; }
-
 bool agrees(const Ints& preference, Ints order) {
   std::erase_if(order, [&](int64_t axis) { return !lists(preference, axis); });
   return order == preference;
@@ -81,12 +79,6 @@ Ints unfiltered_preference(const Value& value, const std::function<Ints(const Va
 }
 
 }  // namespace
-
-Ints channels_last(int64_t rank) {
-  Ints order = all_axes(rank);
-  if (rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
 
 Ints filter_order(int64_t rank) {
   Ints order = all_axes(rank);

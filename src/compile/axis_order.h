@@ -7,12 +7,10 @@
 #include <functional>
 
 #include "compile/layout.h"
-#include "graph/value.h"
+#include "graph/prim.h"
 
 namespace proa {
 
-/// [n, space..., channels], of axes listed as [n, channels, space...].
-Ints channels_last(int64_t rank);
 /// [taps..., inputs, outputs], of axes listed as [outputs, inputs, taps...].
 Ints filter_order(int64_t rank);
 

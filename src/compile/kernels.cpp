@@ -28,8 +28,6 @@ constexpr int64_t kLeastBlockRows = 128;
 constexpr int64_t kMostBlockRows = 4096;
 constexpr int64_t kWantedBlocks = 64;
 
-bool lists(const Ints& axes, int64_t axis) { return std::ranges::count(axes, axis) > 0; }
-
 /// How many loops over `axes` of `shape` cover `other`, if the outermost ones do.
 std::optional<size_t> covering_depth(const Shape& shape, const Ints& axes, const Write& other) {
   const Shape& sizes = other.value.shape();

@@ -263,7 +263,7 @@ ExprId Lowering::reduced(const Value& value, Dims index, ExprId condition) {
     loops_.resize(*row_depth);
   }
   Ints axes = order;
-  std::erase_if(axes, [&](int64_t axis) { return std::ranges::count(reduce.axes, axis) == 0; });
+  std::erase_if(axes, [&](int64_t axis) { return !lists(reduce.axes, axis); });
   Dims extents;
   for (const int64_t axis : axes) extents.push_back(source.dim(axis));
   const Expr::Kind kind = style == ReductionStyle::Row ? Expr::Kind::RowReduce : Expr::Kind::Reduce;

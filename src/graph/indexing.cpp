@@ -74,7 +74,7 @@ Values Scatter::gradient(const Value& out, const Value& grad) const {
     // Of several updates to one place, only the last reaches the result.
     Value turn = prim::constant(0, DType::Int64);
     for (const int64_t axis : all_axes(updates.rank())) {
-      if (std::ranges::count(axes, axis) == 0) continue;
+      if (!lists(axes, axis)) continue;
       turn = turn * updates.dim(axis) + prim::positions(updates.shape(), axis);
     }
     const Value last = put(prim::full(base.shape(), 0, DType::Int64), turn, Combine::Max);

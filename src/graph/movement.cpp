@@ -120,6 +120,14 @@ Ints all_axes(int64_t rank) {
   return axes;
 }
 
+bool lists(const Ints& axes, int64_t axis) { return std::ranges::count(axes, axis) > 0; }
+
+Ints channels_last(int64_t rank) {
+  Ints order = all_axes(rank);
+  if (rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
 Ints inverse_order(const Ints& order) {
   Ints inverse(order.size());
   for (int64_t axis = 0; axis < std::ssize(order); ++axis) inverse.at(order[axis]) = axis;
@@ -324,7 +332,7 @@ Value unsqueeze(const Value& x, int64_t axis) {
 Value squeeze(const Value& x, const Ints& axes) {
   Shape shape;
   for (const int64_t axis : all_axes(x.rank())) {
-    if (std::ranges::count(axes, axis) == 0) shape.push_back(x.dim(axis));
+    if (!lists(axes, axis)) shape.push_back(x.dim(axis));
   }
   return reshape(x, shape);
 }

@@ -40,6 +40,9 @@ using GradientRule = std::function<Values(const Value& out, const Value& grad)>;
 
 /// 0, 1, ... rank - 1.
 Ints all_axes(int64_t rank);
+bool lists(const Ints& axes, int64_t axis);
+/// [n, space..., channels], of axes listed as [n, channels, space...].
+Ints channels_last(int64_t rank);
 /// The order that undoes `order`.
 Ints inverse_order(const Ints& order);
 /// NumPy's broadcasting. Shapes that do not fit are the user's ValueError.

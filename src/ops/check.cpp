@@ -22,8 +22,7 @@ Ints checked_axes(std::string_view name, const Ints& axes, int64_t rank) {
   Ints checked;
   for (const int64_t given : axes) {
     const int64_t axis = checked_axis(name, given, rank);
-    require(std::ranges::count(checked, axis) == 0, "{} names axis {} twice, got {}", name, axis,
-            axes);
+    require(!lists(checked, axis), "{} names axis {} twice, got {}", name, axis, axes);
     checked.push_back(axis);
   }
   return checked;

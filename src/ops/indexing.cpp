@@ -49,7 +49,7 @@ class Selection {
       first = picked_.front();
     }
     order_ = all_axes(std::ssize(shape_));
-    std::erase_if(order_, [&](int64_t axis) { return std::ranges::count(picked_, axis) > 0; });
+    std::erase_if(order_, [&](int64_t axis) { return lists(picked_, axis); });
     order_.insert(order_.begin() + first, picked_.begin(), picked_.end());
   }
 

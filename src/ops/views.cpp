@@ -133,7 +133,7 @@ Value squeeze(const Value& x, const std::optional<Ints>& axes) {
   for (int64_t& axis : named) axis = checked_axis("axis", axis, x.rank());
   Ints dropped = all_axes(x.rank());
   std::erase_if(dropped, [&](int64_t axis) {
-    return (!named.empty() && std::ranges::count(named, axis) == 0) || guard(x.dim(axis) != 1);
+    return (!named.empty() && !lists(named, axis)) || guard(x.dim(axis) != 1);
   });
   return prim::squeeze(x, dropped);
 }
@@ -201,7 +201,7 @@ Value moveaxis(const Value& x, const Ints& source, const Ints& destination) {
   const Ints to = checked_axes("destination", destination, x.rank());
   if (x.rank() == 0) return x;
   Ints order = all_axes(x.rank());
-  std::erase_if(order, [&](int64_t axis) { return std::ranges::count(from, axis) > 0; });
+  std::erase_if(order, [&](int64_t axis) { return lists(from, axis); });
   for (const int64_t place : all_axes(x.rank())) {
     const auto moved = std::ranges::find(to, place);
     if (moved != to.end()) order.insert(order.begin() + place, from[moved - to.begin()]);

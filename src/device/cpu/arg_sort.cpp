@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/rounding.h"
 #include "device/cpu/builder.h"
 #include "device/cpu/calls.h"
 #include "device/cpu/jit.h"
@@ -141,7 +142,7 @@ class SortLaunch final : public Launch {
     const auto balanced = static_cast<int64_t>(4 * std::sqrt(length_ / count_));
     block_length_ =
         std::max<int64_t>(std::min(balanced, length_ / count_ / 2) / kBlockUnit, 1) * kBlockUnit;
-    blocks_ = (length_ + block_length_ - 1) / block_length_;
+    blocks_ = divide_up(length_, block_length_);
     const DType key_dtype = sizeof(Key) == 4 ? DType::UInt32 : DType::UInt64;
     keys_ = code_for(format("sort keys descending={} {} {}", descending, input.dtype, key_dtype),
                      [&] { write_keys(input.dtype, key_dtype, descending); });

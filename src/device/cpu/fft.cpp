@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "core/rounding.h"
 #include "device/cpu/calls.h"
 #include "device/cpu/fft_plan.h"
 #include "device/cpu/scratch.h"
@@ -123,7 +124,7 @@ class SideBySide final : public Transform {
     const TwoRows work(block * row_bytes_);
     for (int64_t row = 0; row < rows; row += block) {
       const int64_t count = std::min(block, rows - row);
-      const int64_t width = (count + lanes_ - 1) / lanes_ * lanes_;
+      const int64_t width = round_up(count, lanes_);
       std::byte* input = from + row * row_bytes_;
       std::byte* output = to + row * row_bytes_;
       call(to_columns_, {input, work[0]}, {count, length_, width});
@@ -203,7 +204,7 @@ class Bluestein final : public Transform {
   static int64_t padded_length(int64_t length) {
     const int64_t least = 2 * length - 1;
     const auto unit = static_cast<int64_t>(std::bit_floor<uint64_t>(least) / 4);
-    return (least + unit - 1) / unit * unit;
+    return round_up(least, unit);
   }
 
   int64_t padded_;

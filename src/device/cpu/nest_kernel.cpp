@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/rounding.h"
 #include "core/short_array.h"
 #include "device/cpu/jit.h"
 #include "device/cpu/nest_emitter.h"
@@ -47,7 +48,7 @@ class NestLaunch final : public Launch {
 /// Cuts each task's range of `loop` into at most `parts`, at multiples of `granule`.
 std::vector<Ints> split(const std::vector<Ints>& tasks, int loop, int64_t granule, int64_t parts) {
   const int64_t extent = tasks[0][NestArguments::end(loop)];
-  const int64_t granules = (extent + granule - 1) / granule;
+  const int64_t granules = divide_up(extent, granule);
   parts = std::min(parts, granules);
   std::vector<Ints> smaller;
   for (const Ints& task : tasks) {
@@ -84,7 +85,7 @@ class NestKernel final : public Kernel {
     std::vector<Ints> tasks{std::move(whole)};
     for (const auto& [loop, granule] : splits_) {
       const int64_t count = std::ssize(tasks);
-      if (count < wanted) tasks = split(tasks, loop, granule, (wanted + count - 1) / count);
+      if (count < wanted) tasks = split(tasks, loop, granule, divide_up(wanted, count));
     }
 
     std::vector<NestLaunch::Slot> slots;

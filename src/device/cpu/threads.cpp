@@ -20,6 +20,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/rounding.h"
 #include "device/cpu/environment.h"
 
 namespace proa::cpu {
@@ -225,7 +226,7 @@ Pool* pool;
 int core_quota() {
   int64_t cores = kMaxThreads;
   const auto limit = [&](int64_t quota, int64_t period) {
-    if (quota > 0 && period > 0) cores = std::min(cores, (quota + period - 1) / period);
+    if (quota > 0 && period > 0) cores = std::min(cores, divide_up(quota, period));
   };
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {

@@ -25,9 +25,7 @@ Ints tap_axes(const Image& image) { return axis_range(image.value().rank(), full
 
 Value ready_to_gather(const Image& image) {
   if (guard(image.channels() < kLeastChannelsToArrange)) return image.value();
-  Ints order = all_axes(image.value().rank());
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return prim::arrange(image.value(), order);
+  return prim::arrange(image.value(), channels_last(image.value().rank()));
 }
 
 Value gather_taps(const Image& image, const std::vector<Taps>& taps) {

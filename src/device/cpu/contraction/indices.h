@@ -5,17 +5,12 @@
 #include <array>
 #include <cstdint>
 
+#include "core/rounding.h"
+
 namespace proa::cpu {
 
 /// The most axes that a box has: a convolution's batch, three of space, and channels.
 inline constexpr int kBoxRank = 5;
-
-/// `divisor` is positive. These round towards the infinities, whatever the sign of `x`.
-constexpr int64_t divide_down(int64_t x, int64_t divisor) {
-  return x / divisor - (x % divisor < 0);
-}
-constexpr int64_t divide_up(int64_t x, int64_t divisor) { return x / divisor + (x % divisor > 0); }
-constexpr int64_t round_up(int64_t x, int64_t unit) { return divide_up(x, unit) * unit; }
 
 struct Interval {
   int64_t begin = 0, end = 0;
