@@ -12,13 +12,14 @@ include(cmake/layers.cmake)
 proa_layer(core)
 proa_layer(graph USES core)
 proa_layer(ops USES graph)
+proa_layer(program USES ops)
 proa_layer(compile USES graph)
 proa_layer(device USES compile)
-proa_layer(run USES ops device)
+proa_layer(run USES program device)
 
 target_link_libraries(proa_device PRIVATE proa_llvm Threads::Threads)
 # These layers run once per signature, never per call, so they are built small and quickly.
-foreach(layer graph ops compile)
+foreach(layer graph ops program compile)
   target_compile_options(proa_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 

@@ -47,6 +47,16 @@ std::vector<std::vector<int>> loops_varied_with(const LoopNest& nest) {
   return varied;
 }
 
+std::string to_text(const std::vector<Expr>& exprs) {
+  std::string text;
+  for (size_t id = 0; id < exprs.size(); ++id) {
+    text += format("%{}: {} = {}", id, exprs[id].dtype, describe(exprs[id]));
+    for (const ExprId operand : exprs[id].operands) text += format(" %{}", operand);
+    text += "\n";
+  }
+  return text;
+}
+
 std::string to_text(const LoopNest& nest) {
   std::string text;
   for (int index = 0; index < std::ssize(nest.loops); ++index) {
@@ -55,12 +65,7 @@ std::string to_text(const LoopNest& nest) {
                    loop.extent, loop.parallel ? " parallel" : "", loop.ordered ? " ordered" : "",
                    loop.is_short ? " short" : "");
   }
-  for (size_t id = 0; id < nest.exprs.size(); ++id) {
-    const Expr& expr = nest.exprs[id];
-    text += format("%{}: {} = {}", id, expr.dtype, describe(expr));
-    for (const ExprId operand : expr.operands) text += format(" %{}", operand);
-    text += "\n";
-  }
+  text += to_text(nest.exprs);
   for (const Store& store : nest.stores) {
     text += format("store {} %{} = %{} at depth {}\n", store.slot, store.index, store.value,
                    store.depth);

@@ -4,10 +4,15 @@
 // It holds no size: those are its parameters, so equal nests share their machine code.
 #pragma once
 
+#include <set>
+
 #include "core/dim.h"
 #include "graph/element_op.h"
 
 namespace proa {
+
+/// Those of the values that a step computes: see Value::origin.
+using Origins = std::set<int>;
 
 /// An index into LoopNest::exprs. An expression's operands come before it.
 using ExprId = int;
@@ -73,11 +78,14 @@ struct LoopNest {
   /// A rough count of the operations on single elements, to judge whether threads will pay.
   Dim work;
   Dim bytes_stored;
+  Origins origins;
 };
 
 /// For each expression, the loops whose counters it varies with, ascending.
 std::vector<std::vector<int>> loops_varied_with(const LoopNest& nest);
 
+/// One line for each expression.
+std::string to_text(const std::vector<Expr>& exprs);
 /// The code, as text. Nests with equal text do the same.
 std::string to_text(const LoopNest& nest);
 

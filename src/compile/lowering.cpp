@@ -86,7 +86,7 @@ ExprId Lowering::compute(const Value& value, const Dims& index, ExprId condition
   if (const auto* constant = value.as<Constant>()) {
     return nest_.constant(constant->number, constant->dtype);
   }
-  if (const auto* size = value.as<SizeValue>()) return nest_.index(size->size);
+  if (value.as<GenerateShape>()) return picked_size(value, index);
   if (value.as<Iota>()) return nest_.index(index[0]);
   if (const auto* elementwise = value.as<Elementwise>()) {
     std::vector<ExprId> operands;
@@ -131,6 +131,20 @@ ExprId Lowering::compute(const Value& value, const Dims& index, ExprId condition
                    value.primitive().describe());
   }
   return element(source, at, condition);
+}
+
+ExprId Lowering::picked_size(const Value& value, const Dims& index) {
+  const Dims& sizes = value.as<GenerateShape>()->sizes;
+  const Dims strides = dense_strides(value.shape(), all_axes(value.rank()));
+  const Dim place = address({0, value.dtype(), value.shape(), strides, 0}, index);
+  ExprId picked = nest_.index(sizes.back());
+  for (int64_t other = std::ssize(sizes) - 2; other >= 0; --other) {
+    const ExprId is_there =
+        nest_.apply(ElementOp::Equal, DType::Bool, {nest_.index(place), nest_.index(other)});
+    picked =
+        nest_.apply(ElementOp::Select, DType::Int64, {is_there, nest_.index(sizes[other]), picked});
+  }
+  return picked;
 }
 
 ExprId Lowering::reshaped(const Value& value, const Dims& index, ExprId condition) {

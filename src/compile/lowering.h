@@ -42,6 +42,7 @@ class Lowering {
  private:
   ExprId load(const View& view, const Dims& index, ExprId condition);
   ExprId compute(const Value& value, const Dims& index, ExprId condition);
+  ExprId picked_size(const Value& value, const Dims& index);
   ExprId reshaped(const Value& value, const Dims& index, ExprId condition);
   ExprId repeated(const Value& source, const Dims& index, ExprId condition, bool overlaps);
   ExprId padded(const Value& value, Dims index, ExprId condition);

@@ -9,13 +9,8 @@ namespace proa {
 namespace {
 
 std::string describe(const View& view) {
-  const auto spelt = [](const Dims& dims) {
-    std::vector<std::string> texts;
-    for (const Dim& dim : dims) texts.push_back(spelling(dim));
-    return texts;
-  };
-  return format("buffer {} {}{} strides {} from {}", view.buffer, view.dtype, spelt(view.shape),
-                spelt(view.strides), spelling(view.offset));
+  return format("buffer {} {}{} strides {} from {}", view.buffer, view.dtype, spelling(view.shape),
+                spelling(view.strides), spelling(view.offset));
 }
 
 std::string describe(const LoopNest& nest) {
@@ -29,6 +24,8 @@ std::string describe(const LoopNest& nest) {
 std::string describe(const Call& call) {
   std::string text = call.primitive->describe() + "\n";
   for (const View& operand : call.operands) text += format("of {}\n", describe(operand));
+  for (const View& operand : call.epilogue_operands) text += format("with {}\n", describe(operand));
+  text += to_text(call.epilogue);
   return call.result ? text + format("to {}\n", describe(*call.result)) : text;
 }
 

@@ -1,6 +1,7 @@
 // From a graph of primitives to a list of kernels over buffers, for all sizes at once.
 #pragma once
 
+#include "compile/epilogue.h"
 #include "compile/layout.h"
 #include "compile/loop_nest.h"
 #include "compile/view.h"
@@ -22,18 +23,22 @@ struct Destination {
 };
 
 /// A primitive that the device has a skeleton or a library for. The planner provides:
-///   Matmul         operands with any strides, then perhaps a bias of shape [n] and stride 1, to
-///   add
-///                  to each finished sum; a row-major result.
+///   Matmul         operands with any strides; a row-major result.
 ///   Conv...        x and y packed as [n, space..., channels], and w as [taps..., c / groups, o],
-///                  though the views list their axes as the primitive does. Conv and ConvInputGrad
-///                  may have a bias, as Matmul does.
+///                  though the views list their axes as the primitive does.
 ///   Fft, externs   a row-major operand and result.
-/// Check and ReadSize are calls too, which the executor carries out.
+/// Check, ReadSize and GenerateShape are calls too, which the executor carries out.
 struct Call {
   std::shared_ptr<const Primitive> primitive;
   std::vector<View> operands;
   std::optional<View> result;
+  /// Only for Matmul, Conv and ConvInputGrad. The result overlaps none of its operands.
+  Epilogue epilogue;
+  std::vector<View> epilogue_operands;
+  /// Whether the second operand of one of those three is a Weight. It may then have any strides,
+  /// its sizes are constants but where it is repeated, and its buffer has no address at run time.
+  bool has_weight = false;
+  Origins origins;
 };
 
 using Step = std::variant<LoopNest, Call>;

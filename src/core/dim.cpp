@@ -4,7 +4,7 @@
 #include <limits>
 #include <numeric>
 
-#include "core/error.h"
+#include "core/size_scope.h"
 
 namespace proa {
 namespace {
@@ -144,7 +144,7 @@ Dim extreme(Atom::Kind kind, const Dim& a, const Dim& b) {
   if (provable(a <= b)) return is_min ? a : b;
   if (provable(b <= a)) return is_min ? b : a;
   const bool in_order = a.order(b) < 0;
-  return of_atom({.kind = kind, .a = in_order ? a : b, .b = in_order ? b : a});
+  return SizeScope::named(of_atom({.kind = kind, .a = in_order ? a : b, .b = in_order ? b : a}));
 }
 
 }  // namespace
@@ -295,7 +295,7 @@ Dim operator/(const Dim& a, const Dim& b) {
       rest = a;
     }
   }
-  return quotient + of_atom({.kind = Atom::Kind::FloorDiv, .a = rest, .b = b});
+  return quotient + SizeScope::named(of_atom({.kind = Atom::Kind::FloorDiv, .a = rest, .b = b}));
 }
 
 Condition operator==(const Dim& a, const Dim& b) { return {Condition::Test::Equal, a, b}; }
@@ -349,6 +349,12 @@ Ints evaluate(const Dims& dims, std::span<const int64_t> symbols) {
   values.reserve(dims.size());
   for (const Dim& dim : dims) values.push_back(dim.evaluate(symbols));
   return values;
+}
+
+std::string spelling(const Dims& dims) {
+  std::vector<std::string> texts;
+  for (const Dim& dim : dims) texts.push_back(spelling(dim));
+  return to_text(texts);
 }
 
 std::string spelling(const Dim& dim) {

@@ -116,5 +116,6 @@ bool same(const Dims& a, const Dims& b);
 Ints evaluate(const Dims& dims, std::span<const int64_t> symbols);
 /// The expression itself, with symbols as s0, s1 and so on.
 std::string spelling(const Dim& dim);
+std::string spelling(const Dims& dims);
 
 }  // namespace proa

@@ -1,7 +1,6 @@
 #include "core/size_scope.h"
 
 #include <algorithm>
-#include <limits>
 #include <ranges>
 
 namespace proa {
@@ -33,15 +32,23 @@ SizeScope& SizeScope::current() {
 Dim SizeScope::size(int64_t value) {
   if (value > -kLeastSymbol && value < kLeastSymbol) return value;
   // The least int64 has no opposite. As a size or a position, its neighbour means the same.
-  values_.push_back(std::abs(std::max(value, -std::numeric_limits<int64_t>::max())));
-  const Dim symbol = Dim::symbol(static_cast<int>(values_.size()) - 1, kLeastSymbol);
-  return value < 0 ? -symbol : symbol;
+  const Dim magnitude = symbol(std::abs(std::max(value, -INT64_MAX)), kLeastSymbol);
+  return value < 0 ? -magnitude : magnitude;
+}
+
+Dim SizeScope::symbol(int64_t value, int64_t least) {
+  values_.push_back(value);
+  return Dim::symbol(static_cast<int>(values_.size()) - 1, least);
+}
+
+Dim SizeScope::named(const Dim& compound) {
+  const bool names = current_scope != nullptr && current_scope->namer && is_known_today(compound);
+  return names ? current_scope->namer(compound) : compound;
 }
 
 Dim SizeScope::size_from_data() {
   from_data_.push_back(static_cast<int>(values_.size()));
-  values_.push_back(0);
-  return Dim::symbol(from_data_.back(), 0);
+  return symbol(0, 0);
 }
 
 bool SizeScope::depends_on_data(const Dim& dim) const {
@@ -75,7 +82,7 @@ std::vector<std::optional<Dim>> SizeScope::forced_values() const {
       if (!id || std::abs(term.coefficient) != 1) continue;
       const Dim value = (Dim::of(term) - zero) * term.coefficient;
       // A replacement must keep what was known of the symbol.
-      if (value.mentions(*id) || !provable(value >= kLeastSymbol)) continue;
+      if (value.mentions(*id) || !provable(value >= term.factors[0]->least)) continue;
       forced[*id] = value;
       for (std::optional<Dim>& earlier : forced) {
         if (earlier && earlier->mentions(*id)) earlier = put_in(*earlier);

@@ -24,6 +24,14 @@ class SizeScope {
   /// A symbol of at least 0 whose value a kernel will compute. Nothing may guard on it.
   Dim size_from_data();
 
+  /// A symbol that is `value` today, and never under `least`.
+  Dim symbol(int64_t value, int64_t least);
+
+  /// If set, it gives what stands for each new floor division, min or max of sizes known today.
+  /// Over many ops those would otherwise nest without bound.
+  std::function<Dim(const Dim&)> namer;
+  static Dim named(const Dim& compound);
+
   /// Today's value of each symbol; 0 for those from data.
   const Ints& values() const { return values_; }
   const std::vector<Condition>& guards() const { return guards_; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compile/plan.h"
+#include "device/weight.h"
 
 namespace proa {
 
@@ -15,7 +16,7 @@ class Launch {
   virtual int64_t work() const = 0;
 };
 
-/// A loop nest's machine code, for all sizes.
+/// A step's machine code, for all sizes. Any thread may bind it.
 class Kernel {
  public:
   virtual ~Kernel() = default;
@@ -28,10 +29,8 @@ class Device {
   virtual ~Device() = default;
   /// The nest must outlive the kernel.
   virtual std::unique_ptr<Kernel> compile(const LoopNest& nest) = 0;
-  /// A Call of compile/plan.h. Its result has at least one element.
-  virtual std::unique_ptr<Launch> bind(const Primitive& primitive,
-                                       std::span<const BoundView> operands, const BoundView& result,
-                                       std::span<const int64_t> symbols) = 0;
+  /// The call must outlive the kernel, and so must `weight`, which is given if the call has one.
+  virtual std::unique_ptr<Kernel> compile(const Call& call, Weight* weight) = 0;
 };
 
 Device& cpu_device();

@@ -22,7 +22,7 @@ Value contract(const Value& a, const Value& b, const Attributes&... attributes) 
 
 std::string describe_conv(std::string_view name, const ConvGeometry& geometry) {
   return format("{} strides {} dilations {} padding {} groups {}", name, geometry.strides,
-                geometry.dilations, geometry.padding, geometry.groups);
+                geometry.dilations, spelling(geometry.padding), spelling(geometry.groups));
 }
 
 Type conv_type(const attributes::Convolving& conv, const Values& inputs) {

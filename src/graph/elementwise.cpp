@@ -50,8 +50,8 @@ Type Input::infer(const Values& /*inputs*/) const { return type; }
 std::string Constant::describe() const { return format("constant {}", number); }
 Type Constant::infer(const Values& /*inputs*/) const { return {dtype, {}}; }
 
-std::string SizeValue::describe() const { return format("size {}", spelling(size)); }
-Type SizeValue::infer(const Values& /*inputs*/) const { return {DType::Int64, {}}; }
+std::string GenerateShape::describe() const { return "generate_shape " + spelling(sizes); }
+Type GenerateShape::infer(const Values& /*inputs*/) const { return {DType::Int64, shape}; }
 
 std::string Iota::describe() const { return "iota"; }
 Type Iota::infer(const Values& /*inputs*/) const { return {DType::Int64, {size}}; }
@@ -147,7 +147,13 @@ Value full(const Shape& shape, Scalar number, DType dtype) {
 
 Value full_like(const Value& x, Scalar number) { return full(x.shape(), number, x.dtype()); }
 
-Value size_value(const Dim& size, DType dtype) { return cast(make<SizeValue>({}, size), dtype); }
+Value size_value(const Dim& size, DType dtype) {
+  return cast(make<GenerateShape>({}, Dims{size}, Shape{}), dtype);
+}
+
+Value size_values(const Dims& sizes, DType dtype) {
+  return cast(make<GenerateShape>({}, sizes, Shape{sizes.size()}), dtype);
+}
 
 Value iota(const Dim& count) { return make<Iota>({}, count); }
 

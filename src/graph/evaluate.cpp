@@ -71,7 +71,9 @@ struct Evaluation {
   // Sources and elementwise primitives.
 
   void apply(const Constant& p) { out.elements = {p.number.to(p.dtype)}; }
-  void apply(const SizeValue& p) { out.elements = {p.size.evaluate(symbols)}; }
+  void apply(const GenerateShape& p) {
+    std::ranges::copy(evaluate(p.sizes, symbols), out.elements.begin());
+  }
   void apply(const Iota& /*p*/) {
     fill([](const Ints& index) { return index[0]; });
   }
@@ -326,7 +328,7 @@ Array evaluate(const Primitive& primitive, DType dtype, const Ints& shape,
   Evaluation evaluation{
       operands, symbols, {dtype, shape, std::vector(element_count(shape), Scalar().to(dtype))}};
   const bool known =
-      evaluation.apply_one_of<Constant, SizeValue, Iota, Elementwise, Reshape, Arrange, Detach,
+      evaluation.apply_one_of<Constant, GenerateShape, Iota, Elementwise, Reshape, Arrange, Detach,
                               CustomGradient, Permute, Expand, Slice, Diagonal, Update, Pad, Concat,
                               Unfold, Fold, Interleave, AsReal, AsComplex, Reduce, Scan, Gather,
                               Scatter, Matmul, Conv, ConvInputGrad, ConvWeightGrad, Fft, ArgSort,

@@ -1,5 +1,5 @@
-// The plain meaning of every primitive, in the simplest loops. It is the tests' oracle: no user's
-// program ever runs on it.
+// The plain meaning of every primitive, in the simplest loops. It is the tests' oracle. In a
+// user's program it computes nothing but sizes, from a few numbers.
 #pragma once
 
 #include "graph/graph.h"

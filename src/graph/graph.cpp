@@ -71,9 +71,7 @@ std::string to_text(const Graph& graph) {
   };
   std::string text;
   const auto define = [&](const Value& value, const std::string& how) {
-    std::vector<std::string> sizes;
-    for (const Dim& size : value.shape()) sizes.push_back(spelling(size));
-    text += format("%{}: {}{} = {}\n", numbers.size(), value.dtype(), sizes, how);
+    text += format("%{}: {}{} = {}\n", numbers.size(), value.dtype(), spelling(value.shape()), how);
     numbers.emplace(value.node(), numbers.size());
   };
   for (size_t index = 0; index < graph.inputs.size(); ++index) {
@@ -90,6 +88,8 @@ std::string to_text(const Graph& graph) {
 
 GraphScope::GraphScope() : outer_(current_scope) { current_scope = this; }
 GraphScope::~GraphScope() { current_scope = outer_; }
+
+int GraphScope::current_origin() { return current_scope ? current_scope->origin : -1; }
 
 GraphScope& GraphScope::current() {
   PROA_INVARIANT(current_scope != nullptr, "an effect is recorded outside a GraphScope");

@@ -32,7 +32,10 @@ class GraphScope {
   GraphScope& operator=(const GraphScope&) = delete;
 
   static GraphScope& current();
+  static int current_origin();
 
+  /// Which instruction of a program the new values are for.
+  int origin = -1;
   Values effects;
   /// What prim::keep was given. A caller that records gradients makes these extra outputs.
   Values kept;

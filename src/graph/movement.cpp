@@ -209,7 +209,9 @@ Values Update::gradient(const Value& /*out*/, const Value& grad) const {
   return {prim::update(grad, ranges, prim::constant(0, grad.dtype())), prim::slice(grad, ranges)};
 }
 
-std::string Pad::describe() const { return format("pad {} {} with {}", before, after, fill); }
+std::string Pad::describe() const {
+  return format("pad {} {} with {}", spelling(before), spelling(after), fill);
+}
 Type Pad::infer(const Values& inputs) const {
   Type type = inputs[0].type();
   for (size_t axis = 0; axis < type.shape.size(); ++axis) {

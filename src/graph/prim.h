@@ -58,6 +58,8 @@ Value full(const Shape& shape, Scalar number, DType dtype);
 Value full_like(const Value& x, Scalar number);
 /// A size as a 0-d value.
 Value size_value(const Dim& size, DType dtype = DType::Int64);
+/// Sizes as a 1-d value.
+Value size_values(const Dims& sizes, DType dtype = DType::Int64);
 /// 0 to count - 1, as int64.
 Value iota(const Dim& count);
 /// Each element's position along `axis`, as int64, with size 1 on the other axes of `shape`.

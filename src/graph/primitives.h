@@ -44,6 +44,10 @@ struct Number {
 struct Size {
   Dim size;
 };
+struct Sizes {
+  Dims sizes;  ///< In row-major order.
+  Shape shape;
+};
 struct Element {
   ElementOp op;
   DType dtype;  ///< Of the result.
@@ -116,8 +120,8 @@ struct Constant final : Opaque<attributes::Number> {
   using Opaque::Opaque;
   PROA_SHAPE_RULE;
 };
-/// A size, as a 0-d int64.
-struct SizeValue final : Opaque<attributes::Size> {
+/// Sizes, as a small int64 tensor. No kernel makes it: one that reads it has the sizes already.
+struct GenerateShape final : Opaque<attributes::Sizes> {
   using Opaque::Opaque;
   PROA_SHAPE_RULE;
 };

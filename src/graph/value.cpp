@@ -1,5 +1,6 @@
 #include "graph/value.h"
 
+#include "graph/graph.h"
 #include "graph/prim.h"
 
 namespace proa {
@@ -8,6 +9,7 @@ struct Node {
   std::shared_ptr<const Primitive> primitive;
   Values inputs;
   Type type;
+  int origin = GraphScope::current_origin();
 
   /// Takes the chain apart link by link: a graph may be deeper than the stack.
   ~Node() {
@@ -41,6 +43,7 @@ const Dim& Value::dim(int64_t axis) const {
 
 const Primitive& Value::primitive() const { return *node_->primitive; }
 const std::shared_ptr<const Primitive>& Value::shared_primitive() const { return node_->primitive; }
+int Value::origin() const { return node_->origin; }
 const Values& Value::inputs() const { return node_->inputs; }
 
 Value Literal::with_dtype(DType dtype) const {

@@ -50,6 +50,8 @@ class Value {
   const P* as() const {
     return dynamic_cast<const P*>(&primitive());
   }
+  /// GraphScope::origin as it was when the value was made, or -1.
+  int origin() const;
   const Values& inputs() const;
   const Value& input(size_t index) const { return inputs()[index]; }
 

@@ -203,6 +203,12 @@ Buffer Buffer::allocate(int64_t bytes) {
   return Buffer(block);
 }
 
+Buffer Buffer::lasting(int64_t bytes) {
+  if (bytes < kPagedBytes || bytes > kLargestBytes) return allocate(bytes);
+  const auto pages = std::make_shared<cpu::Pages>(bytes);
+  return borrow(pages->data(), bytes, [pages] {});
+}
+
 Buffer Buffer::borrow(std::byte* data, int64_t bytes, std::function<void()> release) {
   return Buffer(new Borrowed{{{1, data, bytes}}, std::move(release)});
 }

@@ -15,6 +15,8 @@ class Buffer {
   Buffer() = default;
   /// Uninitialised, and aligned to 64 bytes. Raises a MemoryError if there is no room.
   static Buffer allocate(int64_t bytes);
+  /// The same, for what is kept for long: it takes whole pages at most, and is never pooled.
+  static Buffer lasting(int64_t bytes);
   /// Memory that belongs to someone else, until `release` is called.
   static Buffer borrow(std::byte* data, int64_t bytes, std::function<void()> release);
 

@@ -57,14 +57,17 @@ class CheckLaunch final : public Launch {
 }  // namespace
 
 Executable::Executable(Plan plan, Device& device)
-    : plan_(std::move(plan)), device_(device), lifetimes_(plan_.steps.size() + 1) {
+    : plan_(std::move(plan)), lifetimes_(plan_.steps.size() + 1) {
   const auto input_count = static_cast<int>(plan_.better_orders.size());
   std::vector<int> first(plan_.buffer_bytes.size(), -1);
   std::vector<int> last = first;
   for (int index = 0; index < std::ssize(plan_.steps); ++index) {
     const Step& step = plan_.steps[index];
     const auto* nest = std::get_if<LoopNest>(&step);
-    kernels_.push_back(nest ? device.compile(*nest) : nullptr);
+    const auto* call = std::get_if<Call>(&step);
+    kernels_.push_back(nest           ? device.compile(*nest)
+                       : call->result ? device.compile(*call, nullptr)
+                                      : nullptr);
     has_data_sizes_ = has_data_sizes_ || size_read_by(step) != nullptr;
     for (const int buffer : buffers_of(step)) {
       if (first[buffer] < 0) first[buffer] = index;
@@ -116,7 +119,7 @@ BoundExecutable::BoundStep BoundExecutable::bind_step(size_t index, const Ints& 
   }
   if (index == whole.plan_.steps.size()) return bound;
   const auto* call = std::get_if<Call>(&whole.plan_.steps[index]);
-  if (!call) {
+  if (!call || call->result) {
     bound.launch = whole.kernels_[index]->bind(symbols);
     return bound;
   }
@@ -125,11 +128,6 @@ BoundExecutable::BoundStep BoundExecutable::bind_step(size_t index, const Ints& 
     operands.push_back(proa::bind(operand, std::span(symbols)));
   if (const auto* check = dynamic_cast<const Check*>(call->primitive.get())) {
     bound.launch = std::make_unique<CheckLaunch>(*check, std::move(operands), symbols);
-  } else if (call->result) {
-    const BoundView result = proa::bind(*call->result, std::span(symbols));
-    if (std::ranges::count(result.shape, 0) == 0) {
-      bound.launch = whole.device_.bind(*call->primitive, operands, result, symbols);
-    }
   }
   return bound;
 }

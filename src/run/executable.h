@@ -24,7 +24,6 @@ class Executable {
   };
 
   Plan plan_;
-  Device& device_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
   std::vector<Lifetimes> lifetimes_;
   bool has_data_sizes_ = false;

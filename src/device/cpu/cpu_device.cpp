@@ -1,4 +1,5 @@
 // The CPU as a Device: which skeleton serves which step.
+#include <algorithm>
 #include <utility>
 
 #include "device/cpu/calls.h"
@@ -23,14 +24,28 @@ std::unique_ptr<Launch> bind_as(const Primitive& primitive, cpu::Operands operan
   PROA_UNREACHABLE("the CPU has no skeleton for {}", primitive.describe());
 }
 
+class CallKernel final : public Kernel {
+ public:
+  explicit CallKernel(const Call& call) : call_(call) {}
+
+  std::unique_ptr<Launch> bind(std::span<const int64_t> symbols) const override {
+    const BoundView result = proa::bind(call_.result.value(), symbols);
+    if (std::ranges::count(result.shape, 0) > 0) return nullptr;
+    std::vector<BoundView> operands;
+    for (const View& operand : call_.operands) operands.push_back(proa::bind(operand, symbols));
+    return bind_as<Matmul, Conv, ConvInputGrad, ConvWeightGrad, Fft, ArgSort, TruePositions>(
+        *call_.primitive, operands, result, symbols);
+  }
+
+ private:
+  const Call& call_;
+};
+
 class CpuDevice final : public Device {
  public:
   std::unique_ptr<Kernel> compile(const LoopNest& nest) override { return cpu::compile_nest(nest); }
-
-  std::unique_ptr<Launch> bind(const Primitive& primitive, std::span<const BoundView> operands,
-                               const BoundView& result, std::span<const int64_t> symbols) override {
-    return bind_as<Matmul, Conv, ConvInputGrad, ConvWeightGrad, Fft, ArgSort, TruePositions>(
-        primitive, operands, result, symbols);
+  std::unique_ptr<Kernel> compile(const Call& call, Weight* /*weight*/) override {
+    return std::make_unique<CallKernel>(call);
   }
 };
 

@@ -1,0 +1,32 @@
+// An operand that is the same at every run, and so is packed once.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace proa {
+
+class Weight {
+ public:
+  /// The elements in the arrangement that some kernel reads fastest.
+  struct Form {
+    /// Says all that `make` depends on.
+    std::string name;
+    int64_t bytes;
+    /// Fills `form` from the buffer that the call's view of the operand refers to.
+    std::function<void(const std::byte* buffer, std::byte* form)> make;
+    /// The reverse, if the form holds each element of the buffer unchanged. The buffer is then
+    /// freed, and made again from the form whenever another is wanted.
+    std::function<void(const std::byte* form, std::byte* buffer)> undo;
+  };
+
+  virtual ~Weight() = default;
+  /// The size of the buffer.
+  virtual int64_t bytes() const = 0;
+  /// Made at the first call, from any thread. It is aligned to 64 bytes, and lasts with the weight.
+  virtual const std::byte* in_form(const Form& form) = 0;
+};
+
+}  // namespace proa

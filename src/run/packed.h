@@ -1,0 +1,27 @@
+// Arrays that fill a buffer of their own: what programs take and give.
+#pragma once
+
+#include "core/dim.h"
+#include "core/dtype.h"
+#include "run/buffer.h"
+
+namespace proa {
+
+/// Unlike a tensor, it needs no lock. Copies share the elements, which nothing may then write.
+struct Packed {
+  DType dtype{};
+  Ints shape;
+  Buffer buffer;
+  /// The axes in memory, outermost first. Empty stands for row-major.
+  Ints order;
+
+  /// Row-major, and not yet filled in. Raises a ValueError for a size that is negative or too
+  /// large. What is `lasting`, such as a weight, takes no more than it needs, and is not pooled.
+  static Packed empty(DType dtype, Ints shape, bool lasting = false);
+
+  std::byte* data() const { return buffer.data(); }
+  int64_t numel() const;
+  int64_t bytes() const { return numel() * size_of(dtype); }
+};
+
+}  // namespace proa
