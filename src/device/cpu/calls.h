@@ -6,13 +6,11 @@
 
 namespace proa::cpu {
 
+/// For Matmul and the three passes of a convolution; null for any other call.
+std::unique_ptr<Kernel> compile_contraction(const Call& call, Weight* weight);
+
 using Operands = std::span<const BoundView>;
 
-std::unique_ptr<Launch> bind(const Matmul& matmul, Operands operands, const BoundView& result);
-std::unique_ptr<Launch> bind(const Conv& conv, Operands operands, const BoundView& result);
-std::unique_ptr<Launch> bind(const ConvInputGrad& conv, Operands operands, const BoundView& result);
-std::unique_ptr<Launch> bind(const ConvWeightGrad& conv, Operands operands,
-                             const BoundView& result);
 std::unique_ptr<Launch> bind(const Fft& fft, Operands operands, const BoundView& result);
 std::unique_ptr<Launch> bind(const ArgSort& sort, Operands operands, const BoundView& result);
 std::unique_ptr<Launch> bind(const TruePositions& positions, Operands operands,

@@ -1,6 +1,5 @@
 // The CPU as a Device: which skeleton serves which step.
 #include <algorithm>
-#include <utility>
 
 #include "device/cpu/calls.h"
 #include "device/cpu/nest_kernel.h"
@@ -10,16 +9,12 @@ namespace {
 
 template <class P, class... Others>
 std::unique_ptr<Launch> bind_as(const Primitive& primitive, cpu::Operands operands,
-                                const BoundView& result, std::span<const int64_t> symbols) {
+                                const BoundView& result) {
   if (const auto* found = dynamic_cast<const P*>(&primitive)) {
-    P bound = *found;
-    if constexpr (std::derived_from<P, attributes::Convolving>) {
-      for (Dim& amount : bound.geometry.padding) amount = amount.evaluate(symbols);
-    }
-    return cpu::bind(std::as_const(bound), operands, result);
+    return cpu::bind(*found, operands, result);
   }
   if constexpr (sizeof...(Others) > 0) {
-    return bind_as<Others...>(primitive, operands, result, symbols);
+    return bind_as<Others...>(primitive, operands, result);
   }
   PROA_UNREACHABLE("the CPU has no skeleton for {}", primitive.describe());
 }
@@ -33,8 +28,7 @@ class CallKernel final : public Kernel {
     if (std::ranges::count(result.shape, 0) > 0) return nullptr;
     std::vector<BoundView> operands;
     for (const View& operand : call_.operands) operands.push_back(proa::bind(operand, symbols));
-    return bind_as<Matmul, Conv, ConvInputGrad, ConvWeightGrad, Fft, ArgSort, TruePositions>(
-        *call_.primitive, operands, result, symbols);
+    return bind_as<Fft, ArgSort, TruePositions>(*call_.primitive, operands, result);
   }
 
  private:
@@ -44,7 +38,8 @@ class CallKernel final : public Kernel {
 class CpuDevice final : public Device {
  public:
   std::unique_ptr<Kernel> compile(const LoopNest& nest) override { return cpu::compile_nest(nest); }
-  std::unique_ptr<Kernel> compile(const Call& call, Weight* /*weight*/) override {
+  std::unique_ptr<Kernel> compile(const Call& call, Weight* weight) override {
+    if (auto contraction = cpu::compile_contraction(call, weight)) return contraction;
     return std::make_unique<CallKernel>(call);
   }
 };

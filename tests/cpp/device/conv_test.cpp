@@ -102,7 +102,8 @@ class Problem {
   /// Visits the offsets in x, w and y of every product.
   template <class Visit>
   void each_term(const Visit& visit) const {
-    const auto& [dtype, batch, groups, channels, features, space] = shape_;
+    const auto& [dtype, batch, groups, channels, features, space, x_pitch, y_pitch, w_strides] =
+        shape_;
     std::vector<std::array<int64_t, 3>> places;
     for (int64_t sample = 0; sample < batch; ++sample) places.push_back({sample, 0, sample});
     for (const Axis& axis : space) {

@@ -96,14 +96,20 @@ class GuardedArray {
 /// if there is one, is the fourth.
 template <class Contraction>
 void contract(const Contraction& primitive, const std::vector<GuardedArray>& arrays) {
-  std::vector<BoundView> operands;
+  Call call{std::make_shared<Contraction>(primitive)};
   std::vector<std::byte*> buffers;
   for (const GuardedArray& array : arrays) {
-    if (buffers.size() != 2) operands.push_back(array.view());
+    const auto& [buffer, dtype, shape, strides, offset] = array.view();
+    const View view{
+        buffer, dtype, {shape.begin(), shape.end()}, {strides.begin(), strides.end()}, offset};
+    if (buffers.size() == 2)
+      call.result = view;
+    else
+      call.operands.push_back(view);
     buffers.push_back(array.buffer());
   }
   arrays[2].poison();
-  cpu::bind(primitive, operands, arrays[2].view())->run(buffers.data());
+  cpu_device().compile(call, nullptr)->bind({})->run(buffers.data());
   EXPECT_TRUE(arrays[2].surroundings_intact());
 }
 

@@ -1,35 +1,38 @@
-// Where a contraction's operands and result lie in a plan's buffers.
+// Where a contraction's operands and result lie.
 #pragma once
 
-#include <optional>
-#include <span>
-
 #include "compile/view.h"
+#include "device/cpu/contraction/site.h"
 
 namespace proa::cpu {
 
-/// The first element of an array.
-struct Start {
-  int buffer;
-  int64_t bytes;
-
+/// The first element of an array: in one of a plan's buffers, or in a form of a weight.
+class Start {
+ public:
   explicit Start(const BoundView& view)
-      : buffer(view.buffer), bytes(view.offset * size_of(view.dtype)) {}
-  std::byte* in(std::byte* const* buffers) const { return buffers[buffer] + bytes; }
+      : buffer_(view.buffer), bytes_(view.offset * size_of(view.dtype)) {}
+  explicit Start(const std::byte* form) : form_(const_cast<std::byte*>(form)) {}
+
+  std::byte* in(std::byte* const* buffers) const {
+    return buffer_ < 0 ? form_ : buffers[buffer_] + bytes_;
+  }
+  /// From the start of the buffer.
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  int buffer_ = -1;
+  int64_t bytes_ = 0;
+  std::byte* form_ = nullptr;
 };
 
-/// c is a contracted with b, plus the bias.
+/// c is the site's epilogue of a contracted with b. If the site has a weight, b has no address
+/// until it is replaced with a form of that: see device/cpu/contraction/weights.h.
 struct Arrays {
+  const Site* site;
   Start a, b, c;
-  std::optional<Start> bias;
+  std::vector<Start> epilogue_operands;
 
-  Arrays(std::span<const BoundView> operands, const BoundView& result)
-      : a(operands[0]), b(operands[1]), c(result) {
-    if (operands.size() > 2) bias.emplace(operands[2]);
-  }
-  const std::byte* bias_in(std::byte* const* buffers) const {
-    return bias ? bias->in(buffers) : nullptr;
-  }
+  const std::byte* bias_in(std::byte* const* /*buffers*/) const { return nullptr; }
 };
 
 }  // namespace proa::cpu

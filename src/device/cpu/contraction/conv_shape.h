@@ -11,7 +11,7 @@ namespace proa::cpu {
 enum class ConvPass : uint8_t { Forward, InputGrad, WeightGrad };
 
 /// x is [batch, inputs..., groups * channels], w [taps..., channels, groups * features] and
-/// y [batch, outputs..., groups * features], all packed.
+/// y [batch, outputs..., groups * features]. They are packed, but for what the last members say.
 struct ConvShape {
   struct Axis {
     int64_t inputs = 1, outputs = 1, taps = 1;
@@ -24,6 +24,14 @@ struct ConvShape {
   int64_t batch, groups, channels, features;
   /// A convolution of fewer axes leaves the first as they are.
   std::array<Axis, 3> space;
+
+  /// From one pixel to the next. An image may be some of the channels of a wider one.
+  int64_t x_pitch = groups * channels, y_pitch = groups * features;
+  /// Of w in its own buffer. Only a Weight may be other than packed.
+  struct Strides {
+    std::array<int64_t, 3> taps{};
+    int64_t channel = 0, feature = 0;
+  } w;
 };
 
 }  // namespace proa::cpu

@@ -1,12 +1,13 @@
 // Binds Matmul: simplifies its layout, picks a method, and shares the work between tasks.
 #include "device/cpu/contraction/matmul.h"
 
-#include "device/cpu/calls.h"
 #include "device/cpu/contraction/chunks.h"
 #include "device/cpu/contraction/dot_product.h"
+#include "device/cpu/contraction/epilogue.h"
 #include "device/cpu/contraction/row_product.h"
 #include "device/cpu/contraction/tasks.h"
 #include "device/cpu/contraction/tiled_product.h"
+#include "device/cpu/contraction/weights.h"
 #include "device/cpu/threads.h"
 
 namespace proa::cpu {
@@ -33,7 +34,7 @@ class MatmulLaunch final : public Launch {
                             product.k / chunks_.count(), method_.panel_count(),
                             method_.panel_stride()})),
         is_one_block_(split_.count() * count_ * chunks_.count() == 1) {
-    if (bias_is_scalar && arrays.bias) repeat_bias_.emplace(product.dtype, 0, 0);
+    if (bias_is_scalar && false) repeat_bias_.emplace(product.dtype, 0, 0);
   }
 
   void run(std::byte* const* buffers) const override {
@@ -125,13 +126,41 @@ std::unique_ptr<Launch> bind_products(Arrays arrays, Product product,
   return std::make_unique<MatmulLaunch<TiledProduct>>(arrays, product, batch, transposes);
 }
 
-std::unique_ptr<Launch> bind(const Matmul& /*matmul*/, Operands operands, const BoundView& result) {
+std::unique_ptr<Launch> then_epilogue(std::unique_ptr<Launch> sums, const Arrays& arrays,
+                                      DType dtype, int64_t rows, int64_t columns) {
+  struct Finished final : Launch {
+    Finished(std::unique_ptr<Launch> sums, const Arrays& arrays, DType dtype, int64_t rows,
+             int64_t columns)
+        : sums(std::move(sums)),
+          arrays(arrays),
+          pass(*arrays.site, dtype),
+          rows(rows),
+          columns(columns) {}
+    void run(std::byte* const* buffers) const override {
+      sums->run(buffers);
+      pass.run(EpilogueTable(arrays, buffers), arrays.c.in(buffers), 0, rows, columns, columns);
+    }
+    int64_t work() const override { return sums->work(); }
+    std::unique_ptr<Launch> sums;
+    Arrays arrays;
+    EpiloguePass pass;
+    int64_t rows, columns;
+  };
+  return std::make_unique<Finished>(std::move(sums), arrays, dtype, rows, columns);
+}
+
+std::unique_ptr<Launch> bind_matmul(Arrays arrays, const BoundView& a, const BoundView& b,
+                                    const BoundView& result) {
+  if (const Weight* weight = arrays.site->weight()) {
+    const int64_t size = size_of(b.dtype), count = weight->bytes() / size;
+    const Move all{-b.offset, 0, {{count, 1, 1}}};
+    arrays.b = Start(rearranged(arrays, b.dtype, count, {all}).in(nullptr) + b.offset * size);
+  }
   // Axes are counted from the last, and an operand stays put along those that it lacks.
   const auto size = [](const BoundView& view, size_t back) { return view.shape.rbegin()[back]; };
   const auto stride = [&](const BoundView& view, size_t back) {
     return back < view.shape.size() && size(view, back) > 1 ? view.strides.rbegin()[back] : 0;
   };
-  const BoundView &a = operands[0], &b = operands[1];
   std::vector<Box::Loop> batch;
   for (size_t back = result.shape.size() - 1; back >= 2; --back) {
     const int64_t count = size(result, back);
@@ -143,7 +172,9 @@ std::unique_ptr<Launch> bind(const Matmul& /*matmul*/, Operands operands, const 
                         .k = size(a, 0),
                         .a = {stride(a, 1), stride(a, 0)},
                         .b = {stride(b, 1), stride(b, 0)}};
-  return bind_products(Arrays(operands, result), product, std::move(batch));
+  const int64_t rows = count_of(batch) * product.m;
+  return then_epilogue(bind_products(arrays, product, std::move(batch)), arrays, product.dtype,
+                       rows, product.n);
 }
 
 }  // namespace proa::cpu

@@ -1,0 +1,82 @@
+// The Kernel of a contraction: binds its views, and hands them to matmul or to the convolutions.
+#include <algorithm>
+
+#include "core/error.h"
+#include "device/cpu/calls.h"
+#include "device/cpu/contraction/conv.h"
+#include "device/cpu/contraction/epilogue.h"
+#include "device/cpu/contraction/matmul.h"
+
+namespace proa::cpu {
+namespace {
+
+bool sizes_vary(const Call& call) {
+  const auto varies = [](const View& view) {
+    return !std::ranges::all_of(view.shape,
+                                [](const Dim& dim) { return dim.constant().has_value(); });
+  };
+  return varies(*call.result) || std::ranges::any_of(call.operands, varies);
+}
+
+/// A third operand is a bias.
+Epilogue epilogue_of(const Call& call) {
+  if (call.operands.size() < 3) return call.epilogue;
+  const DType dtype = call.result->dtype;
+  return {{Epilogue::Access::Column},
+          {{Expr::Kind::Load, dtype},
+           {Expr::Kind::Load, dtype, {}, 1},
+           {Expr::Kind::Apply, dtype, {0, 1}}}};
+}
+
+class Contraction final : public Kernel {
+ public:
+  /// A matmul has no geometry.
+  Contraction(const Call& call, Weight* weight, const ConvGeometry* geometry = nullptr,
+              ConvPass pass = ConvPass::Forward)
+      : call_(call),
+        site_(epilogue_of(call), weight, sizes_vary(call)),
+        geometry_(geometry),
+        pass_(pass) {
+    PROA_INVARIANT(call.epilogue.operands.size() <= kMostEpilogueOperands,
+                   "an epilogue has {} operands", call.epilogue.operands.size());
+  }
+
+  std::unique_ptr<Launch> bind(std::span<const int64_t> symbols) const override {
+    const BoundView c = proa::bind(*call_.result, symbols);
+    if (std::ranges::count(c.shape, 0) > 0) return nullptr;
+    const BoundView a = proa::bind(call_.operands[0], symbols);
+    const BoundView b = proa::bind(call_.operands[1], symbols);
+    Arrays arrays{&site_, Start(a), Start(b), Start(c)};
+    for (const View& view : call_.operands.size() > 2 ? std::span(call_.operands).last(1)
+                                                      : std::span(call_.epilogue_operands)) {
+      arrays.epilogue_operands.emplace_back(
+          BoundView{view.buffer, view.dtype, {}, {}, view.offset.evaluate(symbols)});
+    }
+    if (!geometry_) return bind_matmul(std::move(arrays), a, b, c);
+    const BoundView& x = pass_ == ConvPass::InputGrad ? c : a;
+    const BoundView& w = pass_ == ConvPass::WeightGrad ? c : b;
+    const BoundView& y = pass_ == ConvPass::Forward ? c : pass_ == ConvPass::InputGrad ? a : b;
+    return bind_conv(arrays, shape_of(*geometry_, symbols, x, w, y), pass_);
+  }
+
+ private:
+  const Call& call_;
+  Site site_;
+  const ConvGeometry* geometry_;
+  ConvPass pass_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> compile_contraction(const Call& call, Weight* weight) {
+  const Primitive* const primitive = call.primitive.get();
+  if (dynamic_cast<const Matmul*>(primitive)) return std::make_unique<Contraction>(call, weight);
+  const auto* const conv = dynamic_cast<const attributes::Convolving*>(primitive);
+  if (!conv) return nullptr;
+  const ConvPass pass = dynamic_cast<const Conv*>(primitive)            ? ConvPass::Forward
+                        : dynamic_cast<const ConvInputGrad*>(primitive) ? ConvPass::InputGrad
+                                                                        : ConvPass::WeightGrad;
+  return std::make_unique<Contraction>(call, weight, &conv->geometry, pass);
+}
+
+}  // namespace proa::cpu

@@ -1,0 +1,28 @@
+// Rearranges a weight once, into the order in which a kernel reads it.
+#pragma once
+
+#include "device/cpu/contraction/arrays.h"
+#include "device/cpu/contraction/conv_shape.h"
+
+namespace proa::cpu {
+
+/// Moves a box of elements from a weight to a form of it. Both sides count from the first element.
+struct Move {
+  struct Loop {
+    int64_t count, from, to;
+  };
+
+  int64_t from = 0, to = 0;
+  /// In any order.
+  std::vector<Loop> loops;
+};
+
+/// The weight `arrays.b` as `elements` numbers, which are zero where no move puts one. No two moves
+/// read the same element; if they read all, the form takes the place of the weight's own buffer.
+/// Finding the form takes microseconds, so keep the answer with Site::kept.
+Start rearranged(const Arrays& arrays, DType dtype, int64_t elements, std::vector<Move> moves);
+
+/// `arrays`, with a weight, if it has one, packed as [taps..., channels, groups * features].
+Arrays with_dense_filter(Arrays arrays, const ConvShape& shape);
+
+}  // namespace proa::cpu
