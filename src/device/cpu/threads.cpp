@@ -213,6 +213,7 @@ class Pool {
 };
 
 std::atomic<int> chosen_count;
+constinit thread_local int own_limit = 0;
 /// Whoever sets this may use the pool, which is never destroyed: its workers never end.
 std::atomic<bool> pool_busy;
 Pool* pool;
@@ -249,21 +250,34 @@ int core_quota() {
   return static_cast<int>(cores);
 }
 
+std::optional<int64_t> count_setting() {
+  return integer_setting("PROA_NUM_THREADS", 1, kMaxThreads);
+}
+
 int default_count() {
-  if (const auto count = integer_setting("PROA_NUM_THREADS", 1, kMaxThreads)) {
-    return static_cast<int>(*count);
-  }
   // This one is another library's variable, which may hold a list, so nothing in it is an error.
   const int64_t openmp = std::strtol(text_setting("OMP_NUM_THREADS").c_str(), nullptr, 10);
-  if (openmp > 0) return static_cast<int>(std::min<int64_t>(openmp, kMaxThreads));
+  if (openmp <= 0 || count_setting()) return usable_threads();
+  return static_cast<int>(std::min<int64_t>(openmp, kMaxThreads));
+}
+
+}  // namespace
+
+int usable_threads() {
+  if (const auto count = count_setting()) return static_cast<int>(*count);
   cpu_set_t allowed;
   const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
   return std::min(known ? CPU_COUNT(&allowed) : kMaxThreads, core_quota());
 }
 
-}  // namespace
+ThreadLimit::ThreadLimit(int count) : before_(own_limit) {
+  if (count > 0) own_limit = std::min(count, kMaxThreads);
+}
+
+ThreadLimit::~ThreadLimit() { own_limit = before_; }
 
 int thread_count() {
+  if (own_limit > 0) return own_limit;
   if (chosen_count == 0) chosen_count = default_count();
   return chosen_count;
 }

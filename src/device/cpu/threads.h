@@ -6,9 +6,24 @@
 
 namespace proa::cpu {
 
-/// PROA_NUM_THREADS, or else OMP_NUM_THREADS, or else the cores that the process may use.
+/// This thread's limit, or else the process's count. That starts as PROA_NUM_THREADS, or else
+/// OMP_NUM_THREADS, or else the cores that the process may use.
 int thread_count();
 void set_thread_count(int count);
+/// The most threads that are worth asking for: PROA_NUM_THREADS, or else those cores.
+int usable_threads();
+
+/// While it lasts, `thread_count()` is `count` on the thread that made it. Zero changes nothing.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int count);
+  ~ThreadLimit();
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+
+ private:
+  int before_;
+};
 
 void run_tasks(int64_t count, void (*task)(const void* context, int64_t index),
                const void* context);
