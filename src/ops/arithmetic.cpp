@@ -23,7 +23,8 @@ Value multiply(const Operand& x, const Operand& y) {
   const auto [a, b, dtype] = promote_wide(x, y);
   return cast(dtype == DType::Bool ? a & b : a * b, dtype);
 }
-PROA_OP(multiply, "multiply mul(x|input, y|other, name=None, *, out=None)", "x * y.", kElementwise);
+PROA_OP(multiply, "multiply mul _C_ops.multiply(x|input, y|other, name=None, *, out=None)",
+        "x * y.", kElementwise);
 
 Value truncated_quotient(const Value& x, const Value& y) {
   return x / y + cast((x % y != 0) & ((x < 0) != (y < 0)), x.dtype());
@@ -44,7 +45,7 @@ Value add(const Operand& x, const Operand& y, const std::optional<Operand>& alph
   const auto [a, b, dtype] = promote_wide(x, scaled(y, alpha));
   return cast(dtype == DType::Bool ? a | b : a + b, dtype);
 }
-PROA_OP(add, "add(x|input, y|other, name=None, *, alpha=None, out=None)",
+PROA_OP(add, "add _C_ops.add(x|input, y|other, name=None, *, alpha=None, out=None)",
         "x + y, or x + alpha * y.", kElementwise);
 
 Value subtract(const Operand& x, const Operand& y, const std::optional<Operand>& alpha) {
@@ -52,7 +53,8 @@ Value subtract(const Operand& x, const Operand& y, const std::optional<Operand>&
   check_numeric("x", a);
   return cast(a - b, dtype);
 }
-PROA_OP(subtract, "subtract sub(x|input, y|other, name=None, *, alpha=None, out=None)",
+PROA_OP(subtract,
+        "subtract sub _C_ops.subtract(x|input, y|other, name=None, *, alpha=None, out=None)",
         "x - y, or x - alpha * y.", kElementwise);
 
 /// The operands of a division whose result keeps their dtype.
@@ -71,7 +73,8 @@ Value remainder(const Operand& x, const Operand& y) {
   const auto [a, b, dtype] = whole_division(x, y);
   return cast(a % b, dtype);
 }
-PROA_OP(remainder, "remainder mod floor_mod(x|input, y|other, name=None, *, out=None)",
+PROA_OP(remainder,
+        "remainder mod floor_mod _C_ops.remainder(x|input, y|other, name=None, *, out=None)",
         "x % y, which has the sign of `y`, as in Python.", kElementwise);
 
 Value floor_divide(const Operand& x, const Operand& y) {
@@ -82,7 +85,7 @@ Value floor_divide(const Operand& x, const Operand& y) {
   const Value whole = select(is_infinite(rest), -1, prim::round((a - rest) / b));
   return prim::detach(cast(select(b == 0, a / b, whole), dtype));
 }
-PROA_OP(floor_divide, "floor_divide(x|input, y|other, name=None, *, out=None)",
+PROA_OP(floor_divide, "floor_divide _C_ops.floor_divide(x|input, y|other, name=None, *, out=None)",
         "x // y: the quotient rounded towards minus infinity, as in Python.", kElementwise);
 
 Value true_divide(const Operand& x, const Operand& y) {
@@ -100,7 +103,8 @@ Value divide(const Operand& x, const Operand& y, const std::optional<std::string
   const auto [a, b, dtype] = whole_division(x, y);
   return cast(is_integer(dtype) ? truncated_quotient(a, b) : prim::trunc(a / b), dtype);
 }
-PROA_OP(divide, "divide div(x|input, y|other, name=None, *, rounding_mode=None, out=None)",
+PROA_OP(divide,
+        "divide div _C_ops.divide(x|input, y|other, name=None, *, rounding_mode=None, out=None)",
         "x / y. Integers give float32, unless `rounding_mode` is 'floor' or 'trunc'.",
         kElementwise);
 
@@ -110,9 +114,9 @@ Value extreme(const Operand& x, const Operand& y) {
   check_real("x", a);
   return kChoose(a, b);
 }
-PROA_OP(extreme<prim::maximum>, "maximum(x|input, y|other, name=None, *, out=None)",
+PROA_OP(extreme<prim::maximum>, "maximum _C_ops.maximum(x|input, y|other, name=None, *, out=None)",
         "The larger of each pair, or NaN if either is.", kMethod | kKeepsLod);
-PROA_OP(extreme<prim::minimum>, "minimum(x|input, y|other, name=None, *, out=None)",
+PROA_OP(extreme<prim::minimum>, "minimum _C_ops.minimum(x|input, y|other, name=None, *, out=None)",
         "The smaller of each pair, or NaN if either is.", kMethod | kKeepsLod);
 
 template <bool kLarger>
@@ -121,9 +125,9 @@ Value extreme_number(const Operand& x, const Operand& y) {
   check_real("x", a);
   return select((kLarger ? a >= b : a <= b) | prim::is_nan(b), a, b);
 }
-PROA_OP(extreme_number<true>, "fmax(x, y, name=None)",
+PROA_OP(extreme_number<true>, "fmax _C_ops.fmax(x, y, name=None)",
         "The larger of each pair. A NaN loses to any number.", kMethod | kKeepsLod);
-PROA_OP(extreme_number<false>, "fmin(x, y, name=None)",
+PROA_OP(extreme_number<false>, "fmin _C_ops.fmin(x, y, name=None)",
         "The smaller of each pair. A NaN loses to any number.", kMethod | kKeepsLod);
 
 Value activated(const Value& x, const std::string& act) {
@@ -144,7 +148,8 @@ Value scale(const Value& x, const Operand& scale, const Operand& bias, bool bias
   const Value out = bias_after_scale ? wide * factor + shift : (wide + shift) * factor;
   return cast(act ? activated(out, *act) : out, x.dtype());
 }
-PROA_OP(scale, "scale(x, scale=1.0, bias=0.0, bias_after_scale=True, act=None, name=None)",
+PROA_OP(scale,
+        "scale _C_ops.scale(x, scale=1.0, bias=0.0, bias_after_scale=True, act=None, name=None)",
         "x * scale + bias, or (x + bias) * scale. Both numbers first take the dtype of `x`.",
         kElementwise);
 
@@ -154,6 +159,9 @@ Value increment(Value& x, const Operand& value) {
 }
 PROA_OP(increment, "increment(x, value=1.0, name=None)",
         "Adds `value` to a tensor of one element, in place.", kMethod);
+
+Value incremented(Value x, const Operand& value) { return increment(x, value); }
+PROA_OP(incremented, "_C_ops.increment(x, value=1.0)", "`increment` of a copy.", kInPlace);
 
 Value add_n(const Values& inputs) {
   require(!inputs.empty(), "inputs must hold at least one tensor");
@@ -168,8 +176,8 @@ Value add_n(const Values& inputs) {
   }
   return cast(total, first.dtype());
 }
-PROA_OP(add_n, "add_n(inputs..., name=None)", "The sum of tensors that have one shape and dtype.",
-        kMethod | kKeepsLod);
+PROA_OP(add_n, "add_n _C_ops.add_n(inputs..., name=None)",
+        "The sum of tensors that have one shape and dtype.", kMethod | kKeepsLod);
 
 Value lerp(const Value& x, const Value& y, const Operand& weight) {
   check_inexact("x", x);
@@ -177,25 +185,36 @@ Value lerp(const Value& x, const Value& y, const Operand& weight) {
   const Value from = prim::widen(x);
   return cast(from + as_dtype(weight, from.dtype()) * (prim::widen(y) - from), x.dtype());
 }
-PROA_OP(lerp, "lerp(x, y, weight, name=None)", "x + weight * (y - x).", kElementwise);
+PROA_OP(lerp, "lerp _C_ops.lerp(x, y, weight, name=None)", "x + weight * (y - x).", kElementwise);
 
-Value clip(const Value& x, const std::optional<Operand>& min, const std::optional<Operand>& max) {
+/// `given` as a bound for values of `dtype`.
+Value bound_for(DType dtype, std::string_view name, const std::optional<Operand>& given) {
+  if (!given) return {};
+  if (is_float(dtype)) return prim::detach(as_scalar(name, *given, dtype));
+  // A bound beyond the dtype's range must not wrap into it.
+  const Value wide =
+      prim::detach(as_scalar(name, *given, common_dtype(given->value.dtype(), DType::Int64)));
+  const Value most = prim::constant(Scalar::highest(dtype), dtype);
+  return select(wide >= Scalar::highest(dtype), most,
+                cast(prim::maximum(wide, Scalar::lowest(dtype)), dtype));
+}
+
+Value clip_in_own_dtype(const Value& x, const std::optional<Operand>& min,
+                        const std::optional<Operand>& max) {
   check_real("x", x);
   check_numeric("x", x);
-  const auto fractional = [](const auto& bound) { return bound && is_float(bound->value.dtype()); };
-  const DType dtype = fractional(min) || fractional(max) ? inexact_of(x.dtype()) : x.dtype();
-  const auto bound = [&](std::string_view name, const std::optional<Operand>& given) {
-    if (!given) return Value();
-    if (is_float(dtype)) return prim::detach(as_scalar(name, *given, dtype));
-    // A bound beyond the dtype's range must not wrap into it.
-    const Value wide = prim::detach(as_scalar(name, *given, DType::Int64));
-    return cast(prim::minimum(prim::maximum(wide, Scalar::lowest(dtype)), Scalar::highest(dtype)),
-                dtype);
-  };
-  const Value least = bound("min", min);
-  const Value most = bound("max", max);
+  const Value least = bound_for(x.dtype(), "min", min);
+  const Value most = bound_for(x.dtype(), "max", max);
   if (min && max) prim::check(~(least > most), least, ErrorKind::Value, "min is {}, above max");
-  return clamped(cast(x, dtype), least, most);
+  return clamped(x, least, most);
+}
+PROA_OP(clip_in_own_dtype, "_C_ops.clip(x, min, max)", "`clip`, where integers stay integers.",
+        kInPlace | kKeepsLod);
+
+Value clip(const Value& x, const std::optional<Operand>& min, const std::optional<Operand>& max) {
+  check_numeric("x", x);
+  const auto fractional = [](const auto& bound) { return bound && is_float(bound->value.dtype()); };
+  return clip_in_own_dtype(fractional(min) || fractional(max) ? to_inexact(x) : x, min, max);
 }
 PROA_OP(clip, "clip clamp(x|input, min=None, max=None, name=None, *, out=None)",
         "`x` held between `min` and `max`. A float bound makes integers float32.", kElementwise);
@@ -239,14 +258,14 @@ Value pow(const Value& x, Scalar y) {
   if (!is_inexact(dtype) || y.imag() != 0) return elementwise_pow(x, Operand::number(y));
   return cast(power(base, y.real()), dtype);
 }
-PROA_OP(pow, "_C_ops.pow(x, y)", "x ** y, for a fixed exponent.", kKeepsLod);
+PROA_OP(pow, "_C_ops.pow_operator(x, y)", "The operator x ** y, for a fixed exponent.", kKeepsLod);
 
 /// Unlike the operator, the function keeps integers under an exponent of 2.0.
 Value pow_by_number(const Value& x, Scalar y) {
   const bool whole = y.imag() == 0 && y.real() >= 0 && y.real() == static_cast<double>(y.integer());
   return pow(x, is_integer(x.dtype()) && whole ? Scalar(y.integer()) : y);
 }
-PROA_OP(pow_by_number, "pow(x|input, y|exponent, name=None, *, out=None)",
+PROA_OP(pow_by_number, "pow _C_ops.pow(x|input, y|exponent, name=None, *, out=None)",
         "x ** y, for a fixed exponent.", kElementwise);
 
 Value plain_power(const Value& x, double exponent) {

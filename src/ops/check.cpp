@@ -71,6 +71,18 @@ size_t checked_choice(std::string_view name, const std::string& word,
   return found - choices.begin();
 }
 
+std::vector<Scalar> numbers_in(std::string_view name, const Attribute& given) {
+  if (std::holds_alternative<std::monostate>(given.content)) return {};
+  const auto* list = std::get_if<Attribute::List>(&given.content);
+  std::vector<Scalar> numbers;
+  for (const Attribute& item : list ? std::span(*list) : std::span(&given, 1)) {
+    const auto* number = std::get_if<Scalar>(&item.content);
+    require(number != nullptr, "{} must hold numbers, got {}", name, given);
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
 Value checked_index(std::string_view name, const Value& index, const Dim& size, Negatives negatives,
                     ErrorKind kind) {
   require(is_integer(index.dtype()), "{} must have an integer dtype, got {}", name, index.dtype());

@@ -29,6 +29,9 @@ void check_integer(std::string_view name, const Value& x);
 size_t checked_choice(std::string_view name, const std::string& word,
                       std::initializer_list<std::string_view> choices);
 
+/// The numbers in a list, or a lone one. None holds no number.
+std::vector<Scalar> numbers_in(std::string_view name, const Attribute& given);
+
 enum class Negatives : uint8_t { Refused, FromEnd };
 
 /// Integer `index` as int64 from 0 to size - 1. Any element outside raises when the op runs.

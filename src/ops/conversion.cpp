@@ -6,21 +6,21 @@
 namespace proa::ops {
 namespace {
 
-PROA_OP(prim::cast, "cast(x, dtype)",
+PROA_OP(prim::cast, "cast _C_ops.cast(x, dtype)",
         "A copy of `x` in `dtype`. Floats round to nearest even, or truncate to integers; integers "
         "wrap; a complex number gives its real part; only zero is false.",
         kMethod | kInPlace | kKeepsLod);
 
 Value assign(const Value& x, Value* output) { return output ? *output = x : x; }
-PROA_OP(assign, "_C_ops.assign(x, output=None)", "A copy of `x`, put in `output` if that is given.",
-        kKeepsLod);
+PROA_OP(assign, "_C_ops.assign _C_ops.assign_out_(x, output=None)",
+        "A copy of `x`, put in `output` if that is given.", kKeepsLod);
 
 Value complex(const Value& real, const Value& imag) {
   check_float("real", real);
   check_same_dtype("real", real, "imag", imag);
   return prim::complex(real, imag);
 }
-PROA_OP(complex, "complex(real, imag, name=None, *, out=None)", "real + i * imag.");
+PROA_OP(complex, "complex _C_ops.complex(real, imag, name=None, *, out=None)", "real + i * imag.");
 
 Value polar(const Value& abs, const Value& angle) {
   check_float("abs", abs);
@@ -29,16 +29,18 @@ Value polar(const Value& abs, const Value& angle) {
 }
 PROA_OP(polar, "polar(abs, angle, name=None, *, out=None)", "abs * exp(i * angle).", kMethod);
 
-PROA_OP(prim::real, "real(x|input, name=None)", "A copy of the real parts.", kMethod | kKeepsLod);
-PROA_OP(prim::imag, "imag(x|input, name=None)", "A copy of the imaginary parts.",
+PROA_OP(prim::real, "real _C_ops.real(x|input, name=None)", "A copy of the real parts.",
         kMethod | kKeepsLod);
-PROA_OP(prim::conj, "conj(x|input, name=None)", "The complex conjugate.", kMethod | kKeepsLod);
+PROA_OP(prim::imag, "imag _C_ops.imag(x|input, name=None)", "A copy of the imaginary parts.",
+        kMethod | kKeepsLod);
+PROA_OP(prim::conj, "conj _C_ops.conj(x|input, name=None)", "The complex conjugate.",
+        kMethod | kKeepsLod);
 
 Value angle(const Value& x) {
   check_inexact("x", x);
   return prim::atan2(prim::imag(x), prim::real(x));
 }
-PROA_OP(angle, "angle(x|input, name=None)", "The phase in radians, from -pi to pi.",
+PROA_OP(angle, "angle _C_ops.angle(x|input, name=None)", "The phase in radians, from -pi to pi.",
         kMethod | kKeepsLod);
 
 Value as_real(const Value& x) {
@@ -47,7 +49,7 @@ Value as_real(const Value& x) {
   }
   return prim::as_real(x);
 }
-PROA_OP(as_real, "as_real(x|input, name=None)",
+PROA_OP(as_real, "as_real _C_ops.as_real(x|input, name=None)",
         "A view of complex `x` as floats, with a last axis for the two parts.", kMethod | kView);
 PROA_OP(as_real, "view_as_real(input)", "`as_real`.", kMethod | kView);
 
@@ -61,7 +63,7 @@ Value as_complex(const Value& x) {
   pairs.back() = 2;
   return prim::as_complex(prim::reshape(x, pairs));
 }
-PROA_OP(as_complex, "as_complex(x|input, name=None)",
+PROA_OP(as_complex, "as_complex _C_ops.as_complex(x|input, name=None)",
         "A view of the pairs along the last axis as complex numbers.", kMethod | kView);
 PROA_OP(as_complex, "view_as_complex(input)", "`as_complex`.", kMethod | kView);
 

@@ -23,6 +23,29 @@ PROA_OP(full,
         "full(shape|size, fill_value, dtype=None, name=None, *, out=None, device=None, "
         "requires_grad=False, pin_memory=False)",
         "A tensor that holds one value throughout. An integer fill gives floats too.");
+PROA_OP(full, "_C_ops.full(shape, value, dtype='float32', device|place=None)", "`full`.");
+
+Value full_with_tensor(const Operand& value, const Dims& shape, MaybeDType dtype) {
+  return full(shape, value, dtype);
+}
+PROA_OP(full_with_tensor, "_C_ops.full_with_tensor(value, shape, dtype='float32')",
+        "`full`, with the value first.");
+
+Value full_batch_size_like(const Value& input, Dims shape, DType dtype, const Operand& value,
+                           int64_t input_axis, int64_t output_axis) {
+  require(input.rank() > 0 && !shape.empty(), "input and shape need an axis, got {} and {}",
+          input.shape(), shape);
+  shape[checked_axis("output_dim_idx", output_axis, std::ssize(shape))] =
+      input.dim(checked_axis("input_dim_idx", input_axis, input.rank()));
+  return full(shape, value, dtype);
+}
+PROA_OP(full_batch_size_like,
+        "_C_ops.full_batch_size_like(input, shape, dtype, value, input_dim_idx=0, "
+        "output_dim_idx=0, device|place=None)",
+        "`full`, with one size taken from `input`.");
+
+PROA_OP(prim::size_values, "_C_ops.full_int_array(value, dtype='int64', device|place=None)",
+        "A list of integers as a vector.");
 
 Value full_like(const Value& x, const Operand& fill_value, MaybeDType dtype) {
   return full(x.shape(), fill_value, dtype.value_or(x.dtype()));
@@ -31,6 +54,7 @@ PROA_OP(full_like,
         "full_like(x|input, fill_value, dtype=None, name=None, *, device=None, "
         "requires_grad=False, pin_memory=False)",
         "`full`, with the shape and dtype of `x`.");
+PROA_OP(full_like, "_C_ops.full_like(x, value, dtype=None, device|place=None)", "`full_like`.");
 
 template <int kFill>
 Value filled(const Dims& shape, MaybeDType dtype) {
@@ -93,7 +117,7 @@ Value arange_of_sizes(const Dim& start, const Dim& end, const Dim& step, MaybeDT
   return cast(prim::iota(max(count, 0)) * step + start, dtype.value_or(DType::Int64));
 }
 PROA_OP(arange_of_sizes,
-        "_C_ops.arange(start, end, step, dtype=None, *, out=None, device=None, "
+        "_C_ops.arange_of_sizes(start, end, step, dtype=None, *, out=None, device=None, "
         "requires_grad=False, pin_memory=False)",
         "`arange` of Python integers, whose length is known without running a kernel.");
 
@@ -120,7 +144,7 @@ Value arange_of_data(const Operand& start, const Operand& end, const Operand& st
   return prim::detach(cast(out, dtype));
 }
 PROA_OP(arange_of_data,
-        "_C_ops.arange_of_data(start, end, step, dtype=None, *, out=None, device=None, "
+        "_C_ops.arange(start, end, step, dtype=None, device|place=None, *, out=None, "
         "requires_grad=False, pin_memory=False)",
         "`arange` of floats or tensors, whose length a kernel computes.");
 
@@ -140,6 +164,8 @@ PROA_OP(linspace,
         "linspace(start, stop|end, num|steps, dtype=None, name=None, *, out=None, device=None, "
         "requires_grad=False)",
         "`num` evenly spaced values, from `start` to exactly `stop`.");
+PROA_OP(linspace, "_C_ops.linspace(start, stop, number, dtype=None, device|place=None)",
+        "`linspace`.");
 
 /// For each element of the matrices over the last two axes, how far it is above the diagonal.
 Value diagonal_offsets(const Shape& shape) {
@@ -163,9 +189,9 @@ Value triangle(const Value& x, const Dim& diagonal) {
   const Value offsets = diagonal_offsets(x.shape());
   return select(kUpper ? offsets >= diagonal : offsets <= diagonal, x, 0);
 }
-PROA_OP(triangle<false>, "tril(x|input, diagonal=0, name=None, *, out=None)",
+PROA_OP(triangle<false>, "tril _C_ops.tril(x|input, diagonal=0, name=None, *, out=None)",
         "Zeros what is above the given diagonal of each matrix.", kMethod | kInPlace);
-PROA_OP(triangle<true>, "triu(x|input, diagonal=0, name=None, *, out=None)",
+PROA_OP(triangle<true>, "triu _C_ops.triu(x|input, diagonal=0, name=None, *, out=None)",
         "Zeros what is below the given diagonal of each matrix.", kMethod | kInPlace);
 
 Value diag(const Value& x, int64_t offset, const Operand& padding_value) {
@@ -175,7 +201,7 @@ Value diag(const Value& x, int64_t offset, const Operand& padding_value) {
   const Value on_diagonal = diagonal_offsets({by_column.dim(0), by_column.dim(0)}) == offset;
   return select(on_diagonal, by_column, as_scalar("padding_value", padding_value, x.dtype()));
 }
-PROA_OP(diag, "diag(x|input, offset|diagonal=0, padding_value=0, name=None)",
+PROA_OP(diag, "diag _C_ops.diag(x|input, offset|diagonal=0, padding_value=0, name=None)",
         "The square matrix with a vector on a diagonal, or a copy of a diagonal of a matrix.",
         kMethod);
 
@@ -199,24 +225,24 @@ Values meshgrid(const Values& args, const std::optional<std::string>& indexing) 
   }
   return grids;
 }
-PROA_OP(meshgrid, "meshgrid(args..., *, indexing='ij', name=None)",
+PROA_OP(meshgrid, "meshgrid _C_ops.meshgrid(args..., *, indexing='ij', name=None)",
         "Each vector repeated over the grid that they span. 'xy' swaps the grid's first two axes.");
 
+template <DType kDType>
 Value shape_of(const Value& input) {
-  const Value axis = prim::iota(input.rank());
-  Value sizes = prim::full_like(axis, 0);
-  for (const int64_t at : all_axes(input.rank())) sizes = select(axis == at, input.dim(at), sizes);
-  return sizes;
+  return prim::size_values(input.shape(), kDType);
 }
-PROA_OP(shape_of, "shape(input)", "The sizes of `input`, as an int64 tensor.");
+PROA_OP(shape_of<DType::Int64>, "shape _C_ops.shape64(input)",
+        "The sizes of `input`, as an int64 tensor.");
+PROA_OP(shape_of<DType::Int32>, "_C_ops.shape(input)", "The sizes of `input`, as an int32 tensor.");
 
 Value numel(const Value& x) { return prim::size_value(x.numel()); }
-PROA_OP(numel, "numel(x|input, name=None)", "The number of elements, as a 0-d int64 tensor.",
-        kMethod);
+PROA_OP(numel, "numel _C_ops.numel(x|input, name=None)",
+        "The number of elements, as a 0-d int64 tensor.", kMethod);
 
 Value is_empty(const Value& x) { return prim::size_value(x.numel()) == 0; }
-PROA_OP(is_empty, "is_empty(x, name=None)", "Whether `x` has no elements, as a 0-d bool tensor.",
-        kMethod);
+PROA_OP(is_empty, "is_empty _C_ops.is_empty(x, name=None)",
+        "Whether `x` has no elements, as a 0-d bool tensor.", kMethod);
 
 Value rank(const Value& input) { return prim::constant(input.rank(), DType::Int32); }
 PROA_OP(rank, "rank(input)", "The number of axes, as a 0-d int32 tensor.", kMethod);

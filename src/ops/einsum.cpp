@@ -214,6 +214,12 @@ PROA_OP(einsum, "einsum(equation, operands...)",
         "stands for axes that broadcast. With no '->', the result has the letters that appear "
         "once, in alphabetical order.");
 
+Results saved_einsum(const Values& x, const std::string& equation) {
+  return Results::tuple({einsum(equation, x), Value(), Value()});
+}
+PROA_OP(saved_einsum, "_C_ops.einsum(x, equation)",
+        "`einsum`, and None for each of Paddle's two caches.");
+
 Ints integers_in(const Attribute& list) {
   const auto* items = std::get_if<Attribute::List>(&list.content);
   require(items != nullptr, "axes must be a count, a list of axes or a pair of lists, got {}",

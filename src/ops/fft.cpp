@@ -181,6 +181,40 @@ PROA_OP(transform<kInverseHermitianFft>,
         "fft.ihfftn(x|input, s[]=None, axes[]|dim=None, norm='backward', name=None, *, out=None)",
         "`ihfft` over several axes, of lengths `s`. Only the last is halved.");
 
+template <RealSide kReal>
+Value saved_transform(const Value& x, const Ints& axes, const std::string& normalization,
+                      bool forward, const std::optional<Dims>& s = std::nullopt) {
+  return forward ? transform<Transform{kReal, false}>(x, s, axes, normalization)
+                 : transform<Transform{kReal, true}>(x, s, axes, normalization);
+}
+
+Value fft_c2c(const Value& x, const Ints& axes, const std::string& normalization, bool forward) {
+  return saved_transform<RealSide::Neither>(x, axes, normalization, forward);
+}
+PROA_OP(fft_c2c, "_C_ops.fft_c2c(x, axes, normalization, forward)", "`fftn` or `ifftn`.");
+
+Value fft_r2c(const Value& x, const Ints& axes, const std::string& normalization, bool forward,
+              bool onesided) {
+  if (!onesided) return fft_c2c(x, axes, normalization, forward);
+  return saved_transform<RealSide::Input>(x, axes, normalization, forward);
+}
+PROA_OP(fft_r2c, "_C_ops.fft_r2c(x, axes, normalization, forward, onesided)",
+        "`rfftn` or `ihfftn`; the whole spectrum unless `onesided`.");
+
+Value fft_c2r(const Value& x, const Ints& axes, const std::string& normalization, bool forward,
+              const Dim& last_size) {
+  std::optional<Dims> lengths;
+  if (guard(last_size != 0)) {
+    lengths.emplace();
+    for (const int64_t axis : transformed_axes(x, std::nullopt, axes))
+      lengths->push_back(x.dim(axis));
+    lengths->back() = last_size;
+  }
+  return saved_transform<RealSide::Output>(x, axes, normalization, forward, lengths);
+}
+PROA_OP(fft_c2r, "_C_ops.fft_c2r(x, axes, normalization, forward, last_dim_size=0)",
+        "`hfftn` or `irfftn`.");
+
 template <bool kHalf>
 Value frequencies(const Dim& n, const Operand& d, std::optional<DType> dtype) {
   require(n > 0, "n must be positive, got {}", n);

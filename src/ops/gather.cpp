@@ -114,6 +114,12 @@ PROA_OP(take_along_axis,
         "place along the others. Without `broadcast`, `indices` may be the smaller along those.",
         kMethod);
 
+Value take_from_corner(const Value& x, const Value& indices, int64_t axis) {
+  return take_along_axis(x, indices, axis, false);
+}
+PROA_OP(take_from_corner, "_C_ops.take_along_axis(arr, indices, axis)",
+        "`take_along_axis`, with no broadcasting.");
+
 /// `x` with `updates` reduced into it, at `places` of their shape.
 Value scattered(Value x, int64_t axis, const Value& places, const Value& updates,
                 const std::string& reduce, bool include_self) {
@@ -163,6 +169,14 @@ PROA_OP(put_along_axis,
         "'mean', 'mul', 'amin' or 'amax'.",
         kMethod | kInPlace);
 
+Value put_in_corner(const Value& x, const Value& indices, const Operand& values, int64_t axis,
+                    const std::string& reduce, bool include_self) {
+  return put_along_axis(x, indices, values, axis, reduce, include_self, false);
+}
+PROA_OP(put_in_corner,
+        "_C_ops.put_along_axis(arr, indices, values, axis, reduce='assign', include_self=True)",
+        "`put_along_axis`, with no broadcasting.", kInPlace);
+
 Value index_sample(const Value& x, const Value& index) {
   check_rank("x", x, 2);
   check_rank("index", index, 2);
@@ -171,7 +185,7 @@ Value index_sample(const Value& x, const Value& index) {
   return prim::gather(
       x, {1}, {checked_index("index", index, x.dim(1), Negatives::Refused, ErrorKind::Value)});
 }
-PROA_OP(index_sample, "index_sample(x, index)",
+PROA_OP(index_sample, "index_sample _C_ops.index_sample(x, index)",
         "From each row of the matrix `x`, the columns that the same row of `index` names.",
         kMethod);
 
@@ -200,7 +214,7 @@ Value gather(const Value& x, const Value& index, std::optional<int64_t> given_ax
 Value gather_elements(const Value& x, int64_t axis, const Value& index) {
   return take_along_axis(x, index, axis, false);
 }
-PROA_OP(gather, "gather(x, index, axis=None, name=None, out=None)",
+PROA_OP(gather, "gather _C_ops.gather(x, index, axis=None, name=None, out=None)",
         "The slices of `x` at the places `index` along `axis`, the first by default. As "
         "`gather(input, dim, index)` it takes single elements, like `take_along_axis`.",
         kMethod);
@@ -213,7 +227,8 @@ Value index_select(const Value& x, const Value& index, int64_t axis) {
 Value index_select_axis_first(const Value& x, int64_t axis, const Value& index) {
   return index_select(x, index, axis);
 }
-PROA_OP(index_select, "index_select(x|input, index, axis|dim=0, name=None, *, out=None)",
+PROA_OP(index_select,
+        "index_select _C_ops.index_select(x|input, index, axis|dim=0, name=None, *, out=None)",
         "The slices of `x` at the places `index` along `axis`.", kMethod);
 PROA_OP(index_select_axis_first, "index_select(input, dim, index, *, out=None)",
         "The same, with the axis first.", kMethod);
@@ -234,7 +249,7 @@ Value scatter_elements(const Value& x, int64_t axis, const Value& index, const O
   return put_along_axis(x, index, source, axis, reduce.value_or("assign"), true, false);
 }
 PROA_OP(
-    scatter, "scatter(x, index, updates, overwrite=True, name=None, out=None)",
+    scatter, "scatter _C_ops.scatter(x, index, updates, overwrite=True, name=None, out=None)",
     "`x` with the rows `index` replaced by those of `updates`. A row named twice gets the last, "
     "or without `overwrite` their sum. As `scatter(input, dim, index, src, reduce=None)` it "
     "puts single elements, like `put_along_axis`.",
@@ -259,6 +274,12 @@ PROA_OP(index_add,
         kMethod | kInPlace);
 PROA_OP(index_add_axis_first, "index_add(input, dim, index, source, *, alpha=1, out=None)",
         "The same, with the axis first.", kMethod | kInPlace);
+
+Value index_add_axis_last(const Value& x, const Value& index, const Value& value, int64_t axis) {
+  return index_add(x, index, axis, value, Operand::number(1));
+}
+PROA_OP(index_add_axis_last, "_C_ops.index_add(x, index, add_value, axis=0)", "`index_add`.",
+        kInPlace);
 
 Value index_fill(const Value& x, const Value& index, int64_t axis, const Operand& value) {
   axis = indexed_axis(x, axis);
@@ -293,7 +314,7 @@ Value gather_nd(const Value& x, const Value& index) {
   const auto [table, indices] = coordinates(x, index, ErrorKind::Value);
   return pick(table, 0, indices);
 }
-PROA_OP(gather_nd, "gather_nd(x, index, name=None)",
+PROA_OP(gather_nd, "gather_nd _C_ops.gather_nd(x, index, name=None)",
         "The slices of `x` whose first coordinates lie along the last axis of `index`.", kMethod);
 
 Value scatter_nd_add(const Value& x, const Value& index, const Value& updates) {
@@ -302,7 +323,7 @@ Value scatter_nd_add(const Value& x, const Value& index, const Value& updates) {
                 spliced(table.shape(), 0, std::ssize(indices), indices[0].shape()));
   return prim::reshape(place(table, 0, indices, updates, Combine::Sum), x.shape());
 }
-PROA_OP(scatter_nd_add, "scatter_nd_add(x, index, updates, name=None)",
+PROA_OP(scatter_nd_add, "scatter_nd_add _C_ops.scatter_nd_add(x, index, updates, name=None)",
         "`x` with `updates` added to the slices that `gather_nd` reads.", kMethod);
 
 Value scatter_nd(const Value& index, const Value& updates, const Dims& shape) {
@@ -327,7 +348,7 @@ Value bincount(const Value& x, const std::optional<Value>& weights, const Dim& m
                            prim::cast(*weights, DType::Float64), Combine::Sum);
   return prim::cast(sums, dtype);
 }
-PROA_OP(bincount, "bincount(x|input, weights=None, minlength=0, name=None)",
+PROA_OP(bincount, "bincount _C_ops.bincount(x|input, weights=None, minlength=0, name=None)",
         "How often each number from 0 up is in `x`, or the sum of its `weights`.", kMethod);
 
 }  // namespace

@@ -222,6 +222,52 @@ void setitem(Value& x, const Index& index, const Operand& value) {
 }
 PROA_OP(setitem, "_C_ops.setitem(x, index, value)", "x[index] = value.");
 
+Value set_value_with_tensor(const Value& x, const Value& values, const Dims& starts,
+                            const Dims& ends, const Dims& steps, const Ints& axes,
+                            const Ints& decrease_axes, const Ints& none_axes) {
+  for (const Dims* list : {&starts, &ends, &steps}) {
+    require(list->size() == axes.size(), "axes {} and the list {} differ in length", axes, *list);
+  }
+  if (!axes.empty()) check_rank("x", x, 1, INT64_MAX);
+  Index index(x.rank(), {IndexItem::Slice{}});
+  const Ints sliced = checked_axes("axes", axes, x.rank());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    index[sliced[i]] = lists(decrease_axes, axes[i])
+                           ? IndexItem{starts[i]}
+                           : IndexItem{IndexItem::Slice{starts[i], ends[i], steps[i]}};
+  }
+  // Each new axis is saved as the axis of `x` that it stands before.
+  Ints places = none_axes;
+  std::ranges::sort(places, std::greater());
+  for (const int64_t axis : places) {
+    require(axis >= 0, "none_axes must not be negative, got {}", none_axes);
+    index.insert(index.begin() + std::min(axis, x.rank()), {IndexItem::NewAxis{}});
+  }
+  return assigned(x, index, prim::cast(values, x.dtype()), Combine::Replace);
+}
+PROA_OP(set_value_with_tensor,
+        "_C_ops.set_value_with_tensor(x, values, starts, ends, steps, axes, decrease_axes=[], "
+        "none_axes=[])",
+        "`x` with `values` in a slice, which lacks `decrease_axes` and gains `none_axes`.",
+        kInPlace);
+
+Value set_value(const Value& x, const Dims& starts, const Dims& ends, const Dims& steps,
+                const Ints& axes, const Ints& decrease_axes, const Ints& none_axes,
+                const Dims& shape, const Attribute& values) {
+  Values elements;
+  for (const Scalar& number : numbers_in("values", values)) {
+    elements.push_back(prim::full({1}, number, x.dtype()));
+  }
+  check_sizes("shape", shape);
+  require(!elements.empty() && guard(product(shape) == elements.size()),
+          "values {} do not fill shape {}", values, shape);
+  return set_value_with_tensor(x, prim::reshape(prim::concat(elements, 0), shape), starts, ends,
+                               steps, axes, decrease_axes, none_axes);
+}
+PROA_OP(set_value,
+        "_C_ops.set_value(x, starts, ends, steps, axes, decrease_axes, none_axes, shape, values)",
+        "`set_value_with_tensor`, for a list of numbers that fills `shape`.", kInPlace);
+
 Value index_put(const Value& x, const Values& indices, const Value& value, bool accumulate) {
   require(!indices.empty(), "indices must hold at least one tensor");
   check_same_dtype("x", x, "value", value);
@@ -229,7 +275,8 @@ Value index_put(const Value& x, const Values& indices, const Value& value, bool 
   for (const Value& tensor : indices) index.push_back({tensor});
   return assigned(x, index, value, accumulate ? Combine::Sum : Combine::Replace);
 }
-PROA_OP(index_put, "index_put(x|input, indices, value|values, accumulate=False, name=None)",
+PROA_OP(index_put,
+        "index_put _C_ops.index_put(x|input, indices, value|values, accumulate=False, name=None)",
         "`x` with `value` put at x[indices], or with `accumulate` added there.",
         kMethod | kInPlace);
 
@@ -238,14 +285,14 @@ Value masked_select(const Value& x, const Value& mask) {
   const Shape shape = broadcast_shapes(x.shape(), mask.shape());
   return getitem(prim::expand(x, shape), {{prim::expand(mask, shape)}});
 }
-PROA_OP(masked_select, "masked_select(x|input, mask, name=None, *, out=None)",
+PROA_OP(masked_select, "masked_select _C_ops.masked_select(x|input, mask, name=None, *, out=None)",
         "The elements of `x` where `mask` is true, as a vector. The two broadcast.", kMethod);
 
 Value masked_fill(const Value& x, const Value& mask, const Operand& value) {
   if (!value.is_number) check_same_dtype("x", x, "value", value.value);
   return prim::select(prim::cast(mask, DType::Bool), as_dtype(value, x.dtype()), x);
 }
-PROA_OP(masked_fill, "masked_fill(x|input, mask, value, name=None)",
+PROA_OP(masked_fill, "masked_fill _C_ops.masked_fill(x|input, mask, value, name=None)",
         "`x` with `value` wherever `mask` is true. All three broadcast.", kMethod | kInPlace);
 
 }  // namespace
@@ -263,7 +310,7 @@ Results nonzero(const Value& x, bool as_tuple) {
   coordinates[0] = rest;
   return as_tuple ? Results::tuple(coordinates) : prim::concat(coordinates, 1);
 }
-PROA_OP(nonzero, "nonzero(x|input, as_tuple=False, *, out=None)",
+PROA_OP(nonzero, "nonzero _C_ops.nonzero(x|input, as_tuple=False, *, out=None)",
         "The coordinates of the elements that are not zero: one row for each, or with `as_tuple` "
         "one vector for each axis.",
         kMethod);

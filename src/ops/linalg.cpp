@@ -43,7 +43,8 @@ Value matmul(const Value& x, const Value& y, bool transpose_x, bool transpose_y)
   return prim::squeeze(prim::matmul(prim::unsqueeze(a, 0), b), {b.rank() - 2});
 }
 PROA_OP(matmul,
-        "matmul linalg.matmul(x|input, y|other, transpose_x=False, transpose_y=False, name=None, "
+        "matmul linalg.matmul _C_ops.matmul(x|input, y|other, transpose_x=False, "
+        "transpose_y=False, name=None, "
         "*, out=None)",
         "The matrix product over the last two axes; the others broadcast. A vector is a row on "
         "the left and a column on the right.",
@@ -61,7 +62,7 @@ Value bmm(const Value& x, const Value& y) {
           y.shape());
   return matmul(x, y);
 }
-PROA_OP(bmm, "bmm(x|input, y|mat2, name=None, *, out=None)",
+PROA_OP(bmm, "bmm _C_ops.bmm(x|input, y|mat2, name=None, *, out=None)",
         "The products of two equal batches of matrices.", kMethod);
 
 Value mv(const Value& x, const Value& vec) {
@@ -69,7 +70,7 @@ Value mv(const Value& x, const Value& vec) {
   check_rank("vec", vec, 1);
   return matmul(x, vec);
 }
-PROA_OP(mv, "mv(x, vec, name=None)", "The product of a matrix and a vector.", kMethod);
+PROA_OP(mv, "mv _C_ops.mv(x, vec, name=None)", "The product of a matrix and a vector.", kMethod);
 
 Value addmm(const Value& input, const Value& x, const Value& y, const Operand& beta,
             const Operand& alpha) {
@@ -83,7 +84,7 @@ Value addmm(const Value& input, const Value& x, const Value& y, const Operand& b
   const Value scaled = product * as_scalar("alpha", alpha, product.dtype());
   return prim::cast(prim::select(weight == 0, 0, base * weight) + scaled, x.dtype());
 }
-PROA_OP(addmm, "addmm(input, x, y, beta=1.0, alpha=1.0, name=None)",
+PROA_OP(addmm, "addmm _C_ops.addmm(input, x, y, beta=1.0, alpha=1.0, name=None)",
         "beta * input + alpha * (x @ y). With a `beta` of 0, NaN in `input` does not count.",
         kMethod | kInPlace);
 
@@ -97,7 +98,7 @@ Value dot(const Value& x, const Value& y) {
   const Value total = prim::sum(prim::widen(x) * prim::widen(y), last);
   return prim::cast(prim::squeeze(total, last), x.dtype());
 }
-PROA_OP(dot, "dot(x|input, y|other, name=None, *, out=None)",
+PROA_OP(dot, "dot _C_ops.dot(x|input, y|other, name=None, *, out=None)",
         "The sum of x * y for two vectors, or for each row of two matrices.", kMethod);
 
 Value inner(const Value& x, const Value& y) {
@@ -137,7 +138,7 @@ Value kron(const Value& x, const Value& y) {
   }
   return prim::reshape(multiply(prim::reshape(x, coarse), prim::reshape(y, fine)), shape);
 }
-PROA_OP(kron, "kron(x, y, name=None)",
+PROA_OP(kron, "kron _C_ops.kron(x, y, name=None)",
         "The Kronecker product: one copy of `y`, scaled, for each element of `x`.", kMethod);
 
 int64_t first_axis_of_three(const Value& x) {
@@ -166,7 +167,7 @@ Value cross(const Value& x, const Value& y, std::optional<int64_t> axis) {
   }
   return prim::concat(parts, at);
 }
-PROA_OP(cross, "cross linalg.cross(x|input, y|other, axis|dim=9, name=None)",
+PROA_OP(cross, "cross linalg.cross _C_ops.cross(x|input, y|other, axis|dim=9, name=None)",
         "The cross product along `axis`; by default along the first one of size 3.", kMethod);
 
 Value trace(const Value& x, int64_t offset, int64_t axis1, int64_t axis2) {
@@ -174,7 +175,7 @@ Value trace(const Value& x, int64_t offset, int64_t axis1, int64_t axis2) {
   const Value line = diagonal(x, offset, axis1, axis2);
   return prim::squeeze(prim::sum(line, {line.rank() - 1}), {line.rank() - 1});
 }
-PROA_OP(trace, "trace(x|input, offset=0, axis1=0, axis2=1, name=None)",
+PROA_OP(trace, "trace _C_ops.trace(x|input, offset=0, axis1=0, axis2=1, name=None)",
         "The sum of a diagonal of the matrices over two axes.", kMethod);
 
 }  // namespace

@@ -29,7 +29,7 @@ Value expand(const Value& x, Dims shape) {
   check_sizes("shape", shape);
   return checked_expand("x", x, shape);
 }
-PROA_OP(expand, "expand(x|input, shape|size..., name=None)",
+PROA_OP(expand, "expand _C_ops.expand(x|input, shape|size..., name=None)",
         "A copy of `x`, broadcast to `shape`, where -1 keeps an axis's size.", kMethod);
 PROA_OP(expand, "broadcast_to(x|input, shape|size, name=None)",
         "A copy of `x`, broadcast to `shape`, where -1 keeps an axis's size.", kMethod);
@@ -37,6 +37,12 @@ PROA_OP(expand, "broadcast_to(x|input, shape|size, name=None)",
 Value expand_as(const Value& x, const Value& y) { return checked_expand("x", x, y.shape()); }
 PROA_OP(expand_as, "expand_as(x|input, y|other, name=None)",
         "A copy of `x`, broadcast to the shape of `y`.", kMethod);
+
+Value expand_to_target(const Value& x, const std::optional<Value>& y, const Dims& target_shape) {
+  return y ? expand_as(x, *y) : expand(x, target_shape);
+}
+PROA_OP(expand_to_target, "_C_ops.expand_as(x, y=None, target_shape=[])",
+        "`expand_as`, or without `y`, `expand`.");
 
 /// There is at least one part, and all have one dtype.
 void check_parts(std::string_view name, const Values& parts) {
@@ -53,7 +59,7 @@ Values broadcast_tensors(Values parts) {
   for (Value& part : parts) part = prim::expand(part, shape);
   return parts;
 }
-PROA_OP(broadcast_tensors, "broadcast_tensors(input, name=None)",
+PROA_OP(broadcast_tensors, "broadcast_tensors _C_ops.broadcast_tensors(input, name=None)",
         "Copies of the tensors in `input`, broadcast to one shape.");
 
 Value broadcast_shape(Dims a, Dims b) {
@@ -90,7 +96,7 @@ Value tile(const Value& input, const Dims& repeats) {
   }
   return prim::reshape(prim::expand(prim::reshape(x, spaced), repeated), merged);
 }
-PROA_OP(tile, "tile(x|input, repeat_times|dims..., name=None)",
+PROA_OP(tile, "tile _C_ops.tile(x|input, repeat_times|dims..., name=None)",
         "Lays copies of `x` side by side, `repeat_times` of them along each of the last axes.",
         kMethod);
 PROA_OP(tile, "Tensor.repeat(x, repeats...)",
@@ -137,6 +143,18 @@ PROA_OP(repeat_each,
         "repeat_interleave(x|input, repeats, axis|dim=None, name=None, *, output_size=None)",
         "Repeats each place equally often.", kMethod);
 
+template <auto kRepeat, class Repeats>
+Value saved_repeat(const Value& x, const Repeats& repeats, int64_t axis, const Dim& output_size) {
+  return kRepeat(x, repeats, axis,
+                 guard(output_size > 0) ? std::optional(output_size) : std::nullopt);
+}
+PROA_OP((saved_repeat<repeat_each, Dim>),
+        "_C_ops.repeat_interleave(x, repeats, axis, output_size=-1)",
+        "`repeat_interleave` by an integer.");
+PROA_OP((saved_repeat<repeat_by_counts, Value>),
+        "_C_ops.repeat_interleave_with_tensor_index(x, repeats, axis, output_size=-1)",
+        "`repeat_interleave` by a tensor.");
+
 // Joining and splitting.
 
 /// Each part's offset is the sum of the sizes before it, so symbolic sizes cost the square of their
@@ -159,7 +177,8 @@ Value concat(Values parts, int64_t axis) {
   }
   return prim::concat(parts, axis);
 }
-PROA_OP(concat, "concat cat concatenate(x|tensors, axis|dim=0, name=None, *, out=None)",
+PROA_OP(concat,
+        "concat cat concatenate _C_ops.concat(x|tensors, axis|dim=0, name=None, *, out=None)",
         "Joins tensors along an axis that they have.");
 
 Value stack(Values parts, int64_t axis) {
@@ -173,7 +192,7 @@ Value stack(Values parts, int64_t axis) {
   }
   return prim::concat(parts, axis);
 }
-PROA_OP(stack, "stack(x|tensors, axis|dim=0, name=None, *, out=None)",
+PROA_OP(stack, "stack _C_ops.stack(x|tensors, axis|dim=0, name=None, *, out=None)",
         "Joins tensors of one shape along a new axis.");
 
 Value hstack(Values parts) {
@@ -234,6 +253,8 @@ PROA_OP(split_sections, "split(x, num_or_sections, axis=0, name=None)",
         "Copies of the parts with the given sizes.", kMethod);
 PROA_OP(split_evenly, "chunk(x|input, chunks, axis|dim=0, name=None)",
         "Copies of `chunks` equal parts of `x` along `axis`.", kMethod);
+PROA_OP(split_sections, "_C_ops.split(x, sections, axis)", "`split` by a list of sizes.");
+PROA_OP(split_evenly, "_C_ops.split_with_num(x, num, axis)", "`split` into equal parts.");
 
 // Reordering.
 
@@ -241,7 +262,7 @@ Value flip(const Value& x, const Ints& axes) {
   const Ints checked = checked_axes("axis", axes, x.rank());
   return x.rank() == 0 ? x : prim::flip(x, checked);
 }
-PROA_OP(flip, "flip reverse(x|input, axis|dims..., name=None)",
+PROA_OP(flip, "flip reverse _C_ops.flip(x|input, axis|dims..., name=None)",
         "Reverses the order of the elements along each of `axis`.", kMethod);
 
 Value rot90(const Value& x, int64_t turns, const Ints& given_axes) {
@@ -300,7 +321,7 @@ Value roll(const Value& x, const Dims& shifts, const std::optional<Ints>& axes) 
   return result;
 }
 PROA_OP(
-    roll, "roll(x|input, shifts, axis|dims=None, name=None)",
+    roll, "roll _C_ops.roll(x|input, shifts, axis|dims=None, name=None)",
     "Moves the elements `shifts` places along each of `axis`, or in row-major order; those that "
     "leave at one end come back at the other.",
     kMethod);

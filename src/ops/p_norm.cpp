@@ -59,6 +59,20 @@ PROA_OP(vector_norm,
         "sum(abs(x) ** p) ** (1 / p) over `axis`, or over everything. 0 counts what is nonzero, "
         "and the infinities give the largest and the smallest size.");
 
+Value saved_p_norm(const Value& x, double p, int64_t axis, double /*epsilon*/, bool keepdim,
+                   bool asvector) {
+  return vector_norm(x, p, asvector ? Axes() : Ints{axis}, keepdim, std::nullopt);
+}
+PROA_OP(saved_p_norm,
+        "_C_ops.p_norm(x, porder=2.0, axis=-1, epsilon=1e-12, keepdim=False, asvector=False)",
+        "`vector_norm`. The gradient at 0 is 0 whatever `epsilon` is.");
+
+Value frobenius_norm(const Value& x, const Axes& axis, bool keepdim, bool reduce_all) {
+  return vector_norm(x, 2, reduce_all ? Axes() : axis, keepdim, std::nullopt);
+}
+PROA_OP(frobenius_norm, "_C_ops.frobenius_norm(x, axis, keep_dim=False, reduce_all=False)",
+        "The 2-norm.");
+
 [[noreturn]] void refuse_singular_values(const Attribute& p) {
   fail(ErrorKind::NotImplemented, "p={} needs singular values, which are not supported", p);
 }
@@ -109,7 +123,8 @@ Value dist(const Value& x, const Value& y, double p) {
   const auto [a, b, dtype] = promote_wide(x, y);
   return prim::cast(vector_norm(a - b, p, std::nullopt, false, std::nullopt), real_of(dtype));
 }
-PROA_OP(dist, "dist(x, y, p=2, name=None)", "The p-norm of x - y, over all its elements.", kMethod);
+PROA_OP(dist, "dist _C_ops.dist(x, y, p=2, name=None)",
+        "The p-norm of x - y, over all its elements.", kMethod);
 
 }  // namespace
 }  // namespace proa::ops

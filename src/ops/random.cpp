@@ -11,6 +11,12 @@
 #include "ops/views.h"
 
 namespace proa::ops {
+
+Seed own_seed_if(const Value& fixed, const Operand& own, const Seed& seed) {
+  return {prim::select(fixed, as_scalar("seed", own, DType::UInt64), seed.key),
+          prim::select(fixed, 0, seed.call)};
+}
+
 namespace {
 
 using prim::cast;
@@ -33,23 +39,29 @@ Value by_parts(const Seed& seed, DType dtype, const Draw& draw) {
                        draw(substream(seed, 4), real_of(dtype)));
 }
 
+/// An op's own seed counts unless it is 0.
+Seed chosen(const Operand& own, const Seed& seed) {
+  return own_seed_if(as_scalar("seed", own, DType::Bool), own, seed);
+}
+
 Value uniform(const Dims& shape, MaybeDType asked, const Operand& min, const Operand& max,
               const Operand& own_seed, const Seed& seed) {
   check_sizes("shape", shape);
-  const Value own = as_scalar("seed", own_seed, DType::UInt64);
-  const Seed chosen{select(own == 0, seed.key, own), select(own == 0, seed.call, 0)};
-  return by_parts(chosen, checked_inexact(asked), [&](const Seed& from, DType dtype) {
-    const Value low = as_scalar("min", min, wide_of(dtype));
-    const Value high = as_scalar("max", max, wide_of(dtype));
-    const Value out = cast(low + random_uniform(from, shape, wide_of(dtype)) * (high - low), dtype);
-    // Rounding can reach the end that is left out.
-    return prim::detach(select(out == cast(high, dtype), cast(low, dtype), out));
-  });
+  return by_parts(
+      chosen(own_seed, seed), checked_inexact(asked), [&](const Seed& from, DType dtype) {
+        const Value low = as_scalar("min", min, wide_of(dtype));
+        const Value high = as_scalar("max", max, wide_of(dtype));
+        const Value out =
+            cast(low + random_uniform(from, shape, wide_of(dtype)) * (high - low), dtype);
+        // Rounding can reach the end that is left out.
+        return prim::detach(select(out == cast(high, dtype), cast(low, dtype), out));
+      });
 }
 PROA_OP(uniform,
         "uniform(shape, dtype=None, min=0, max=1.0, seed=0, name=None, *, out=None, device=None, "
         "requires_grad=False)",
         "Uniform in [min, max). A `seed` other than 0 gives the same numbers on every call.");
+PROA_OP(uniform, "_C_ops.uniform(shape, dtype, min, max, seed=0, device|place=None)", "`uniform`.");
 
 Value uniform_in_place(Value& x, const Operand& min, const Operand& max, const Operand& own_seed,
                        const Seed& seed) {
@@ -112,6 +124,15 @@ Value normal(const Operand& mean, const Operand& std, const std::optional<Dims>&
 PROA_OP(normal, "normal(mean=0.0, std=1.0, shape|size=None, name=None, *, out=None)",
         "Normal. If `mean` or `std` is a tensor, they give the shape and the dtype.");
 
+Value saved_gaussian(const Dims& shape, const Operand& mean, const Operand& std,
+                     const Operand& own_seed, DType dtype, const Seed& seed) {
+  const DType wide = wide_of(dtype);
+  return gaussian(shape, as_scalar("mean", mean, wide), as_scalar("std", std, wide), dtype,
+                  chosen(own_seed, seed));
+}
+PROA_OP(saved_gaussian, "_C_ops.gaussian(shape, mean, std, seed, dtype, device|place=None)",
+        "`normal`.");
+
 Value normal_in_place(Value& x, const Operand& mean, const Operand& std, const Seed& seed) {
   const DType wide = wide_of(x.dtype());
   return x = gaussian(x.shape(), as_scalar("mean", mean, wide), as_scalar("std", std, wide),
@@ -133,7 +154,8 @@ Value inverse_erf(const Value& p) {
 }
 
 Value truncated_gaussian(const Dims& shape, const Operand& mean, const Operand& std,
-                         const Operand& a, const Operand& b, MaybeDType dtype, const Seed& seed) {
+                         const Operand& own_seed, const Operand& a, const Operand& b,
+                         MaybeDType dtype, const Seed& seed) {
   check_sizes("shape", shape);
   const Value centre = as_scalar("mean", mean, kDouble);
   const Value width = as_scalar("std", std, kDouble) * std::numbers::sqrt2;
@@ -142,14 +164,16 @@ Value truncated_gaussian(const Dims& shape, const Operand& mean, const Operand& 
   prim::check(low <= high, low, ErrorKind::Value, "a is {}, above b");
   const Value from = prim::erf((low - centre) / width);
   const Value to = prim::erf((high - centre) / width);
-  const Value p = from + random_uniform(seed, shape, kDouble) * (to - from);
+  const Value p = from + random_uniform(chosen(own_seed, seed), shape, kDouble) * (to - from);
   const Value edge = prim::constant(1 - 0x1p-50, kDouble);
   const Value out =
       select(width == 0, centre, centre + inverse_erf(clamped(p, -edge, edge)) * width);
   return cast(clamped(out, low, high), checked_inexact(dtype));
 }
-PROA_OP(truncated_gaussian, "_C_ops.truncated_gaussian_random(shape, mean, std, a, b, dtype=None)",
-        "A normal distribution, cut to the values from `a` to `b`.");
+PROA_OP(
+    truncated_gaussian,
+    "_C_ops.truncated_gaussian_random(shape, mean, std, seed, a, b, dtype=None, device|place=None)",
+    "A normal distribution, cut to the values from `a` to `b`.");
 
 Value integers(const Operand& low, const std::optional<Operand>& high, const Dims& shape,
                DType dtype, const Seed& seed) {
@@ -171,6 +195,8 @@ Value randint(const Operand& low, const std::optional<Operand>& high, const Dims
 }
 PROA_OP(randint, "randint(low=0, high=None, shape|size=[1], dtype=None, name=None)",
         "Uniform integers in [low, high), or in [0, low) if there is no `high`.");
+PROA_OP(randint, "_C_ops.randint(low, high, shape, dtype='int64', device|place=None)",
+        "`randint`.");
 
 Value randint_like(const Value& x, const Operand& low, const std::optional<Operand>& high,
                    MaybeDType dtype, const Seed& seed) {
@@ -187,6 +213,7 @@ PROA_OP(randperm,
         "randperm(n, dtype='int64', name=None, *, out=None, device=None, requires_grad=False, "
         "pin_memory=False)",
         "The integers below `n`, in a random order.");
+PROA_OP(randperm, "_C_ops.randperm(n, dtype='int64', device|place=None)", "`randperm`.");
 
 Value coin_flips(const Value& x, const Operand& p, const Seed& seed) {
   check_float("x", x);
@@ -201,7 +228,7 @@ Value bernoulli(const Value& x, const std::optional<Operand>& p, const Seed& see
               "a probability must be from 0 to 1, got {}");
   return coin_flips(x, chance, seed);
 }
-PROA_OP(bernoulli, "bernoulli(x|input, p=None, name=None)",
+PROA_OP(bernoulli, "bernoulli _C_ops.bernoulli(x|input, p=None, name=None)",
         "Ones and zeros, with `x`, or else `p`, as the probability of a one.", kMethod);
 
 Value bernoulli_in_place(Value& x, const Operand& p, const Seed& seed) {
@@ -260,7 +287,8 @@ Value multinomial(const Value& x, const Dim& num_samples, bool replacement, cons
   return prim::arg_sort(select(weights > 0, weights / wait, -1), num_samples, true);
 }
 PROA_OP(multinomial,
-        "multinomial(x|input, num_samples=1, replacement=False, name=None, *, out=None)",
+        "multinomial _C_ops.multinomial(x|input, num_samples=1, replacement=False, name=None, *, "
+        "out=None)",
         "Draws positions from each row of `x`, in proportion to its weights.", kMethod);
 
 }  // namespace

@@ -9,6 +9,9 @@ namespace proa::ops {
 /// One seed always gives the same numbers. An op that draws twice takes a `stream` for each draw.
 Seed substream(const Seed& seed, int64_t stream);
 
+/// The numbers of the integer `own` alone, if `fixed` holds; otherwise those of `seed`.
+Seed own_seed_if(const Value& fixed, const Operand& own, const Seed& seed);
+
 /// Uniform uint32 values. The cheapest coin is `random_bits(seed, shape) < threshold`.
 Value random_bits(const Seed& seed, const Shape& shape);
 /// Uniform uint64 values under a uint64 `bound`.

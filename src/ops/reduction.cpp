@@ -39,7 +39,8 @@ Value sum(const Value& x, const Axes& axis, std::optional<DType> dtype, bool kee
   const Reduction reduce(x, axis, keepdim);
   return reduce.result(reduce(terms, Combine::Sum), terms.dtype());
 }
-PROA_OP(sum, "sum(x|input, axis|dim=None, dtype=None, keepdim=False, name=None, *, out=None)",
+PROA_OP(sum,
+        "sum _C_ops.sum(x|input, axis|dim=None, dtype=None, keepdim=False, name=None, *, out=None)",
         "The sum over `axis`, or over everything. Bool and int32 give int64.", kMethod);
 
 Value sum_keepdim_first(const Value& x, const Axes& axis, bool keepdim,
@@ -59,8 +60,13 @@ Value mean(const Value& x, const Axes& axis, bool keepdim, std::optional<DType> 
   reduce.require_elements(x);
   return reduce.result(truncated_quotient(total, prim::size_value(reduce.count)), kept);
 }
-PROA_OP(mean, "mean(x|input, axis|dim=None, keepdim=False, name=None, *, dtype=None, out=None)",
-        "The mean over `axis`, or over everything. Integers stay, and truncate.", kMethod);
+PROA_OP(
+    mean,
+    "mean _C_ops.mean(x|input, axis|dim=None, keepdim=False, name=None, *, dtype=None, out=None)",
+    "The mean over `axis`, or over everything. Integers stay, and truncate.", kMethod);
+
+Value mean_all(const Value& x) { return mean(x, std::nullopt, false, std::nullopt); }
+PROA_OP(mean_all, "_C_ops.mean_all(x)", "The mean of all the elements.");
 
 Value prod(const Value& x, const Axes& axis, bool keepdim, std::optional<DType> dtype) {
   const Value factors = cast(x, dtype.value_or(x.dtype()));
@@ -70,6 +76,11 @@ Value prod(const Value& x, const Axes& axis, bool keepdim, std::optional<DType> 
 PROA_OP(prod, "prod(x|input, axis|dim=None, keepdim=False, dtype=None, out=None, name=None)",
         "The product over `axis`, or over everything.", kMethod);
 
+Value saved_prod(const Value& x, const Axes& axis, bool keepdim, bool reduce_all) {
+  return prod(x, reduce_all ? Axes() : axis, keepdim, std::nullopt);
+}
+PROA_OP(saved_prod, "_C_ops.prod(x, axis, keepdim=False, reduce_all=False)", "`prod`.");
+
 template <Combine kCombine>
 Value extreme(const Value& x, const Axes& axis, bool keepdim) {
   check_real("x", x);
@@ -77,15 +88,15 @@ Value extreme(const Value& x, const Axes& axis, bool keepdim) {
   reduce.require_elements(x);
   return reduce.result(reduce(x, kCombine), x.dtype());
 }
-PROA_OP(extreme<Combine::Max>, "max(x, axis=None, keepdim=False, name=None)",
+PROA_OP(extreme<Combine::Max>, "max _C_ops.max(x, axis=None, keepdim=False, name=None)",
         "The largest value over `axis`, or over everything. NaN wins.", kMethod);
-PROA_OP(extreme<Combine::Min>, "min(x, axis=None, keepdim=False, name=None)",
+PROA_OP(extreme<Combine::Min>, "min _C_ops.min(x, axis=None, keepdim=False, name=None)",
         "The smallest value over `axis`, or over everything. NaN wins.", kMethod);
 PROA_OP(extreme<Combine::Max>,
-        "amax(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
+        "amax _C_ops.amax(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
         "`max`, with PyTorch's keywords too.", kMethod);
 PROA_OP(extreme<Combine::Min>,
-        "amin(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
+        "amin _C_ops.amin(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
         "`min`, with PyTorch's keywords too.", kMethod);
 
 template <Combine kCombine>
@@ -94,10 +105,10 @@ Value quantify(const Value& x, const Axes& axis, bool keepdim) {
   return reduce.result(reduce(cast(x, DType::Bool), kCombine), DType::Bool);
 }
 PROA_OP(quantify<Combine::Min>,
-        "all(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
+        "all _C_ops.all(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
         "Whether every element is nonzero, over `axis` or over everything.", kMethod);
 PROA_OP(quantify<Combine::Max>,
-        "any(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
+        "any _C_ops.any(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
         "Whether some element is nonzero, over `axis` or over everything.", kMethod);
 
 Value count_nonzero(const Value& x, const Axes& axis, bool keepdim) {
@@ -129,6 +140,17 @@ PROA_OP(extreme_position<Combine::Min>,
         "The first position of the smallest value along `axis`, or in row-major order. NaN wins.",
         kMethod);
 
+template <Combine kCombine>
+Value saved_position(const Value& x, int64_t axis, bool keepdims, bool flatten,
+                     std::optional<DType> dtype) {
+  return extreme_position<kCombine>(x, flatten ? std::nullopt : std::optional(axis), keepdims,
+                                    dtype.value_or(DType::Int64));
+}
+PROA_OP(saved_position<Combine::Max>,
+        "_C_ops.argmax(x, axis, keepdims=False, flatten=False, dtype='int64')", "`argmax`.");
+PROA_OP(saved_position<Combine::Min>,
+        "_C_ops.argmin(x, axis, keepdims=False, flatten=False, dtype='int64')", "`argmin`.");
+
 Value logsumexp(const Value& x, const Axes& axis, bool keepdim) {
   check_real("x", x);
   const Reduction reduce(x, axis, keepdim);
@@ -140,6 +162,12 @@ Value logsumexp(const Value& x, const Axes& axis, bool keepdim) {
 }
 PROA_OP(logsumexp, "logsumexp(x|input, axis|dim=None, keepdim=False, name=None, *, out=None)",
         "log(sum(exp(x))) over `axis`, or over everything, without overflow.", kMethod);
+
+Value saved_logsumexp(const Value& x, const Axes& axis, bool keepdim, bool reduce_all) {
+  return logsumexp(x, reduce_all ? Axes() : axis, keepdim);
+}
+PROA_OP(saved_logsumexp, "_C_ops.logsumexp(x, axis=[], keepdim=False, reduce_all=False)",
+        "`logsumexp`.");
 
 Value variance(const Value& x, const Reduction& reduce, double correction) {
   const Value wide = prim::widen(to_inexact(x));
@@ -171,7 +199,8 @@ PROA_OP(deviation, "std(x|input, axis|dim=None, unbiased=True, keepdim=False, na
 Value nansum(const Value& x, const Axes& axis, std::optional<DType> dtype, bool keepdim) {
   return sum(select(prim::is_nan(x), 0, x), axis, dtype, keepdim);
 }
-PROA_OP(nansum, "nansum(x|input, axis|dim=None, dtype=None, keepdim=False, name=None)",
+PROA_OP(nansum,
+        "nansum _C_ops.nansum(x|input, axis|dim=None, dtype=None, keepdim=False, name=None)",
         "`sum`, with NaN counted as 0.", kMethod);
 
 Value nanmean(const Value& x, const Axes& axis, bool keepdim) {
@@ -182,9 +211,19 @@ Value nanmean(const Value& x, const Axes& axis, bool keepdim) {
 PROA_OP(nanmean, "nanmean(x|input, axis|dim=None, keepdim=False, name=None)",
         "The mean of the elements that are not NaN.", kMethod);
 
-Value running(const Value& x, Combine combine, std::optional<int64_t> axis) {
-  const auto [row, at] = along(prim::widen(x), axis);
-  const Value out = cast(prim::scan(row, combine, at), x.dtype());
+/// An `exclusive` scan leaves out each element itself, and a `reverse` one starts at the end.
+Value running(const Value& x, Combine combine, std::optional<int64_t> axis, bool exclusive = false,
+              bool reverse = false) {
+  auto [row, at] = along(prim::widen(x), axis);
+  if (reverse) row = prim::flip(row, {at});
+  if (exclusive) {
+    Dims before(row.rank(), 0), after = before;
+    before[at] = min(row.dim(at), 1);
+    after[at] = -before[at];
+    row = prim::pad(row, before, after, identity(combine, row.dtype()));
+  }
+  Value out = cast(prim::scan(row, combine, at), x.dtype());
+  if (reverse) out = prim::flip(out, {at});
   return axis ? prim::reshape(out, x.shape()) : out;
 }
 
@@ -196,11 +235,24 @@ PROA_OP(cumsum, "cumsum(x|input, axis|dim=None, dtype=None, name=None, *, out=No
         "Running sums along `axis`, or of all the elements in a row. Integers give int64.",
         kMethod | kInPlace);
 
+Value saved_cumsum(const Value& x, int64_t axis, bool flatten, bool exclusive, bool reverse) {
+  return running(x, Combine::Sum, flatten ? std::nullopt : std::optional(axis), exclusive, reverse);
+}
+PROA_OP(saved_cumsum, "_C_ops.cumsum(x, axis=-1, flatten=False, exclusive=False, reverse=False)",
+        "`cumsum` in the dtype of `x`, perhaps without each element itself, or from the end.",
+        kInPlace);
+
 Value cumprod(const Value& x, std::optional<int64_t> dim, std::optional<DType> dtype) {
   return running(cast(x, dtype.value_or(x.dtype())), Combine::Product, dim);
 }
 PROA_OP(cumprod, "cumprod(x|input, dim=None, dtype=None, name=None, *, out=None)",
         "Running products along `dim`, or of all the elements in a row.", kMethod | kInPlace);
+
+Value saved_cumprod(const Value& x, int64_t dim, bool exclusive, bool reverse) {
+  return running(x, Combine::Product, dim, exclusive, reverse);
+}
+PROA_OP(saved_cumprod, "_C_ops.cumprod(x, dim, exclusive=False, reverse=False)",
+        "`cumprod`, perhaps without each element itself, or from the end.", kInPlace);
 
 }  // namespace
 }  // namespace proa::ops

@@ -29,7 +29,9 @@ Results topk(const Value& input, const Dim& k, std::optional<int64_t> given_axis
   }
   return Results::tuple(results);
 }
-PROA_OP(topk, "topk(x|input, k, axis|dim=None, largest=True, sorted=True, name=None, *, out=None)",
+PROA_OP(topk,
+        "topk _C_ops.topk(x|input, k, axis|dim=None, largest=True, sorted=True, name=None, *, "
+        "out=None)",
         "The `k` largest or smallest elements along `axis`, the last by default, and their places. "
         "They come in order, which `sorted=False` allows too.",
         kMethod);
@@ -41,13 +43,24 @@ Value argsort(const Value& input, int64_t given_axis, bool descending, bool /*st
 PROA_OP(argsort, "argsort(x|input, axis|dim=-1, descending=False, stable=False, name=None)",
         "The places along `axis` that put `x` in order. It is always stable.", kMethod);
 
-Value sort(const Value& input, int64_t given_axis, bool descending, bool stable) {
+/// `input` in the order that `argsort` gave.
+Value in_order(const Value& input, int64_t given_axis, const Value& places) {
   const auto [x, axis] = along(input, given_axis);
-  return prim::reshape(prim::gather(x, {axis}, {argsort(x, axis, descending, stable)}),
-                       input.shape());
+  return prim::reshape(prim::gather(x, {axis}, {with_rank(places, 1)}), input.shape());
+}
+
+Value sort(const Value& x, int64_t axis, bool descending, bool stable) {
+  return in_order(x, axis, argsort(x, axis, descending, stable));
 }
 PROA_OP(sort, "sort(x, axis=-1, descending=False, stable=False, name=None)",
         "`x` in order along `axis`, with NaN as the largest value. It is always stable.", kMethod);
+
+Results sort_with_places(const Value& x, int64_t axis, bool descending, bool stable) {
+  const Value places = argsort(x, axis, descending, stable);
+  return Results::tuple({in_order(x, axis, places), places});
+}
+PROA_OP(sort_with_places, "_C_ops.argsort(x, axis=-1, descending=False, stable=False)",
+        "`sort` and `argsort`.");
 
 /// The shape that is left when one element is chosen along `axis`, or from all of `x`.
 Shape chosen_shape(const Value& x, std::optional<int64_t> axis, bool keepdim) {
@@ -66,7 +79,7 @@ Results kthvalue(const Value& input, const Dim& k, std::optional<int64_t> given_
   return Results::tuple(
       {prim::reshape(prim::gather(x, {axis}, {at}), shape), prim::reshape(at, shape)});
 }
-PROA_OP(kthvalue, "kthvalue(x|input, k, axis|dim=None, keepdim=False, name=None)",
+PROA_OP(kthvalue, "kthvalue _C_ops.kthvalue(x|input, k, axis|dim=None, keepdim=False, name=None)",
         "The `k`-th smallest element along `axis`, the last by default, and its place.", kMethod);
 
 Results median(const Value& input, std::optional<int64_t> given_axis, bool keepdim,
@@ -234,7 +247,8 @@ Value searchsorted(Value sequence, Value values, bool out_int32, bool right,
 }
 PROA_OP(
     searchsorted,
-    "searchsorted(sorted_sequence, values|input, out_int32=False, right=False, name=None, *, "
+    "searchsorted _C_ops.searchsorted(sorted_sequence, values|input, out_int32=False, right=False, "
+    "name=None, *, "
     "side=None, out=None, sorter=None)",
     "Where each of `values` belongs along the last axis of `sorted_sequence`: before its equals, "
     "or with `right` after them. `sorter` gives the order of a sequence that is not sorted.");

@@ -70,16 +70,17 @@ Value sign(const Value& x) {
 }
 
 PROA_OP(numeric<negative>, "neg negative(x|input, name=None)", "-x.", kElementwise);
-PROA_OP(numeric<prim::abs>, "abs(x|input, name=None, *, out=None)",
+PROA_OP(numeric<prim::abs>, "abs _C_ops.abs(x|input, name=None, *, out=None)",
         "The magnitude, which is real for complex `x`.", kElementwise);
-PROA_OP(numeric<sign>, "sign sgn(x|input, name=None, *, out=None)", "x / abs(x), and 0 at 0.",
-        kMethod | kKeepsLod);
-PROA_OP(numeric<square>, "square(x|input, name=None)", "x * x.", kElementwise);
-PROA_OP(real_only<prim::floor>, "floor(x|input, name=None, *, out=None)",
+PROA_OP(numeric<sign>, "sign sgn _C_ops.sign(x|input, name=None, *, out=None)",
+        "x / abs(x), and 0 at 0.", kMethod | kKeepsLod);
+PROA_OP(numeric<square>, "square _C_ops.square(x|input, name=None)", "x * x.", kElementwise);
+PROA_OP(real_only<prim::floor>, "floor _C_ops.floor(x|input, name=None, *, out=None)",
         "Rounds towards minus infinity.", kElementwise);
-PROA_OP(real_only<prim::ceil>, "ceil(x|input, name=None, *, out=None)", "Rounds towards infinity.",
+PROA_OP(real_only<prim::ceil>, "ceil _C_ops.ceil(x|input, name=None, *, out=None)",
+        "Rounds towards infinity.", kElementwise);
+PROA_OP(real_only<prim::trunc>, "trunc _C_ops.trunc(input, name=None)", "Rounds towards zero.",
         kElementwise);
-PROA_OP(real_only<prim::trunc>, "trunc(input, name=None)", "Rounds towards zero.", kElementwise);
 PROA_OP(real_only<numeric<fraction>>, "frac(x|input, name=None, *, out=None)", "x - trunc(x).",
         kElementwise);
 
@@ -108,7 +109,7 @@ Value round(const Value& x, int64_t decimals) {
   const Value shifted = prim::round(wide * unit);
   return select(is_finite(shifted), cast(shifted / unit, x.dtype()), prim::detach(x));
 }
-PROA_OP(round, "round(x|input, decimals=0, name=None, *, out=None)",
+PROA_OP(round, "round _C_ops.round(x|input, decimals=0, name=None, *, out=None)",
         "Rounds to `decimals` places. A tie goes to the even neighbour.", kElementwise);
 
 // Powers and logarithms.
@@ -133,21 +134,23 @@ Value logarithm(const Value& x) {
   return with_slope(result, x, [x, factor](const Value& /*out*/) { return factor / x; });
 }
 
-PROA_OP(inexact<reciprocal>, "reciprocal(x|input, name=None)", "1 / x.", kElementwise);
-PROA_OP(inexact<prim::sqrt>, "sqrt(x|input, name=None, *, out=None)", "The square root.",
+PROA_OP(inexact<reciprocal>, "reciprocal _C_ops.reciprocal(x|input, name=None)", "1 / x.",
         kElementwise);
-PROA_OP(inexact<rsqrt>, "rsqrt(x|input, name=None, *, out=None)", "1 / sqrt(x).", kElementwise);
-PROA_OP(inexact<prim::exp>, "exp(x|input, name=None, *, out=None)", "e to the power of `x`.",
+PROA_OP(inexact<prim::sqrt>, "sqrt _C_ops.sqrt(x|input, name=None, *, out=None)",
+        "The square root.", kElementwise);
+PROA_OP(inexact<rsqrt>, "rsqrt _C_ops.rsqrt(x|input, name=None, *, out=None)", "1 / sqrt(x).",
         kElementwise);
-PROA_OP(inexact<prim::expm1>, "expm1(x|input, name=None, *, out=None)",
+PROA_OP(inexact<prim::exp>, "exp _C_ops.exp(x|input, name=None, *, out=None)",
+        "e to the power of `x`.", kElementwise);
+PROA_OP(inexact<prim::expm1>, "expm1 _C_ops.expm1(x|input, name=None, *, out=None)",
         "exp(x) - 1, accurate near 0.", kElementwise);
-PROA_OP(inexact<prim::log>, "log(x|input, name=None, *, out=None)", "The natural logarithm.",
-        kElementwise);
-PROA_OP(inexact<prim::log1p>, "log1p(x|input, name=None, *, out=None)",
+PROA_OP(inexact<prim::log>, "log _C_ops.log(x|input, name=None, *, out=None)",
+        "The natural logarithm.", kElementwise);
+PROA_OP(inexact<prim::log1p>, "log1p _C_ops.log1p(x|input, name=None, *, out=None)",
         "log(1 + x), accurate near 0.", kElementwise);
-PROA_OP(inexact<logarithm<2>>, "log2(x|input, name=None, *, out=None)", "The logarithm to base 2.",
-        kElementwise);
-PROA_OP(inexact<logarithm<10>>, "log10(x|input, name=None, *, out=None)",
+PROA_OP(inexact<logarithm<2>>, "log2 _C_ops.log2(x|input, name=None, *, out=None)",
+        "The logarithm to base 2.", kElementwise);
+PROA_OP(inexact<logarithm<10>>, "log10 _C_ops.log10(x|input, name=None, *, out=None)",
         "The logarithm to base 10.", kElementwise);
 
 // Circular and hyperbolic functions. On complex values each is the other, turned by a right angle.
@@ -212,24 +215,28 @@ Value acos(const Value& x) {
 
 Value atan(const Value& x) { return is_complex(x.dtype()) ? turned(atanh, x) : prim::atan2(x, 1); }
 
-PROA_OP(inexact<prim::sin>, "sin(x|input, name=None, *, out=None)", "The sine.", kElementwise);
-PROA_OP(inexact<prim::cos>, "cos(x|input, name=None, *, out=None)", "The cosine.", kElementwise);
-PROA_OP(inexact<tan>, "tan(x|input, name=None)", "The tangent.", kElementwise);
-PROA_OP(inexact<asin>, "asin(x|input, name=None)", "The inverse sine.", kElementwise);
-PROA_OP(inexact<acos>, "acos(x|input, name=None, *, out=None)", "The inverse cosine.",
+PROA_OP(inexact<prim::sin>, "sin _C_ops.sin(x|input, name=None, *, out=None)", "The sine.",
         kElementwise);
-PROA_OP(inexact<atan>, "atan(x|input, name=None)", "The inverse tangent.", kElementwise);
-PROA_OP(inexact<sinh>, "sinh(x|input, name=None, *, out=None)", "The hyperbolic sine.",
+PROA_OP(inexact<prim::cos>, "cos _C_ops.cos(x|input, name=None, *, out=None)", "The cosine.",
         kElementwise);
-PROA_OP(inexact<cosh>, "cosh(x|input, name=None, *, out=None)", "The hyperbolic cosine.",
+PROA_OP(inexact<tan>, "tan _C_ops.tan(x|input, name=None)", "The tangent.", kElementwise);
+PROA_OP(inexact<asin>, "asin _C_ops.asin(x|input, name=None)", "The inverse sine.", kElementwise);
+PROA_OP(inexact<acos>, "acos _C_ops.acos(x|input, name=None, *, out=None)", "The inverse cosine.",
         kElementwise);
-PROA_OP(inexact<prim::tanh>, "tanh nn.functional.tanh(x|input, name=None, *, out=None)",
+PROA_OP(inexact<atan>, "atan _C_ops.atan(x|input, name=None)", "The inverse tangent.",
+        kElementwise);
+PROA_OP(inexact<sinh>, "sinh _C_ops.sinh(x|input, name=None, *, out=None)", "The hyperbolic sine.",
+        kElementwise);
+PROA_OP(inexact<cosh>, "cosh _C_ops.cosh(x|input, name=None, *, out=None)",
+        "The hyperbolic cosine.", kElementwise);
+PROA_OP(inexact<prim::tanh>, "tanh nn.functional.tanh _C_ops.tanh(x|input, name=None, *, out=None)",
         "The hyperbolic tangent.", kElementwise);
-PROA_OP(inexact<asinh>, "asinh(x|input, name=None)", "The inverse hyperbolic sine.", kElementwise);
-PROA_OP(inexact<acosh>, "acosh(x|input, name=None, *, out=None)", "The inverse hyperbolic cosine.",
+PROA_OP(inexact<asinh>, "asinh _C_ops.asinh(x|input, name=None)", "The inverse hyperbolic sine.",
         kElementwise);
-PROA_OP(inexact<atanh>, "atanh(x|input, name=None, *, out=None)", "The inverse hyperbolic tangent.",
-        kElementwise);
+PROA_OP(inexact<acosh>, "acosh _C_ops.acosh(x|input, name=None, *, out=None)",
+        "The inverse hyperbolic cosine.", kElementwise);
+PROA_OP(inexact<atanh>, "atanh _C_ops.atanh(x|input, name=None, *, out=None)",
+        "The inverse hyperbolic tangent.", kElementwise);
 
 Value atan2(const Operand& x, const Operand& y) {
   const auto [rise, run, promoted] = promote_wide(x, y);
@@ -237,7 +244,7 @@ Value atan2(const Operand& x, const Operand& y) {
   const DType dtype = is_float(promoted) ? promoted : DType::Float64;
   return cast(prim::atan2(cast(rise, wide_of(dtype)), cast(run, wide_of(dtype))), dtype);
 }
-PROA_OP(atan2, "atan2(x|input, y|other, name=None)",
+PROA_OP(atan2, "atan2 _C_ops.atan2(x|input, y|other, name=None)",
         "The angle of the point whose height is `x`, from -pi to pi. Integers give float64.",
         kMethod | kKeepsLod);
 
@@ -248,9 +255,10 @@ PROA_OP(inexact<to_degrees>, "rad2deg(x, name=None)", "Radians as degrees.", kMe
 
 // Functions of probability.
 
-PROA_OP(real_only<inexact<prim::erf>>, "erf(x|input, name=None)", "The error function.",
+PROA_OP(real_only<inexact<prim::erf>>, "erf _C_ops.erf(x|input, name=None)", "The error function.",
         kElementwise);
-PROA_OP(inexact<sigmoid>, "sigmoid nn.functional.sigmoid(x|input, name=None, *, out=None)",
+PROA_OP(inexact<sigmoid>,
+        "sigmoid nn.functional.sigmoid _C_ops.sigmoid(x|input, name=None, *, out=None)",
         "1 / (1 + exp(-x)).", kElementwise);
 
 Value logit(const Value& x, std::optional<double> eps) {
@@ -262,17 +270,17 @@ Value logit(const Value& x, std::optional<double> eps) {
   const auto slope = [p](const Value& /*out*/) { return 1 / (p * (1 - p)); };
   return cast(with_slope(prim::log(p / (1 - p)), p, slope), x.dtype());
 }
-PROA_OP(logit, "logit(x|input, eps=None, name=None)",
+PROA_OP(logit, "logit _C_ops.logit(x|input, eps=None, name=None)",
         "log(x / (1 - x)), with `x` first held between `eps` and 1 - eps if that is given.",
         kElementwise);
 
 // Values that are not numbers.
 
-PROA_OP(prim::is_nan, "isnan(x|input, name=None)", "Whether each element is NaN.",
+PROA_OP(prim::is_nan, "isnan _C_ops.isnan(x|input, name=None)", "Whether each element is NaN.",
         kMethod | kKeepsLod);
-PROA_OP(is_infinite, "isinf(x|input, name=None)", "Whether each element is infinite.",
+PROA_OP(is_infinite, "isinf _C_ops.isinf(x|input, name=None)", "Whether each element is infinite.",
         kMethod | kKeepsLod);
-PROA_OP(is_finite, "isfinite(x|input, name=None)",
+PROA_OP(is_finite, "isfinite _C_ops.isfinite(x|input, name=None)",
         "Whether each element is neither infinite nor NaN.", kMethod | kKeepsLod);
 
 double largest_finite(DType dtype) {

@@ -103,7 +103,7 @@ Value reshape(const Value& x, Dims shape) {
   }
   return view(x, shape);
 }
-PROA_OP(reshape, "reshape(x|input, shape..., name=None)",
+PROA_OP(reshape, "reshape _C_ops.reshape(x|input, shape..., name=None)",
         "`x` in another shape. One size may be -1, which is worked out, and a 0 copies the size of "
         "that axis unless `x` is empty. It copies only if strides cannot express the result.",
         kMethod | kInPlace | kView | kKeepsLod);
@@ -116,7 +116,8 @@ Value flatten(const Value& x, int64_t start_axis, int64_t stop_axis) {
   const Dim merged = product(std::span(x.shape()).subspan(first, last - first));
   return prim::reshape(x, spliced(x.shape(), first, last, {merged}));
 }
-PROA_OP(flatten, "flatten(x|input, start_axis|start_dim=0, stop_axis|end_dim=-1, name=None)",
+PROA_OP(flatten,
+        "flatten _C_ops.flatten(x|input, start_axis|start_dim=0, stop_axis|end_dim=-1, name=None)",
         "Merges the axes from `start_axis` to `stop_axis`, both included, into one.",
         kMethod | kInPlace | kView);
 
@@ -137,7 +138,7 @@ Value squeeze(const Value& x, const std::optional<Ints>& axes) {
   });
   return prim::squeeze(x, dropped);
 }
-PROA_OP(squeeze, "squeeze(x|input, axis|dim=None, name=None)",
+PROA_OP(squeeze, "squeeze _C_ops.squeeze(x|input, axis|dim=None, name=None)",
         "Drops the axes of size 1: all of them, or those among `axis`.",
         kMethod | kInPlace | kView);
 
@@ -145,7 +146,7 @@ Value unsqueeze(Value x, const Ints& axes) {
   for (const int64_t axis : axes) x = prim::unsqueeze(x, checked_axis("axis", axis, x.rank() + 1));
   return x;
 }
-PROA_OP(unsqueeze, "unsqueeze(x|input, axis|dim, name=None)",
+PROA_OP(unsqueeze, "unsqueeze _C_ops.unsqueeze(x|input, axis|dim, name=None)",
         "Inserts an axis of size 1 at each of `axis`, one after another.",
         kMethod | kInPlace | kView);
 
@@ -168,7 +169,7 @@ Value permute(const Value& x, const Ints& order) {
 }
 PROA_OP(permute, "permute(input, dims...)", "Axis i of the result is axis `dims[i]` of `input`.",
         kMethod | kView);
-PROA_OP(permute, "transpose swapaxes swapdims(x|input, perm, name=None)",
+PROA_OP(permute, "transpose swapaxes swapdims _C_ops.transpose(x|input, perm, name=None)",
         "Axis i of the result is axis `perm[i]` of `x`. Two integers instead swap those axes.",
         kMethod | kInPlace | kView);
 PROA_OP(swap_axes, "transpose swapaxes swapdims(x|input, dim0|axis0, dim1|axis1)",
@@ -224,7 +225,8 @@ Value strided_slice(Value x, const Ints& axes, const Dims& starts, const Dims& e
   }
   return x;
 }
-PROA_OP(strided_slice, "strided_slice(x, axes, starts, ends, strides, name=None)",
+PROA_OP(strided_slice,
+        "strided_slice _C_ops.strided_slice(x, axes, starts, ends, strides, name=None)",
         "Takes the Python slice `start:end:stride` of each of `axes`.", kMethod | kView);
 
 Value slice(const Value& x, const Ints& axes, const Dims& starts, const Dims& ends) {
@@ -232,6 +234,28 @@ Value slice(const Value& x, const Ints& axes, const Dims& starts, const Dims& en
 }
 PROA_OP(slice, "slice(input, axes, starts, ends)",
         "Takes the Python slice `start:end` of each of `axes`.", kMethod | kView);
+
+Value slice_and_drop(const Value& x, const Ints& axes, const Dims& starts, Dims ends,
+                     const Ints& /*infer_flags*/, const Ints& decrease_axis) {
+  check_rank("input", x, 1, INT64_MAX);
+  for (size_t i = 0; i < std::min({axes.size(), starts.size(), ends.size()}); ++i) {
+    // An index of -1 that was computed is saved as the slice from -1 to 0.
+    if (lists(decrease_axis, axes[i]) && guard(starts[i] == -1) && guard(ends[i] == 0)) {
+      ends[i] = x.dim(checked_axis("axes", axes[i], x.rank()));
+    }
+  }
+  const Value part = slice(x, axes, starts, ends);
+  const Ints dropped = checked_axes("decrease_axis", decrease_axis, x.rank());
+  for (const int64_t axis : dropped) {
+    require(part.dim(axis) == 1,
+            "the slice from {} to {} of shape {} must leave one place on axis {}", starts, ends,
+            x.shape(), axis);
+  }
+  return prim::squeeze(part, dropped);
+}
+PROA_OP(slice_and_drop, "_C_ops.slice(input, axes, starts, ends, infer_flags=[], decrease_axis=[])",
+        "`slice`, without the axes `decrease_axis`. `infer_flags` only guides Paddle's checks.",
+        kView);
 
 Value narrow(const Value& x, int64_t axis, const Dim& start, const Dim& length) {
   if (axis < -x.rank() || axis >= x.rank()) {
@@ -257,7 +281,7 @@ Values unbind(const Value& x, int64_t axis) {
   }
   return parts;
 }
-PROA_OP(unbind, "unbind(input, axis|dim=0)",
+PROA_OP(unbind, "unbind _C_ops.unbind(input, axis|dim=0)",
         "A view of each place along `axis`, without that axis.", kMethod | kView);
 
 Values unstack(const Value& x, int64_t axis, std::optional<int64_t> num) {
@@ -294,7 +318,8 @@ Value diagonal(const Value& x, const Dim& offset, int64_t axis1, int64_t axis2) 
   return prim::squeeze(line, {x.rank() - 1});
 }
 PROA_OP(diagonal,
-        "diagonal linalg.diagonal(x|input, offset=0, axis1|dim1=0, axis2|dim2=1, name=None)",
+        "diagonal linalg.diagonal _C_ops.diagonal(x|input, offset=0, axis1|dim1=0, axis2|dim2=1, "
+        "name=None)",
         "The diagonal `offset` above the main one in the plane of two axes, as a new last axis.",
         kMethod | kView);
 

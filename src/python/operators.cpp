@@ -45,7 +45,7 @@ PyObject* power(PyObject* base, PyObject* exponent, PyObject* modulus) {
   if (modulus != Py_None) Py_RETURN_NOTIMPLEMENTED;
   // A fixed exponent is structural, so that x ** 2 is one multiplication.
   return guarded([&] {
-    return number_from(exponent) ? call<"_C_ops.pow">(base, exponent)
+    return number_from(exponent) ? call<"_C_ops.pow_operator">(base, exponent)
                                  : binary<"_C_ops.elementwise_pow">(base, exponent);
   });
 }

@@ -31,7 +31,7 @@ def arange(
     if end is None:
         start, end = 0, start
     are_sizes = all(type(n) is int and abs(n) < 2**31 for n in (start, end, step))
-    op = _C_ops.arange if are_sizes else _C_ops.arange_of_data
+    op = _C_ops.arange_of_sizes if are_sizes else _C_ops.arange
     return op(
         start,
         end,

@@ -4,10 +4,12 @@
 
 #include <numbers>
 
+#include "ops/arithmetic.h"
 #include "ops/check.h"
 #include "ops/nn/image.h"
 #include "ops/op.h"
 #include "ops/unary.h"
+#include "ops/views.h"
 
 namespace proa::ops {
 
@@ -47,7 +49,8 @@ Value relu(const Value& x) {
       prim::maximum(x, 0), {x},
       [](const Value& out, const Value& grad) -> Values { return {select(out > 0, grad, 0)}; });
 }
-PROA_OP(relu, "nn.functional.relu(x, name=None)", "max(x, 0). NaN stays.", kInPlace | kKeepsLod);
+PROA_OP(relu, "nn.functional.relu _C_ops.relu(x, name=None)", "max(x, 0). NaN stays.",
+        kInPlace | kKeepsLod);
 
 namespace {
 
@@ -57,9 +60,13 @@ Value wide(const Value& x) {
   return prim::widen(x);
 }
 
-/// Clips, with no gradient at the bounds.
+/// Clips, with no gradient at the bounds. The rule reads the result alone.
 Value clipped(const Value& x, double low, double high) {
-  return select(x <= low, low, select(x >= high, high, x));
+  const auto rule = [=](const Value& out, const Value& grad) -> Values {
+    return {select((out <= low) | (out >= high), 0, grad)};
+  };
+  const Value held = clamped(x, prim::constant(low, x.dtype()), prim::constant(high, x.dtype()));
+  return prim::with_gradient(held, {x}, rule);
 }
 
 /// x where it is positive, and otherwise alpha * (exp(x / width) - 1).
@@ -69,26 +76,24 @@ Value exponential_linear(const Value& x, double alpha, double width = 1) {
   return select(x > 0, x, prim::expm1(negative * (1 / width)) * alpha);
 }
 
-Value relu6(const Value& x) {
-  const Value z = wide(x);
-  const auto rule = [](const Value& out, const Value& grad) -> Values {
-    return {select((out > 0) & (out < 6), grad, 0)};
-  };
-  return prim::cast(prim::with_gradient(clipped(z, 0, 6), {z}, rule), x.dtype());
-}
-PROA_OP(relu6, "nn.functional.relu6(x, name=None)", "x, clipped to between 0 and 6.");
+Value relu6(const Value& x) { return prim::cast(clipped(wide(x), 0, 6), x.dtype()); }
+PROA_OP(relu6, "nn.functional.relu6 _C_ops.relu6(x, name=None)", "x, clipped to between 0 and 6.");
 
 Value leaky_relu(const Value& x, double negative_slope) {
   const Value z = wide(x);
   return prim::cast(select(z < 0, z * negative_slope, z), x.dtype());
 }
-PROA_OP(leaky_relu, "nn.functional.leaky_relu(x, negative_slope=0.01, name=None)",
+PROA_OP(leaky_relu, "nn.functional.leaky_relu _C_ops.leaky_relu(x, negative_slope=0.01, name=None)",
         "x, times `negative_slope` where it is negative.", kInPlace);
+
+Value sloped(const Value& x, const Value& slope) {
+  const Value z = wide(x);
+  return prim::cast(select(z > 0, z, z * prim::cast(slope, z.dtype())), x.dtype());
+}
 
 Value prelu(const Value& x, const Value& weight, const std::string& data_format) {
   check_rank("weight", weight, 0, 1);
   check_float("weight", weight);
-  const Value z = wide(x);
   Shape shape(x.rank(), 1);
   if (guard(weight.numel() != 1)) {
     const int64_t axis = has_channels_last(data_format) ? x.rank() - 1 : 1;
@@ -98,16 +103,33 @@ Value prelu(const Value& x, const Value& weight, const std::string& data_format)
     }
     shape[axis] = weight.dim(0);
   }
-  const Value slope = prim::cast(prim::reshape(weight, shape), z.dtype());
-  return prim::cast(select(z > 0, z, z * slope), x.dtype());
+  return sloped(x, prim::reshape(weight, shape));
 }
 PROA_OP(prelu, "nn.functional.prelu(x, weight, data_format='NCHW', name=None)",
         "x, times `weight` where it is not positive: one slope, or one for each channel.");
 
+Value saved_prelu(const Value& x, const Value& alpha, const std::string& data_format,
+                  const std::string& mode) {
+  if (checked_choice("mode", mode, {"all", "channel", "element"}) < 2) {
+    require(mode == "channel" || guard(alpha.numel() == 1), "alpha must hold 1 value, got shape {}",
+            alpha.shape());
+    return prelu(x, ravel(alpha), data_format);
+  }
+  check_rank("x", x, 1, INT64_MAX);
+  check_float("alpha", alpha);
+  const Shape sample = spliced(x.shape(), 0, 1, {});
+  require(alpha.numel() == product(sample),
+          "alpha must hold a value for each element of {}, got shape {}", sample, alpha.shape());
+  return sloped(x, prim::reshape(alpha, sample));
+}
+PROA_OP(
+    saved_prelu, "_C_ops.prelu(x, alpha, data_format='NCHW', mode='all')",
+    "`prelu`, with one slope in 'all', or one for each 'channel' or each 'element' of a sample.");
+
 Value elu(const Value& x, double alpha) {
   return prim::cast(exponential_linear(wide(x), alpha), x.dtype());
 }
-PROA_OP(elu, "nn.functional.elu(x, alpha=1.0, name=None)",
+PROA_OP(elu, "nn.functional.elu _C_ops.elu(x, alpha=1.0, name=None)",
         "x where it is positive, and otherwise alpha * (exp(x) - 1).", kInPlace);
 
 Value selu(const Value& x, double scale, double alpha) {
@@ -116,14 +138,15 @@ Value selu(const Value& x, double scale, double alpha) {
   return prim::cast(exponential_linear(wide(x), alpha) * scale, x.dtype());
 }
 PROA_OP(selu,
-        "nn.functional.selu(x, scale=1.0507009873554805, alpha=1.6732632423543772, name=None)",
+        "nn.functional.selu _C_ops.selu(x, scale=1.0507009873554805, alpha=1.6732632423543772, "
+        "name=None)",
         "scale * elu(x, alpha). The defaults keep a mean of 0 and a variance of 1.");
 
 Value celu(const Value& x, double alpha) {
   if (alpha == 0) fail(ErrorKind::ZeroDivision, "alpha must not be 0");
   return prim::cast(exponential_linear(wide(x), alpha, alpha), x.dtype());
 }
-PROA_OP(celu, "nn.functional.celu(x, alpha=1.0, name=None)",
+PROA_OP(celu, "nn.functional.celu _C_ops.celu(x, alpha=1.0, name=None)",
         "x where it is positive, and otherwise alpha * (exp(x / alpha) - 1).");
 
 Value exact_gelu(const Value& x) {
@@ -151,56 +174,70 @@ Value gelu(const Value& x, const Attribute& approximate) {
           "approximate must be a bool, 'tanh' or 'none', got {}", approximate);
   return prim::cast(use_tanh ? tanh_gelu(wide(x)) : exact_gelu(wide(x)), x.dtype());
 }
-PROA_OP(gelu, "nn.functional.gelu(x|input, approximate=False, name=None)",
+PROA_OP(gelu, "nn.functional.gelu _C_ops.gelu(x|input, approximate=False, name=None)",
         "x times the chance that a standard normal number is below x, or its approximation by "
         "tanh.");
 
 Value swish(const Value& x) {
   check_inexact("x", x);
   const Value z = prim::widen(x);
-  return prim::cast(z * sigmoid(z), x.dtype());
+  const auto slope = [z](const Value&) {
+    const Value gate = sigmoid(z);
+    return gate * (1 + z * (1 - gate));
+  };
+  return prim::cast(with_slope(z / (1 + prim::exp(-z)), z, slope), x.dtype());
 }
-PROA_OP(swish, "nn.functional.swish(x, name=None)", "x * sigmoid(x).");
+PROA_OP(swish, "nn.functional.swish _C_ops.swish(x, name=None)", "x * sigmoid(x).");
 
 Value silu(Value& x, bool inplace) { return inplace ? x = swish(x) : swish(x); }
 PROA_OP(silu, "nn.functional.silu(x|input, inplace=False, name=None)", "x * sigmoid(x).");
+PROA_OP(swish, "_C_ops.silu(x)", "`silu`.", kInPlace);
 
-Value mish(const Value& x) {
+Value mish_up_to(const Value& x, double threshold) {
   // With e = exp(x), tanh(log(1 + e)) is n / (n + 2) for n = e * (e + 2), and is 1 past x = 20.
   const Value z = wide(x);
   const Value e = prim::exp(prim::minimum(z, 20));
   const Value n = e * (e + 2);
-  return prim::cast(select(z > 20, z, z * (n / (n + 2))), x.dtype());
+  Value gate = n / (n + 2);
+  if (threshold < 20) gate = select(z > threshold, prim::tanh(z), gate);
+  return prim::cast(select(z > 20, z, z * gate), x.dtype());
 }
+PROA_OP(mish_up_to, "_C_ops.mish(x, threshold|lambda=20.0)",
+        "`mish`, where softplus(x) is x above `threshold`.");
+
+Value mish(const Value& x) { return mish_up_to(x, 20); }
 PROA_OP(mish, "nn.functional.mish(x, name=None)", "x * tanh(softplus(x)).");
 
 Value hardsigmoid(const Value& x, double slope, double offset) {
   return prim::cast(clipped(prim::fma(wide(x), slope, offset), 0, 1), x.dtype());
 }
-PROA_OP(hardsigmoid, "nn.functional.hardsigmoid(x, slope=0.1666667, offset=0.5, name=None)",
+PROA_OP(hardsigmoid,
+        "nn.functional.hardsigmoid _C_ops.hardsigmoid(x, slope=0.1666667, offset=0.5, name=None)",
         "slope * x + offset, clipped to between 0 and 1.");
 
 Value hardswish(const Value& x) {
   const Value z = wide(x);
-
-  const auto pieces = [=](const Literal& high, const Value& middle) {
-    return select(z <= -3, 0, select(z >= 3, high, middle));
+  const auto slope = [=](const Value&) {
+    return select(z <= -3, 0, select(z >= 3, 1, prim::fma(z, 1.0 / 3, 0.5)));
   };
-  const auto slope = [=](const Value&) { return pieces(1, prim::fma(z, 1.0 / 3, 0.5)); };
-  return prim::cast(with_slope(pieces(z, z * prim::fma(z, 1.0 / 6, 0.5)), z, slope), x.dtype());
+  const Value gate = clipped(prim::fma(z, 1.0 / 6, 0.5), 0, 1);
+  return prim::cast(with_slope(z * gate, z, slope), x.dtype());
 }
-PROA_OP(hardswish, "nn.functional.hardswish(x, name=None)", "x * relu6(x + 3) / 6.");
+PROA_OP(hardswish, "nn.functional.hardswish _C_ops.hardswish(x, name=None)",
+        "x * relu6(x + 3) / 6.");
 
 Value hardtanh(const Value& x, double min, double max) {
   return prim::cast(clipped(wide(x), std::min(min, max), max), x.dtype());
 }
 PROA_OP(hardtanh, "nn.functional.hardtanh(x, min=-1.0, max=1.0, name=None)",
         "x, clipped to between `min` and `max`.", kInPlace);
+PROA_OP(hardtanh, "_C_ops.hardtanh(x, t_min=0.0, t_max=24.0)", "`hardtanh`.", kInPlace);
 
 Value hardshrink(const Value& x, double threshold) {
   return select(prim::abs(wide(x)) < threshold, 0, x);
 }
-PROA_OP(hardshrink, "nn.functional.hardshrink(x|input, threshold|lambd=0.5, name=None)",
+PROA_OP(hardshrink,
+        "nn.functional.hardshrink _C_ops.hardshrink(x|input, threshold|lambd=0.5, name=None)",
         "x, or 0 where it is nearer to 0 than `threshold`.");
 
 Value softshrink(const Value& x, double threshold) {
@@ -209,14 +246,15 @@ Value softshrink(const Value& x, double threshold) {
   const Value moved = select(z < 0, z + threshold, z - threshold);
   return prim::cast(select(prim::abs(z) <= threshold, 0, moved), x.dtype());
 }
-PROA_OP(softshrink, "nn.functional.softshrink(x|input, threshold|lambd=0.5, name=None)",
+PROA_OP(softshrink,
+        "nn.functional.softshrink _C_ops.softshrink(x|input, threshold|lambd=0.5, name=None)",
         "x, moved towards 0 by `threshold`, and no further than 0.");
 
 Value tanhshrink(const Value& x) {
   const Value z = wide(x);
   return prim::cast(z - prim::tanh(z), x.dtype());
 }
-PROA_OP(tanhshrink, "nn.functional.tanhshrink(x, name=None)", "x - tanh(x).");
+PROA_OP(tanhshrink, "nn.functional.tanhshrink _C_ops.tanh_shrink(x, name=None)", "x - tanh(x).");
 
 Value softplus(const Value& x, double beta, double threshold) {
   const Value z = wide(x);
@@ -224,7 +262,8 @@ Value softplus(const Value& x, double beta, double threshold) {
   const Value curve = soft_ramps(scaled).rising * (1 / beta);
   return prim::cast(select(scaled > threshold, z, curve), x.dtype());
 }
-PROA_OP(softplus, "nn.functional.softplus(x|input, beta=1, threshold=20, name=None)",
+PROA_OP(softplus,
+        "nn.functional.softplus _C_ops.softplus(x|input, beta=1, threshold=20, name=None)",
         "log(1 + exp(beta * x)) / beta, or x itself where beta * x is over `threshold`.");
 
 Value softsign(const Value& x) {
@@ -233,16 +272,19 @@ Value softsign(const Value& x) {
   const auto slope = [=](const Value&) { return 1 / (divisor * divisor); };
   return prim::cast(with_slope(z / divisor, z, slope), x.dtype());
 }
-PROA_OP(softsign, "nn.functional.softsign(x, name=None)", "x / (1 + |x|).");
+PROA_OP(softsign, "nn.functional.softsign _C_ops.softsign(x, name=None)", "x / (1 + |x|).");
 
 Value log_sigmoid(const Value& x) { return prim::cast(-soft_ramps(wide(x)).falling, x.dtype()); }
-PROA_OP(log_sigmoid, "nn.functional.log_sigmoid nn.functional.logsigmoid(x|input, name=None)",
+PROA_OP(log_sigmoid,
+        "nn.functional.log_sigmoid nn.functional.logsigmoid _C_ops.logsigmoid(x|input, name=None)",
         "log(sigmoid(x)), accurate at any magnitude.");
 
 Value thresholded_relu(const Value& x, double threshold, double value) {
   return select(wide(x) <= threshold, value, x);
 }
-PROA_OP(thresholded_relu, "nn.functional.thresholded_relu(x, threshold=1.0, value=0.0, name=None)",
+PROA_OP(thresholded_relu,
+        "nn.functional.thresholded_relu _C_ops.thresholded_relu(x, threshold=1.0, value=0.0, "
+        "name=None)",
         "x where it is over `threshold`, and otherwise `value`.", kInPlace);
 
 std::pair<Value, Value> halves(const Value& x, int64_t axis) {
@@ -269,7 +311,8 @@ Value swiglu(const Value& x, const std::optional<Value>& y) {
   const auto [first, second] = halves(x, -1);
   return swiglu(first, second);
 }
-PROA_OP(swiglu, "nn.functional.swiglu incubate.nn.functional.swiglu(x, y=None, name=None)",
+PROA_OP(swiglu,
+        "nn.functional.swiglu incubate.nn.functional.swiglu _C_ops.swiglu(x, y=None, name=None)",
         "silu(x) * y. Without `y`, the two are the halves of `x` along its last axis.");
 
 Value maxout(const Value& x, int64_t groups, int64_t axis) {
@@ -284,7 +327,7 @@ Value maxout(const Value& x, int64_t groups, int64_t axis) {
   shape.insert(shape.begin() + axis + 1, groups);
   return prim::squeeze(first_maximum(prim::reshape(x, shape), {axis + 1}).value, {axis + 1});
 }
-PROA_OP(maxout, "nn.functional.maxout(x, groups, axis=1, name=None)",
+PROA_OP(maxout, "nn.functional.maxout _C_ops.maxout(x, groups, axis=1, name=None)",
         "The greatest of each run of `groups` channels.");
 
 }  // namespace

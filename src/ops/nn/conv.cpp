@@ -123,5 +123,55 @@ PROA_OP(
     "The adjoint of conv2d, for a weight of [in_channels, out_channels / groups, h, w]. A "
     "stride leaves several sizes possible: `output_padding` or `output_size` picks a larger one.");
 
+// As files have them: with no bias.
+
+template <int64_t kRank>
+Value saved_conv(const Value& x, const Value& filter, const Ints& strides,
+                 const Attribute& paddings, const std::string& algorithm, const Dim& groups,
+                 const Ints& dilations, const std::string& data_format) {
+  return conv<kRank>(x, filter, std::nullopt, strides, saved_padding(paddings, algorithm),
+                     dilations, groups, saved_format(data_format, kRank));
+}
+PROA_OP(saved_conv<2>,
+        "_C_ops.depthwise_conv2d(input, filter, strides=[1, 1], paddings=[0, 0], "
+        "padding_algorithm='EXPLICIT', groups=1, dilations=[1, 1], data_format='NCHW')",
+        "`conv2d`.");
+PROA_OP(saved_conv<3>,
+        "_C_ops.conv3d(input, filter, strides=[1, 1, 1], paddings=[0, 0, 0], "
+        "padding_algorithm='EXPLICIT', groups=1, dilations=[1, 1, 1], data_format='NCDHW')",
+        "`conv3d`.");
+
+Value saved_conv2d(const Value& x, const Value& filter, const Ints& strides,
+                   const Attribute& paddings, const std::string& algorithm, const Ints& dilations,
+                   const Dim& groups, const std::string& data_format) {
+  return saved_conv<2>(x, filter, strides, paddings, algorithm, groups, dilations, data_format);
+}
+PROA_OP(saved_conv2d,
+        "_C_ops.conv2d(input, filter, strides=[1, 1], paddings=[0, 0], "
+        "padding_algorithm='EXPLICIT', dilations=[1, 1], groups=1, data_format='NCHW')",
+        "`conv2d`.");
+
+template <int64_t kRank>
+Value saved_conv_transpose(const Value& x, const Value& filter, const Ints& strides,
+                           const Attribute& paddings, const Ints& output_padding,
+                           const Dims& output_size, const std::string& algorithm, const Dim& groups,
+                           const Ints& dilations, const std::string& data_format) {
+  const bool sized = !output_size.empty();
+  return conv_transpose<kRank>(x, filter, std::nullopt, strides, saved_padding(paddings, algorithm),
+                               sized || output_padding.empty() ? Ints{0} : output_padding, groups,
+                               dilations, sized ? std::optional(output_size) : std::nullopt,
+                               saved_format(data_format, kRank));
+}
+PROA_OP(saved_conv_transpose<2>,
+        "_C_ops.conv2d_transpose _C_ops.depthwise_conv2d_transpose(x, filter, strides=[1, 1], "
+        "paddings=[0, 0], output_padding=[], output_size=[], padding_algorithm='EXPLICIT', "
+        "groups=1, dilations=[1, 1], data_format='NCHW')",
+        "`conv2d_transpose`, where `output_size` overrides `output_padding`.");
+PROA_OP(saved_conv_transpose<3>,
+        "_C_ops.conv3d_transpose(x, filter, strides=[1, 1, 1], paddings=[0, 0, 0], "
+        "output_padding=[], output_size=[], padding_algorithm='EXPLICIT', groups=1, dilations=[1, "
+        "1, 1], data_format='NCDHW')",
+        "`conv3d_transpose`, where `output_size` overrides `output_padding`.");
+
 }  // namespace
 }  // namespace proa::ops

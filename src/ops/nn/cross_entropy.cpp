@@ -155,15 +155,28 @@ PROA_OP(cross_entropy,
         "one value for each class. The mean is over the labels that are not `ignore_index`, by "
         "their weights.");
 
+Results cross_entropy_with_softmax(const Value& input, const Value& label, bool soft_label,
+                                   bool use_softmax, bool /*numeric_stable_mode*/,
+                                   int64_t ignore_index, int64_t axis) {
+  const Scores scores(input, axis);
+  Value loss = cross_entropy(input, label, std::nullopt, soft_label ? -100 : ignore_index, "none",
+                             soft_label, axis, use_softmax, 0);
+  if (loss.rank() < input.rank()) loss = prim::unsqueeze(loss, scores.axis);
+  const Value chances = use_softmax ? softmax_over(scores.x, {scores.axis}) : scores.x;
+  return Results::tuple({prim::cast(chances, input.dtype()), loss});
+}
+PROA_OP(cross_entropy_with_softmax,
+        "_C_ops.cross_entropy_with_softmax(input, label, soft_label=False, use_softmax=True, "
+        "numeric_stable_mode=True, ignore_index=-100, axis=-1)",
+        "The probabilities, and `cross_entropy` of each sample. It is stable in either mode.");
+
 Results softmax_with_cross_entropy(const Value& logits, const Value& label, bool soft_label,
-                                   int64_t ignore_index, bool /*numeric_stable_mode*/,
-                                   bool return_softmax, int64_t axis) {
-  const Scores scores(logits, axis);
-  Value loss = cross_entropy(logits, label, std::nullopt, soft_label ? -100 : ignore_index, "none",
-                             soft_label, axis, true, 0);
-  if (loss.rank() < logits.rank()) loss = prim::unsqueeze(loss, scores.axis);
-  if (!return_softmax) return loss;
-  return Results::tuple({loss, prim::cast(softmax_over(scores.x, {scores.axis}), logits.dtype())});
+                                   int64_t ignore_index, bool stable, bool return_softmax,
+                                   int64_t axis) {
+  const Values both =
+      cross_entropy_with_softmax(logits, label, soft_label, true, stable, ignore_index, axis)
+          .values;
+  return return_softmax ? Results::tuple({both[1], both[0]}) : both[1];
 }
 PROA_OP(softmax_with_cross_entropy,
         "nn.functional.softmax_with_cross_entropy(logits, label, soft_label=False, "
@@ -171,14 +184,26 @@ PROA_OP(softmax_with_cross_entropy,
         "cross_entropy of each sample, keeping `axis` with size 1, and the softmax too if "
         "`return_softmax`. It is stable in either mode.");
 
-Value nll_loss(const Value& input, const Value& label, const std::optional<Value>& weight,
-               int64_t ignore_index, const std::string& reduction) {
+Results nll_loss_and_weight(const Value& input, const Value& label,
+                            const std::optional<Value>& weight, int64_t ignore_index,
+                            const std::string& reduction) {
   require(input.rank() >= 2, "input must have at least 2 axes, got shape {}", input.shape());
   check_integer("label", label);
   const Scores scores(input, 1);
   const Labels labels(scores, label, ignore_index, ErrorKind::Value);
   const auto [values, weights] = of_labels(-scores.at(labels.index), scores, labels, weight);
-  return reduced_loss(prim::squeeze(values, {1}), reduction, input.dtype(), weights);
+  const Value counted = reduction == "none" ? prim::full_like(weights, 0) : prim::detach(weights);
+  return Results::tuple(
+      {reduced_loss(prim::squeeze(values, {1}), reduction, input.dtype(), weights),
+       reduced_loss(counted, "sum", input.dtype())});
+}
+PROA_OP(nll_loss_and_weight,
+        "_C_ops.nll_loss(input, label, weight=None, ignore_index=-100, reduction='mean')",
+        "`nll_loss`, and the total weight of the labels that it reduced.");
+
+Value nll_loss(const Value& input, const Value& label, const std::optional<Value>& weight,
+               int64_t ignore_index, const std::string& reduction) {
+  return nll_loss_and_weight(input, label, weight, ignore_index, reduction).values[0];
 }
 PROA_OP(nll_loss,
         "nn.functional.nll_loss(input, label, weight=None, ignore_index=-100, reduction='mean', "

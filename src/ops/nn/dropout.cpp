@@ -65,6 +65,22 @@ PROA_OP(dropout,
         "or by multiplying by it outside.",
         kKeepsLod);
 
+Value saved_dropout(Value x, const std::optional<Value>& seed_tensor, const Operand& p,
+                    bool is_test, const std::string& mode, const Operand& own_seed, bool fix_seed,
+                    const Seed& seed) {
+  const bool upscale =
+      checked_choice("mode", mode, {"downgrade_in_infer", "upscale_in_train"}) == 1;
+  if (is_test && upscale) return x;
+  const Value fixed = prim::constant(fix_seed || seed_tensor, DType::Bool);
+  return dropout(x, p, std::nullopt, !is_test, false, upscale ? mode : "downscale_in_infer",
+                 own_seed_if(fixed, seed_tensor ? *seed_tensor : own_seed, seed));
+}
+PROA_OP(saved_dropout,
+        "_C_ops.dropout(x, seed_tensor=None, p=0.5, is_test=False, mode='downgrade_in_infer', "
+        "seed=0, fix_seed=False)",
+        "`dropout`. `seed_tensor`, or `seed` with `fix_seed`, gives the same draws on every call.",
+        kInPlace);
+
 template <int64_t kRank>
 Value channel_dropout(const Value& x, const Operand& p, bool training,
                       const std::string& data_format, const Seed& seed) {

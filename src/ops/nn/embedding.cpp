@@ -67,6 +67,17 @@ PROA_OP(embedding,
         "gradient is dense whatever `sparse` is.",
         kKeepsLod);
 
+template <bool kScaleGradient>
+Value saved_embedding(const Value& x, Value weight, int64_t padding_idx, bool sparse) {
+  return embedding(x, weight, padding_idx == -1 ? std::nullopt : std::optional(padding_idx),
+                   std::nullopt, 2, sparse, kScaleGradient);
+}
+PROA_OP(saved_embedding<false>, "_C_ops.embedding(x, weight, padding_idx=-1, sparse=False)",
+        "`embedding`, where a `padding_idx` of -1 names no row.");
+PROA_OP(saved_embedding<true>,
+        "_C_ops.embedding_with_scaled_gradient(x, weight, padding_idx=-1, sparse=False)",
+        "The same, with `scale_grad_by_freq`.");
+
 /// The greatest element of `x` as a size, or 0 if that is greater.
 Dim greatest_size(const Value& x) {
   const Value top = prim::reshape(prim::reduce(x, Combine::Max, all_axes(x.rank())), {});
@@ -81,7 +92,7 @@ Value one_hot(const Value& x, const Dim& num_classes) {
   const Value checked = checked_index("x", ids, count, Negatives::Refused, ErrorKind::Value);
   return prim::cast(with_last_axis(checked) == prim::iota(count), DType::Float32);
 }
-PROA_OP(one_hot, "nn.functional.one_hot(x|input, num_classes=-1, name=None)",
+PROA_OP(one_hot, "nn.functional.one_hot _C_ops.one_hot(x|input, num_classes=-1, name=None)",
         "A new last axis of float32 zeros, with a 1 at the position that `x` holds. By default it "
         "is just long enough.",
         kKeepsLod);
@@ -95,6 +106,7 @@ Value sequence_mask(const Value& x, const std::optional<Dim>& maxlen, DType dtyp
 PROA_OP(sequence_mask, "nn.functional.sequence_mask(x, maxlen=None, dtype='int64', name=None)",
         "A new last axis that starts with as many ones as `x` says, then has zeros. By default it "
         "is as long as the longest.");
+PROA_OP(sequence_mask, "_C_ops.sequence_mask(x, max_len, out_dtype)", "`sequence_mask`.");
 
 Value label_smooth(const Value& label, const std::optional<Value>& prior_dist, double epsilon) {
   check_float("label", label);
@@ -110,7 +122,9 @@ Value label_smooth(const Value& label, const std::optional<Value>& prior_dist, d
   }
   return prim::cast(prim::fma(prim::widen(label), 1 - epsilon, prior * epsilon), label.dtype());
 }
-PROA_OP(label_smooth, "nn.functional.label_smooth(label, prior_dist=None, epsilon=0.1, name=None)",
+PROA_OP(label_smooth,
+        "nn.functional.label_smooth _C_ops.label_smooth(label, prior_dist=None, epsilon=0.1, "
+        "name=None)",
         "(1 - epsilon) * label + epsilon * prior_dist, which is uniform by default.");
 
 }  // namespace

@@ -56,12 +56,13 @@ Value grid_sample(const Value& x, const Value& grid, const std::string& mode,
   }
   return image.restored(resampled(image, taps));
 }
-PROA_OP(grid_sample,
-        "nn.functional.grid_sample(x, grid, mode='bilinear', padding_mode='zeros', "
-        "align_corners=True, name=None)",
-        "Samples an image or a volume at the coordinates in the last axis of `grid`: width first, "
-        "from -1 to 1. `mode` is 'bilinear' or 'nearest'; `padding_mode` is 'zeros', 'border' or "
-        "'reflection'.");
+PROA_OP(
+    grid_sample,
+    "nn.functional.grid_sample _C_ops.grid_sample(x, grid, mode='bilinear', padding_mode='zeros', "
+    "align_corners=True, name=None)",
+    "Samples an image or a volume at the coordinates in the last axis of `grid`: width first, "
+    "from -1 to 1. `mode` is 'bilinear' or 'nearest'; `padding_mode` is 'zeros', 'border' or "
+    "'reflection'.");
 
 }  // namespace
 }  // namespace proa::ops

@@ -40,6 +40,12 @@ bool has_channels_last(const std::string& data_format) {
                         {"NC", "NCL", "NCW", "NCHW", "NCDHW", "NLC", "NWC", "NHWC", "NDHWC"}) >= 5;
 }
 
+std::string saved_format(const std::string& data_format, int64_t spatial_rank) {
+  const std::string space = std::string("DHW").substr(3 - std::clamp<int64_t>(spatial_rank, 0, 3));
+  const bool last = upper_case(data_format) != "ANYLAYOUT" && has_channels_last(data_format);
+  return last && !space.empty() ? "N" + space + "C" : "NC" + space;
+}
+
 Image::Image(const Value& x, const std::string& data_format)
     : channels_last_(has_channels_last(data_format)) {
   require(x.rank() >= 2, "x must have at least 2 axes, got shape {}", x.shape());
@@ -120,6 +126,12 @@ Margins checked_padding(const Attribute& padding, const Image& image, const Dims
     margins.after.push_back(amounts[2 * i + 1]);
   }
   return margins;
+}
+
+Attribute saved_padding(const Attribute& paddings, const std::string& algorithm) {
+  if (checked_choice("padding_algorithm", algorithm, {"EXPLICIT", "SAME", "VALID"}) == 0)
+    return paddings;
+  return algorithm == "SAME" ? Attribute{algorithm} : Attribute{Scalar(0)};
 }
 
 Dim window_count(const Dim& slack, int64_t stride) {

@@ -8,6 +8,10 @@ namespace proa::ops {
 /// Whether `data_format` ("NCHW", "NLC" and so on, whatever its rank) has the channels last.
 bool has_channels_last(const std::string& data_format);
 
+/// The name of a saved op's format with `spatial_rank` axes of space. Files say only where the
+/// channels are, and "AnyLayout" for channels that come first.
+std::string saved_format(const std::string& data_format, int64_t spatial_rank);
+
 /// A batch seen as [n, c, space...], whichever format the caller has it in.
 class Image {
  public:
@@ -67,6 +71,9 @@ bool is_word(const Attribute& padding, std::string_view word);
 /// axis of the image. "SAME" leaves ceil(size / stride) places for the kernel.
 Margins checked_padding(const Attribute& padding, const Image& image, const Dims& kernel,
                         const Ints& strides);
+
+/// What `checked_padding` takes, from a saved op's two attributes.
+Attribute saved_padding(const Attribute& paddings, const std::string& algorithm);
 
 /// The number of places for a window that is `slack` shorter than its padded axis. Paddle rounds
 /// towards zero, so a window that is too long by less than a stride still has one place.

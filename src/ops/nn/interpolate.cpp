@@ -50,53 +50,58 @@ struct Resizing {
   }
 };
 
-std::vector<Resizing> checked_resizings(const Image& image, const std::optional<Dims>& size,
-                                        const Attribute& scale_factor, bool recompute) {
-  const int64_t rank = image.spatial_rank();
+/// Each spatial axis of the image, scaled by one factor, or by its own.
+std::vector<Resizing> scaled_axes(const Image& image, const Attribute& scale_factor) {
   const Shape from = image.space();
-  require(size.has_value() == std::holds_alternative<std::monostate>(scale_factor.content),
-          "exactly one of size and scale_factor must be given");
-  require(!size || !recompute, "recompute_scale_factor has no meaning with size");
-  require(product(from) > 0, "x must have pixels, got sizes {}", from);
-  const auto* list = std::get_if<Attribute::List>(&scale_factor.content);
-  const auto factors = per_axis("scale_factor", list ? *list : Attribute::List{scale_factor}, rank);
   std::vector<Resizing> axes;
-  for (int64_t i = 0; i < rank; ++i) {
-    if (size) {
-      axes.push_back({from[i], per_axis("size", *size, rank, 1)[i], std::nullopt});
-      continue;
-    }
-    const auto* number = std::get_if<Scalar>(&factors[i].content);
-    require(number && number->real() > 1e-9 && number->real() < 1e9,
+  for (const Scalar& number :
+       per_axis("scale_factor", numbers_in("scale_factor", scale_factor), image.spatial_rank())) {
+    require(number.real() > 1e-9 && number.real() < 1e9,
             "scale_factor must hold positive numbers under 1e9, got {}", scale_factor);
-    const Fraction factor = as_fraction(number->real());
-    const Dim to = from[i] * factor.numerator / factor.denominator;
-    require(to > 0, "scale_factor {} leaves nothing of sizes {}", scale_factor, from);
-    axes.push_back({from[i], to, recompute ? std::nullopt : std::optional(factor)});
+    const Fraction factor = as_fraction(number.real());
+    const Dim& size = from[axes.size()];
+    axes.push_back({size, size * factor.numerator / factor.denominator, factor});
   }
   return axes;
+}
+
+std::vector<Resizing> sized_axes(const Image& image, const Dims& size) {
+  std::vector<Resizing> axes;
+  for (const Dim& to : per_axis("size", size, image.spatial_rank(), 1)) {
+    axes.push_back({image.space()[axes.size()], to, std::nullopt});
+  }
+  return axes;
+}
+
+/// How often each pixel is repeated along the axis, if that is a fixed whole number.
+std::optional<int64_t> whole_factor(const Resizing& axis) {
+  const std::optional<int64_t> times = (axis.to / axis.from).constant();
+  if (!times || !axis.to.same(axis.from * *times)) return std::nullopt;
+  return !axis.factor || axis.factor->numerator == *times * axis.factor->denominator ? times
+                                                                                     : std::nullopt;
 }
 
 /// Whole factors repeat each pixel, which needs no gather, nor a scatter in the gradient.
 Value repeated(const Value& x, const std::vector<Resizing>& axes) {
   Shape spaced{x.dim(0), x.dim(1)}, repeats = spaced, shape = spaced;
-  for (const auto& [from, to, factor] : axes) {
-    spaced.insert(spaced.end(), {from, 1});
-    repeats.insert(repeats.end(), {from, factor->numerator});
-    shape.push_back(to);
+  for (const Resizing& axis : axes) {
+    spaced.insert(spaced.end(), {axis.from, 1});
+    repeats.insert(repeats.end(), {axis.from, *whole_factor(axis)});
+    shape.push_back(axis.to);
   }
   return prim::reshape(prim::expand(prim::reshape(x, spaced), repeats), shape);
 }
 
-Value nearest(const Image& image, const std::vector<Resizing>& axes) {
-  const auto is_whole = [](const Resizing& a) { return a.factor && a.factor->denominator == 1; };
-  if (std::ranges::all_of(axes, is_whole)) return repeated(image.value(), axes);
+Value nearest(const Image& image, const std::vector<Resizing>& axes, bool align_corners) {
+  const auto is_whole = [](const Resizing& axis) { return whole_factor(axis).has_value(); };
+  if (!align_corners && std::ranges::all_of(axes, is_whole)) return repeated(image.value(), axes);
   const int64_t rank = image.value().rank();
   Values indices;
   for (const Resizing& axis : axes) {
     // In float32, where Paddle's rounding decides which neighbour is taken.
     const Value place = positions_along(rank, 2 + std::ssize(indices), axis.to);
-    const Value source = prim::cast(place, DType::Float32) * axis.step(false, DType::Float32);
+    Value source = prim::cast(place, DType::Float32) * axis.step(align_corners, DType::Float32);
+    if (align_corners) source = source + 0.5;
     indices.push_back(prim::minimum(prim::cast(source, DType::Int64), axis.from - 1));
   }
   return prim::gather(ready_to_gather(image), axis_range(2, rank), indices);
@@ -169,24 +174,23 @@ Value filtered(const Image& image, const std::vector<Resizing>& axes, const Samp
   return resampled(image, taps);
 }
 
-Value interpolate(const Value& x, const std::optional<Dims>& size, const Attribute& scale_factor,
-                  const std::string& mode_name, bool align_corners, int64_t align_mode,
-                  const std::optional<std::string>& data_format,
-                  std::optional<bool> recompute_scale_factor, bool antialias) {
-  const auto mode = static_cast<Mode>(
-      checked_choice("mode", upper_case(mode_name),
-                     {"LINEAR", "BILINEAR", "TRILINEAR", "BICUBIC", "NEAREST", "AREA"}));
-  check_rank("x", x, 3, 5);
+Mode checked_mode(std::string_view name, const std::string& word) {
+  return static_cast<Mode>(checked_choice(
+      name, upper_case(word), {"LINEAR", "BILINEAR", "TRILINEAR", "BICUBIC", "NEAREST", "AREA"}));
+}
+
+Value resized(const Image& image, const std::vector<Resizing>& axes, Mode mode, bool align_corners,
+              int64_t align_mode, bool antialias) {
+  const Value& x = image.value();
   check_real("x", x);
   require(align_mode == 0 || align_mode == 1, "align_mode must be 0 or 1, got {}", align_mode);
-  require(!align_corners || mode < Mode::Nearest, "align_corners has no meaning in mode '{}'",
-          mode_name);
   require(!antialias || mode == Mode::Bilinear || mode == Mode::Bicubic,
-          "antialias needs mode 'bilinear' or 'bicubic', got '{}'", mode_name);
-  const Image image = data_format ? Image(x, *data_format, x.rank() - 2) : Image(x, "NC");
-  const std::vector<Resizing> axes =
-      checked_resizings(image, size, scale_factor, recompute_scale_factor.value_or(false));
-  if (mode == Mode::Nearest) return image.restored(nearest(image, axes));
+          "antialias needs mode 'bilinear' or 'bicubic'");
+  require(product(image.space()) > 0, "x must have pixels, got sizes {}", image.space());
+  for (const Resizing& axis : axes) {
+    require(axis.to > 0, "scale_factor leaves nothing of sizes {}", image.space());
+  }
+  if (mode == Mode::Nearest) return image.restored(nearest(image, axes, align_corners));
 
   const Image real(to_inexact(image.value()), "NC");
   if (mode == Mode::Area) {
@@ -205,6 +209,26 @@ Value interpolate(const Value& x, const std::optional<Dims>& size, const Attribu
   // A cubic overshoots, which must not wrap around.
   const Value above = prim::maximum(out, Scalar::lowest(x.dtype()));
   return image.restored(prim::minimum(above, Scalar::highest(x.dtype())));
+}
+
+Value interpolate(const Value& x, const std::optional<Dims>& size, const Attribute& scale_factor,
+                  const std::string& mode_name, bool align_corners, int64_t align_mode,
+                  const std::optional<std::string>& data_format,
+                  std::optional<bool> recompute_scale_factor, bool antialias) {
+  const Mode mode = checked_mode("mode", mode_name);
+  const bool recompute = recompute_scale_factor.value_or(false);
+  check_rank("x", x, 3, 5);
+  require(!align_corners || mode < Mode::Nearest, "align_corners has no meaning in mode '{}'",
+          mode_name);
+  require(size.has_value() == std::holds_alternative<std::monostate>(scale_factor.content),
+          "exactly one of size and scale_factor must be given");
+  require(!size || !recompute, "recompute_scale_factor has no meaning with size");
+  const Image image = data_format ? Image(x, *data_format, x.rank() - 2) : Image(x, "NC");
+  std::vector<Resizing> axes = size ? sized_axes(image, *size) : scaled_axes(image, scale_factor);
+  if (recompute) {
+    for (Resizing& axis : axes) axis.factor.reset();
+  }
+  return resized(image, axes, mode, align_corners, align_mode, antialias);
 }
 PROA_OP(interpolate,
         "nn.functional.interpolate(x|input, size=None, scale_factor=None, mode='nearest', "
@@ -225,6 +249,49 @@ PROA_OP(upsample,
         "nn.functional.upsample(x, size=None, scale_factor=None, mode='nearest', "
         "align_corners=False, align_mode=0, data_format=None, name=None)",
         "Another name for interpolate.");
+
+/// The sizes come from the first of these that is given: `size_tensor`, `out_size`, `scale_tensor`,
+/// `scale`, and the three integers.
+template <bool kAntialias>
+Value saved_interpolate(const Value& x, const std::optional<Dims>& out_size,
+                        const std::optional<Dims>& size_tensor, const Attribute& scale_tensor,
+                        const std::string& data_format, const Dim& out_d, const Dim& out_h,
+                        const Dim& out_w, const Attribute& scale, const std::string& method,
+                        bool align_corners, int64_t align_mode) {
+  check_rank("x", x, 3, 5);
+  const Image image(x, saved_format(data_format, 2));
+  const Attribute& factors =
+      numbers_in("scale_tensor", scale_tensor).empty() ? scale : scale_tensor;
+  std::vector<Resizing> axes;
+  if (size_tensor && !size_tensor->empty()) {
+    axes = sized_axes(image, *size_tensor);
+  } else if (numbers_in("scale", factors).empty()) {
+    const Dims sizes{out_d, out_h, out_w};
+    axes =
+        sized_axes(image, out_size.value_or(Dims(sizes.end() - image.spatial_rank(), sizes.end())));
+  } else {
+    axes = scaled_axes(image, factors);
+    // With both, the factors still set the distance between pixels.
+    for (size_t i = 0; out_size && i < axes.size(); ++i)
+      axes[i].to = sized_axes(image, *out_size)[i].to;
+  }
+  return resized(image, axes, checked_mode("interp_method", method), align_corners, align_mode,
+                 kAntialias);
+}
+
+#define PROA_SAVED_INTERPOLATE(name, method, antialias)                                  \
+  PROA_OP(saved_interpolate<antialias>,                                                  \
+          "_C_ops." name                                                                 \
+          "(x, out_size=None, size_tensor=None, scale_tensor=None, data_format='NCHW', " \
+          "out_d=0, out_h=0, out_w=0, scale=[], interp_method='" method                  \
+          "', align_corners=True, align_mode=1)",                                        \
+          "`interpolate`.")
+PROA_SAVED_INTERPOLATE("nearest_interp", "nearest", false);
+PROA_SAVED_INTERPOLATE("linear_interp", "linear", false);
+PROA_SAVED_INTERPOLATE("bilinear_interp", "bilinear", false);
+PROA_SAVED_INTERPOLATE("trilinear_interp", "trilinear", false);
+PROA_SAVED_INTERPOLATE("bicubic_interp", "bicubic", false);
+PROA_SAVED_INTERPOLATE("interp_antialias", "bilinear", true);
 
 }  // namespace
 }  // namespace proa::ops

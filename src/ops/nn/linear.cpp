@@ -46,7 +46,7 @@ Value bilinear(const Value& x1, const Value& x2, const Value& weight,
   const Value product = prim::squeeze(prim::sum(halfway * prim::widen(x2), {2}), {2});
   return biased(prim::permute(product, {1, 0}), x1, bias);
 }
-PROA_OP(bilinear, "nn.functional.bilinear(x1, x2, weight, bias=None, name=None)",
+PROA_OP(bilinear, "nn.functional.bilinear _C_ops.bilinear(x1, x2, weight, bias=None, name=None)",
         "out[n, o] = x1[n] @ weight[o] @ x2[n] + bias[0, o].");
 
 }  // namespace

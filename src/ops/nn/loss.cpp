@@ -94,6 +94,11 @@ PROA_OP(smooth_l1_loss,
         "Half the squared error up to an error of `delta`, and linear from there. Unless "
         "`is_huber`, it is divided by `delta`.");
 
+Value huber_loss(const Value& input, const Value& label, double delta) {
+  return smooth_l1_loss(input, label, "none", delta, true);
+}
+PROA_OP(huber_loss, "_C_ops.huber_loss(input, label, delta)", "`smooth_l1_loss` of each element.");
+
 Value kl_div(const Value& input, const Value& label, const std::string& reduction,
              bool log_target) {
   checked_choice("reduction", reduction, {"mean", "batchmean", "sum", "none"});
@@ -105,7 +110,9 @@ Value kl_div(const Value& input, const Value& label, const std::string& reductio
   if (reduction != "batchmean") return reduced_loss(losses, reduction, dtype);
   return prim::cast(total(losses) / (x.rank() > 0 ? x.dim(0) : 1), dtype);
 }
-PROA_OP(kl_div, "nn.functional.kl_div(input, label, reduction='mean', log_target=False, name=None)",
+PROA_OP(kl_div,
+        "nn.functional.kl_div _C_ops.kldiv_loss(input, label, reduction='mean', log_target=False, "
+        "name=None)",
         "label * (log(label) - input), or 0 where the label is not positive. With `log_target`, "
         "the label is a logarithm too. 'batchmean' divides the sum by the first size.");
 
@@ -128,14 +135,41 @@ PROA_OP(
     "-weight * (label * log(input) + (1 - label) * log(1 - input)), with each logarithm at "
     "least -100.");
 
+Value bce_loss(const Value& input, const Value& label) {
+  return binary_cross_entropy(input, label, std::nullopt, "none");
+}
+PROA_OP(bce_loss, "_C_ops.bce_loss(input, label)", "`binary_cross_entropy` of each element.",
+        kInPlace);
+
+/// Wide, and 0 where the label is `ignored`.
+Value logit_losses(const Promoted& pair, const std::optional<Value>& pos_weight, int64_t ignored) {
+  const Value& y = pair.y;
+  const auto [rising, falling] = soft_ramps(pair.x);
+  return select(y == ignored, 0,
+                prim::fma(prim::detach(weighted(y, pos_weight)), falling, (1 - y) * rising));
+}
+
+Value sigmoid_cross_entropy(const Value& x, const Value& label,
+                            const std::optional<Value>& pos_weight, bool normalize,
+                            int64_t ignore_index) {
+  const Promoted pair = with_target(x, label);
+  const Value losses = logit_losses(pair, pos_weight, ignore_index);
+  const Value counted = total(prim::cast(pair.y != ignore_index, losses.dtype()));
+  return prim::cast(normalize ? losses / prim::maximum(counted, 1) : losses, pair.dtype);
+}
+PROA_OP(sigmoid_cross_entropy,
+        "_C_ops.sigmoid_cross_entropy_with_logits(x, label, pos_weight=None, normalize=False, "
+        "ignore_index=-100)",
+        "The loss of each logit; with `normalize`, over the number of labels that count.",
+        kInPlace);
+
 Value binary_cross_entropy_with_logits(const Value& logit, const Value& label,
                                        const std::optional<Value>& weight,
                                        const std::string& reduction,
                                        const std::optional<Value>& pos_weight) {
-  const auto [x, y, dtype] = with_target(logit, label);
-  const auto [rising, falling] = soft_ramps(x);
-  const Value losses = prim::fma(prim::detach(weighted(y, pos_weight)), falling, (1 - y) * rising);
-  return reduced_loss(weighted(select(y == -100, 0, losses), weight), reduction, dtype);
+  const Promoted pair = with_target(logit, label);
+  return reduced_loss(weighted(logit_losses(pair, pos_weight, -100), weight), reduction,
+                      pair.dtype);
 }
 PROA_OP(binary_cross_entropy_with_logits,
         "nn.functional.binary_cross_entropy_with_logits(logit, label, weight=None, "
@@ -180,7 +214,7 @@ Value log_loss(const Value& input, const Value& label, double epsilon) {
   const auto [x, y, dtype] = with_target(input, label);
   return prim::cast((y - 1) * prim::log(1 - x + epsilon) - y * prim::log(x + epsilon), dtype);
 }
-PROA_OP(log_loss, "nn.functional.log_loss(input, label, epsilon=0.0001, name=None)",
+PROA_OP(log_loss, "nn.functional.log_loss _C_ops.log_loss(input, label, epsilon=0.0001, name=None)",
         "-label * log(input + epsilon) - (1 - label) * log(1 - input + epsilon).");
 
 }  // namespace

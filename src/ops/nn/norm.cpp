@@ -3,6 +3,7 @@
 #include "ops/nn/image.h"
 #include "ops/op.h"
 #include "ops/promotion.h"
+#include "ops/views.h"
 
 namespace proa::ops {
 namespace {
@@ -110,21 +111,22 @@ Value by_running_statistics(const Image& image, const Value& mean, const Value& 
   return image.restored(Affine{gain, affine.bias}(prim::widen(image.value()) - centre));
 }
 
-Value batch_norm(const Value& x, Value& running_mean, Value& running_var,
-                 const OptionalValue& weight, const OptionalValue& bias, bool training,
-                 const Operand& momentum, double epsilon, const std::string& data_format,
-                 std::optional<bool> use_global_stats) {
+/// The result, and the batch's own moments if it used them.
+std::pair<Value, Moments> by_batch(const Value& x, Value& running_mean, Value& running_var,
+                                   const OptionalValue& weight, const OptionalValue& bias,
+                                   bool use_running, const Operand& momentum, double epsilon,
+                                   const std::string& data_format) {
   check_float("x", x);
   const Image image(x, data_format);
   const Affine affine = channel_affine(image, weight, bias);
-  if (use_global_stats.value_or(!training)) {
-    return by_running_statistics(image, running_mean, running_var, epsilon, affine);
+  if (use_running) {
+    return {by_running_statistics(image, running_mean, running_var, epsilon, affine), {}};
   }
   const Value z = prim::widen(image.value());
   Slices slices{all_axes(z.rank())};
   slices.axes.erase(slices.axes.begin() + 1);
   // One value has no spread, and Paddle lets it through.
-  if (guard(slices.length(z) <= 1)) return x;
+  if (guard(slices.length(z) <= 1)) return {x, {}};
 
   const Moments batch = streamed_moments(z, slices);
   const Value old_share = as_scalar("momentum", momentum, z.dtype());
@@ -135,7 +137,16 @@ Value batch_norm(const Value& x, Value& running_mean, Value& running_var,
   };
   update("running_mean", running_mean, batch.mean);
   update("running_var", running_var, batch.variance);
-  return image.restored(standardized(z, slices, batch, epsilon, affine));
+  return {image.restored(standardized(z, slices, batch, epsilon, affine)), batch};
+}
+
+Value batch_norm(const Value& x, Value& running_mean, Value& running_var,
+                 const OptionalValue& weight, const OptionalValue& bias, bool training,
+                 const Operand& momentum, double epsilon, const std::string& data_format,
+                 std::optional<bool> use_global_stats) {
+  return by_batch(x, running_mean, running_var, weight, bias, use_global_stats.value_or(!training),
+                  momentum, epsilon, data_format)
+      .first;
 }
 PROA_OP(batch_norm,
         "nn.functional.batch_norm(x, running_mean, running_var, weight=None, bias=None, "
@@ -145,6 +156,34 @@ PROA_OP(batch_norm,
         "biased variance, and mixes them into the running ones, which keep a share of `momentum`. "
         "`use_global_stats` overrides that choice.",
         kKeepsLod);
+
+Results saved_batch_norm(const Value& x, Value& mean, Value& variance, const OptionalValue& scale,
+                         const OptionalValue& bias, bool is_test, const Operand& momentum,
+                         double epsilon, const std::string& data_format, bool use_global_stats,
+                         bool trainable_statistics) {
+  const auto [out, batch] = by_batch(x, mean, variance, scale, bias,
+                                     use_global_stats || (is_test && !trainable_statistics),
+                                     momentum, epsilon, saved_format(data_format, 2));
+  if (!batch.mean.defined()) return Results::tuple({out, mean, variance, {}, {}, {}});
+  const auto kept = [](const Value& statistic) { return prim::detach(ravel(statistic)); };
+  return Results::tuple(
+      {out, mean, variance, kept(batch.mean), kept(1 / prim::sqrt(batch.variance + epsilon)), {}});
+}
+PROA_OP(saved_batch_norm,
+        "_C_ops.batch_norm _C_ops.sync_batch_norm_(x, mean, variance, scale=None, bias=None, "
+        "is_test=False, momentum=0.9, epsilon=1e-05, data_format='NCHW', use_global_stats=False, "
+        "trainable_statistics=False)",
+        "`batch_norm`, the running statistics, the batch's mean and inverse deviation if it used "
+        "them, and None.");
+
+Value affine_channel(const Value& x, const Value& scale, const Value& bias,
+                     const std::string& data_layout) {
+  check_float("x", x);
+  const Image image(x, saved_format(data_layout, 2));
+  return image.restored(channel_affine(image, scale, bias)(prim::widen(image.value())));
+}
+PROA_OP(affine_channel, "_C_ops.affine_channel(x, scale, bias, data_layout='AnyLayout')",
+        "Scales and shifts each channel.", kInPlace);
 
 Value instance_norm(const Value& x, const OptionalValue& running_mean,
                     const OptionalValue& running_var, const OptionalValue& weight,
@@ -165,6 +204,13 @@ PROA_OP(instance_norm,
         "bias=None, use_input_stats=True, momentum=0.9, eps=1e-05, data_format='NCHW', name=None)",
         "Standardises each channel of each sample, then scales and shifts it. As in Paddle, the "
         "running statistics are never updated, so `momentum` has no effect.");
+
+Value saved_instance_norm(const Value& x, const OptionalValue& scale, const OptionalValue& bias,
+                          double epsilon) {
+  return instance_norm(x, {}, {}, scale, bias, true, Operand::number(0), epsilon, "NC");
+}
+PROA_OP(saved_instance_norm, "_C_ops.instance_norm(x, scale=None, bias=None, epsilon=1e-05)",
+        "`instance_norm`.");
 
 Value group_norm(const Value& x, int64_t num_groups, double epsilon, const OptionalValue& weight,
                  const OptionalValue& bias, const std::string& data_format) {
@@ -187,6 +233,14 @@ PROA_OP(reordered_group_norm,
         "nn.functional.group_norm group_norm(x|input, num_groups, weight=None, bias=None, "
         "eps=1e-05)",
         "The same, with the arguments in PyTorch's order.");
+
+Value saved_group_norm(const Value& x, const OptionalValue& scale, const OptionalValue& bias,
+                       double epsilon, int64_t groups, const std::string& data_format) {
+  return group_norm(x, groups, epsilon, scale, bias, saved_format(data_format, 2));
+}
+PROA_OP(saved_group_norm,
+        "_C_ops.group_norm(x, scale=None, bias=None, epsilon=1e-05, groups=-1, data_format='NCHW')",
+        "`group_norm`.");
 
 /// The last axes of `x`, which must have the sizes of `normalized_shape`.
 Ints trailing_axes(const Value& x, const Shape& normalized_shape) {
@@ -222,6 +276,15 @@ PROA_OP(layer_norm,
         "each element.",
         kKeepsLod);
 
+Value saved_layer_norm(const Value& x, const OptionalValue& scale, const OptionalValue& bias,
+                       double epsilon, int64_t first) {
+  first = checked_axis("begin_norm_axis", first, x.rank());
+  return layer_norm(x, spliced(x.shape(), 0, first, {}), scale, bias, epsilon);
+}
+PROA_OP(saved_layer_norm,
+        "_C_ops.layer_norm(x, scale=None, bias=None, epsilon=1e-05, begin_norm_axis=1)",
+        "`layer_norm` over the axes from `begin_norm_axis` on.");
+
 Results rms_norm(const Value& x, const Dims& normalized_shape, const OptionalValue& weight,
                  double eps) {
   const Ints axes = trailing_axes(x, normalized_shape);
@@ -234,6 +297,13 @@ PROA_OP(rms_norm,
         "nn.functional.rms_norm(input, normalized_shape, weight=None, eps=1e-05, name=None)",
         "Divides by the root mean square over the last axes, then scales each element. Returns "
         "that, and the inverse of each root, in float32 or wider.");
+
+Results saved_rms_norm(const Value& x, const OptionalValue& scale, const Dims& normalized_shape,
+                       double epsilon) {
+  return rms_norm(x, normalized_shape, scale, epsilon);
+}
+PROA_OP(saved_rms_norm, "_C_ops.rms_norm(x, scale, normalized_shape, epsilon=1e-05)",
+        "`rms_norm`.");
 
 Value local_response_norm(const Value& x, int64_t size, double alpha, double beta, double k,
                           const std::string& data_format) {

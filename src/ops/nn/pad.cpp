@@ -72,5 +72,22 @@ PROA_OP(
     "is one for each spatial axis. A pair for every axis counts from the first, unless "
     "`pad_from_left_axis` is False. A negative amount crops.");
 
+Value pad_every_axis(const Value& x, const Dims& paddings, Scalar value) {
+  require(std::ssize(paddings) == 2 * x.rank(),
+          "paddings must hold a pair for each axis of shape {}, got {}", x.shape(), paddings);
+  return pad(x, paddings, "constant", value, std::nullopt, true);
+}
+PROA_OP(pad_every_axis, "_C_ops.pad(x, paddings, pad_value=0.0)",
+        "`pad`, with a pair for each axis.");
+
+Value pad3d(const Value& x, const Dims& paddings, const std::string& mode, Scalar value,
+            const std::string& data_format) {
+  check_rank("x", x, 5);
+  require(paddings.size() == 6, "paddings must hold 6 numbers, got {}", paddings);
+  return pad(x, paddings, mode, value, saved_format(data_format, 3), true);
+}
+PROA_OP(pad3d, "_C_ops.pad3d(x, paddings, mode='constant', pad_value=0.0, data_format='NCDHW')",
+        "`pad` of volumes.");
+
 }  // namespace
 }  // namespace proa::ops

@@ -18,7 +18,8 @@ Value pixel_shuffle(const Value& x, int64_t factor, const std::string& data_form
   return image.restored(prim::reshape(moved, {n, c, h * factor, w * factor}));
 }
 PROA_OP(pixel_shuffle,
-        "nn.functional.pixel_shuffle(x, upscale_factor, data_format='NCHW', name=None)",
+        "nn.functional.pixel_shuffle _C_ops.pixel_shuffle(x, upscale_factor, data_format='NCHW', "
+        "name=None)",
         "Turns each run of upscale_factor ** 2 channels into a square of pixels.");
 
 Value pixel_unshuffle(const Value& x, int64_t factor, const std::string& data_format) {
@@ -32,7 +33,8 @@ Value pixel_unshuffle(const Value& x, int64_t factor, const std::string& data_fo
   return image.restored(prim::reshape(moved, {n, c * factor * factor, h, w}));
 }
 PROA_OP(pixel_unshuffle,
-        "nn.functional.pixel_unshuffle(x, downscale_factor, data_format='NCHW', name=None)",
+        "nn.functional.pixel_unshuffle _C_ops.pixel_unshuffle(x, downscale_factor, "
+        "data_format='NCHW', name=None)",
         "Turns each square of pixels into a run of channels: the inverse of pixel_shuffle.");
 
 /// Where the patches of an image of [n, c, h, w] lie.
@@ -71,7 +73,8 @@ Value unfold(const Value& x, const Ints& kernel_sizes, const Ints& strides, cons
                        {x.dim(0), x.dim(1) * patches.area(), patches.count()});
 }
 PROA_OP(unfold,
-        "nn.functional.unfold(x, kernel_sizes, strides=1, paddings=0, dilations=1, name=None)",
+        "nn.functional.unfold _C_ops.unfold(x, kernel_sizes, strides=1, paddings=0, dilations=1, "
+        "name=None)",
         "The sliding patches of [n, c, h, w] as the columns of [n, c * patch size, patches]. Four "
         "`paddings` are the top, left, bottom and right.");
 
@@ -96,10 +99,11 @@ Value fold(const Value& x, const Dims& output_sizes, const Ints& kernel_sizes, c
       prim::slice(padded, {{0, n}, {0, c}, {before[2], space[0]}, {before[3], space[1]}}),
       x.dtype());
 }
-PROA_OP(fold,
-        "nn.functional.fold(x|input, output_sizes|output_size, kernel_sizes|kernel_size, "
-        "strides|stride=1, paddings|padding=0, dilations|dilation=1, name=None)",
-        "Adds each column of `x` to the patch that unfold would take it from.");
+PROA_OP(
+    fold,
+    "nn.functional.fold _C_ops.fold(x|input, output_sizes|output_size, kernel_sizes|kernel_size, "
+    "strides|stride=1, paddings|padding=0, dilations|dilation=1, name=None)",
+    "Adds each column of `x` to the patch that unfold would take it from.");
 
 }  // namespace
 }  // namespace proa::ops

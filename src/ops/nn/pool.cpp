@@ -192,11 +192,8 @@ PROA_OP(adaptive_avg_pool1d,
         "nn.functional.adaptive_avg_pool1d adaptive_avg_pool1d(x|input, output_size, name=None)",
         "adaptive_avg_pool2d over one spatial axis.");
 
-template <int64_t kRank>
-Results adaptive_max_pool(const Value& x, const Attribute& output_size, bool return_mask) {
-  check_rank("x", x, kRank + 2);
-  const Image image(x, "NC");
-  const Shape space = checked_output_size(image, output_size);
+Results adaptive_maxima(const Image& image, const Shape& space, bool return_mask) {
+  const Value& x = image.value();
   const std::vector<Taps> taps = adaptive_taps(image, space);
   if (product(space).is(1)) {
     const Ints axes = axis_range(2, x.rank());
@@ -204,7 +201,7 @@ Results adaptive_max_pool(const Value& x, const Attribute& output_size, bool ret
   }
   Value inside = prim::constant(true, DType::Bool);
   Value pixel = prim::constant(0, DType::Int64);
-  for (int64_t i = 0; i < kRank; ++i) {
+  for (int64_t i = 0; i < image.spatial_rank(); ++i) {
     inside = inside & taps[i].inside;
     pixel = pixel * x.dim(2 + i) + taps[i].index;
   }
@@ -213,6 +210,13 @@ Results adaptive_max_pool(const Value& x, const Attribute& output_size, bool ret
       prim::select(inside, prim::cast(pixel, kMaskDType), Scalar::highest(kMaskDType));
   const Ints axes = tap_axes(image);
   return maxima(image, first_maximum(windows, axes, numbers), axes, return_mask);
+}
+
+template <int64_t kRank>
+Results adaptive_max_pool(const Value& x, const Attribute& output_size, bool return_mask) {
+  check_rank("x", x, kRank + 2);
+  const Image image(x, "NC");
+  return adaptive_maxima(image, checked_output_size(image, output_size), return_mask);
 }
 PROA_OP(adaptive_max_pool<1>,
         "nn.functional.adaptive_max_pool1d(x|input, output_size, return_mask|return_indices=False, "
@@ -226,6 +230,70 @@ PROA_OP(adaptive_max_pool<3>,
         "nn.functional.adaptive_max_pool3d(x|input, output_size, return_mask|return_indices=False, "
         "name=None)",
         "adaptive_max_pool2d over three spatial axes.");
+
+// As files have them: one op for every kind of pooling.
+
+/// The sizes of the result, if the windows follow from those: all of the image is one such window.
+std::optional<Shape> adaptive_space(const Image& image, const Dims& kernel_size, bool global,
+                                    bool adaptive) {
+  check_float("x", image.value());
+  if (global) return adaptive ? image.space() : Shape(image.spatial_rank(), 1);
+  if (adaptive) return per_axis("kernel_size", kernel_size, image.spatial_rank(), 0);
+  return std::nullopt;
+}
+
+Ints fixed_sizes(const Dims& sizes) {
+  Ints fixed(sizes.size());
+  std::ranges::transform(sizes, fixed.begin(), guard_value);
+  return fixed;
+}
+
+template <int64_t kRank>
+Results saved_pool(const Value& x, const Dims& kernel_size, const Ints& strides,
+                   const Attribute& paddings, bool ceil_mode, bool exclusive,
+                   const std::string& data_format, const std::string& type, bool global,
+                   bool adaptive, const std::string& algorithm) {
+  const bool average = checked_choice("pooling_type", type, {"max", "avg"}) == 1;
+  const std::string format = saved_format(data_format, kRank);
+  const Image image(x, format, kRank);
+  if (const auto space = adaptive_space(image, kernel_size, global, adaptive)) {
+    return average ? image.restored(adaptive_average(image, *space))
+                   : adaptive_maxima(image, *space, false);
+  }
+  const Ints kernel = fixed_sizes(kernel_size);
+  const Attribute padding = saved_padding(paddings, algorithm);
+  if (!average) return max_pool<kRank>(x, kernel, strides, padding, false, ceil_mode, format);
+  return avg_pool<kRank>(x, kernel, strides, padding, ceil_mode, exclusive, std::nullopt, format);
+}
+PROA_OP(saved_pool<2>,
+        "_C_ops.pool2d(x, kernel_size, strides=[1, 1], paddings=[0, 0], ceil_mode=False, "
+        "exclusive=True, data_format='NCHW', pooling_type='max', global_pooling=False, "
+        "adaptive=False, padding_algorithm='EXPLICIT')",
+        "'max' or 'avg' pooling. If it is `adaptive`, `kernel_size` is the size of the result.");
+PROA_OP(saved_pool<3>,
+        "_C_ops.pool3d(x, kernel_size, strides=[1, 1, 1], paddings=[0, 0, 0], ceil_mode=False, "
+        "exclusive=True, data_format='NCDHW', pooling_type='max', global_pooling=False, "
+        "adaptive=False, padding_algorithm='EXPLICIT')",
+        "`pool2d` over three spatial axes.");
+
+template <int64_t kRank>
+Results max_pool_with_index(const Value& x, const Dims& kernel_size, const Ints& strides,
+                            const Attribute& paddings, bool global, bool adaptive, bool ceil_mode) {
+  const std::string format = saved_format("NC", kRank);
+  const Image image(x, format, kRank);
+  if (const auto space = adaptive_space(image, kernel_size, global, adaptive)) {
+    return adaptive_maxima(image, *space, true);
+  }
+  return max_pool<kRank>(x, fixed_sizes(kernel_size), strides, paddings, true, ceil_mode, format);
+}
+PROA_OP(max_pool_with_index<2>,
+        "_C_ops.max_pool2d_with_index(x, kernel_size, strides=[1, 1], paddings=[0, 0], "
+        "global_pooling=False, adaptive=False, ceil_mode=False)",
+        "The maxima of `pool2d`, and their positions.");
+PROA_OP(max_pool_with_index<3>,
+        "_C_ops.max_pool3d_with_index(x, kernel_size, strides=[1, 1, 1], paddings=[0, 0, 0], "
+        "global_pooling=False, adaptive=False, ceil_mode=False)",
+        "The maxima of `pool3d`, and their positions.");
 
 }  // namespace
 }  // namespace proa::ops

@@ -44,11 +44,12 @@ Value along_axis(const Value& x, int64_t axis, std::optional<DType> dtype) {
   return prim::cast(kOver(prim::widen(z), class_axes(x, axis)), z.dtype());
 }
 PROA_OP(along_axis<softmax_over>,
-        "nn.functional.softmax(x|input, axis|dim=-1, dtype=None, name=None, *, out=None)",
+        "nn.functional.softmax _C_ops.softmax(x|input, axis|dim=-1, dtype=None, name=None, *, "
+        "out=None)",
         "exp(x), divided by its sum along `axis`. `x` is first cast to `dtype`.",
         kInPlace | kKeepsLod);
 PROA_OP(along_axis<log_softmax_over>,
-        "nn.functional.log_softmax(x, axis=-1, dtype=None, name=None)",
+        "nn.functional.log_softmax _C_ops.log_softmax(x, axis=-1, dtype=None, name=None)",
         "log(softmax(x)), accurate however small the softmax is.");
 
 Value implicit_softmax(const Value& x, std::optional<int64_t> dim, std::optional<DType> dtype) {
@@ -76,7 +77,8 @@ Value gumbel_softmax(const Value& x, const Operand& temperature, bool hard, int6
                     x.dtype());
 }
 PROA_OP(gumbel_softmax,
-        "nn.functional.gumbel_softmax(x, temperature=1.0, hard=False, axis=-1, name=None)",
+        "nn.functional.gumbel_softmax _C_ops.gumbel_softmax(x, temperature=1.0, hard=False, "
+        "axis=-1, name=None)",
         "softmax((x + Gumbel noise) / temperature). With `hard`, the one-hot form of that, which "
         "has the same gradient.");
 

@@ -198,7 +198,7 @@ ROWS = [
         any_shape=True,
     ),
     Op(
-        "_C_ops.pow",
+        "_C_ops.pow_operator",
         power,
         [
             Case(T(3, 5), 3),

@@ -88,7 +88,7 @@ ROWS = [
     filled_like("ones_like", np.ones_like),
     filled_like("empty_like", np.zeros_like),
     Op(
-        "_C_ops.arange",
+        "_C_ops.arange_of_sizes",
         np.arange,
         [Case(0, 37, 1), Case(3, -8, -2), Case(3, 1, 1), Case(2, 9, 3, dtype="float64")],
         [Raises(ValueError, "step", Case(0, 3, 0))],
@@ -96,7 +96,7 @@ ROWS = [
         kernels=1,
     ),
     Op(
-        "_C_ops.arange_of_data",
+        "_C_ops.arange",
         np.arange,
         [
             Case(0, 1, 0.3),

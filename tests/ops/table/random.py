@@ -113,11 +113,11 @@ ROWS = [
         "_C_ops.truncated_gaussian_random",
         follows(stats.truncnorm(-1, 1.5, 1, 2)),
         [
-            Case(MANY, 1, 2, -1, 4, "float32"),
-            Case(MANY, 0, 0.02, -2, 2, "float64").using(check=follows(stats.norm(0, 0.02))),
-            Case(MANY, 0, 1, 4, 9, "float64").using(check=follows(stats.truncnorm(4, 9))),
+            Case(MANY, 1, 2, 0, -1, 4, "float32"),
+            Case(MANY, 0, 0.02, 0, -2, 2, "float64").using(check=follows(stats.norm(0, 0.02))),
+            Case(MANY, 0, 1, 0, 4, 9, "float64").using(check=follows(stats.truncnorm(4, 9))),
         ],
-        [Raises(ValueError, "a is 2", Case([2], 0, 1, 2, 1, "float32"))],
+        [Raises(ValueError, "a is 2", Case([2], 0, 1, 0, 2, 1, "float32"))],
     ),
     draw(
         "randint",

@@ -46,7 +46,7 @@ class TruncatedNormal(Initializer):
 
     def _values(self, var: Tensor) -> Tensor:
         return _C_ops.truncated_gaussian_random(
-            var.shape, self._mean, self._std_dev, self._a, self._b, var.dtype
+            var.shape, self._mean, self._std_dev, 0, self._a, self._b, var.dtype
         )
 
 
