@@ -7,6 +7,7 @@ option(PROA_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/toolchain.cmake)
 include(cmake/llvm.cmake)
+include(cmake/parsers.cmake)
 include(cmake/layers.cmake)
 
 proa_layer(core)
@@ -16,8 +17,10 @@ proa_layer(program USES ops)
 proa_layer(compile USES graph)
 proa_layer(device USES compile)
 proa_layer(run USES program device)
+proa_layer(model USES run)
 
 target_link_libraries(proa_device PRIVATE proa_llvm Threads::Threads)
+target_link_libraries(proa_model PRIVATE proa_parsers)
 # These layers run once per signature, never per call, so they are built small and quickly.
 foreach(layer graph ops program compile)
   target_compile_options(proa_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
@@ -25,7 +28,7 @@ endforeach()
 
 # Nothing refers to an op's registration, so its objects are linked whole.
 add_library(proa INTERFACE)
-target_link_libraries(proa INTERFACE $<TARGET_OBJECTS:proa_ops> proa_run)
+target_link_libraries(proa INTERFACE $<TARGET_OBJECTS:proa_ops> proa_model)
 
 if(PROA_PYTHON)
   include(cmake/python.cmake)

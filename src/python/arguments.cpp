@@ -224,25 +224,4 @@ bool is_item(Kind kind, PyObject* object) {
                                                     : number_from(object).has_value());
 }
 
-std::string_view description(Kind kind) {
-  switch (kind) {
-    case Kind::Tensor: return "a tensor";
-    case Kind::Tensors: return "a list of tensors";
-    case Kind::Operand: return "a tensor or a number";
-    case Kind::Size:
-    case Kind::Int: return "an integer";
-    case Kind::Sizes:
-    case Kind::Ints: return "a list of integers";
-    case Kind::Bool: return "a bool";
-    case Kind::Float: return "a real number";
-    case Kind::Scalar: return "a number";
-    case Kind::String: return "a string";
-    case Kind::DType: return "a dtype";
-    case Kind::Seed:
-    case Kind::Index:
-    case Kind::Attribute: break;
-  }
-  return "None, a number, a string or a list of those";
-}
-
 }  // namespace proa::python

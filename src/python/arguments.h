@@ -12,7 +12,5 @@ bool add_argument(OpCall& call, const ops::ParameterType& type, PyObject* object
 bool add_items(OpCall& call, ops::ParameterKind kind, std::span<PyObject* const> items);
 /// Whether `object` can be one of those items.
 bool is_item(ops::ParameterKind kind, PyObject* object);
-/// "a tensor", "a list of integers".
-std::string_view description(ops::ParameterKind kind);
 
 }  // namespace proa::python

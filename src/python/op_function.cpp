@@ -37,7 +37,7 @@ struct Function {
     if (!overload.parameters) [[unlikely]] {
       std::vector<Parameter> parsed = parse_parameters(*overload.op, twin);
       PROA_INVARIANT(parsed.size() <= kMostParameters, "{} has too many parameters", path);
-      // Parsing runs Python, and so another thread may have finished first.
+      // Making objects can run Python, and so another thread may have finished first.
       if (!overload.parameters) overload.parameters = std::move(parsed);
     }
     return *overload.parameters;
@@ -143,7 +143,7 @@ class Matched {
         has_options_ |= given_[index] && given_[index] != Py_None;
         continue;
       }
-      PyObject* object = given_[index] ? given_[index] : parameter.fallback.ptr();
+      PyObject* object = given_[index] ? given_[index] : parameter.fallback_object.ptr();
       if (!object) return {Mismatch::kMissing, &parameter};
       if (parameter.needs_list && number_from(object)) {
         return {Mismatch::kWrongType, &parameter, object};
@@ -172,7 +172,7 @@ class Matched {
   const Parameter* find(PyObject* keyword) const {
     for (const bool by_text : {false, true}) {
       for (const Parameter& parameter : parameters_) {
-        for (const nb::object& known : parameter.keywords) {
+        for (const nb::object& known : parameter.interned) {
           if (by_text ? PyUnicode_Compare(known.ptr(), keyword) == 0 : known.is(keyword)) {
             return &parameter;
           }
@@ -236,11 +236,11 @@ PyObject* describe(PyObject* self, PyObject* /*unused*/) {
       nb::list parameters;
       for (const Parameter& parameter : function.parameters(overload)) {
         nb::list keywords;
-        for (const nb::object& keyword : parameter.keywords) keywords.append(keyword);
+        for (const nb::object& keyword : parameter.interned) keywords.append(keyword);
         parameters.append(nb::make_tuple(
             keywords, static_cast<int>(parameter.type.kind), parameter.variadic,
             parameter.keyword_only,
-            parameter.fallback.is_valid() ? nb::make_tuple(parameter.fallback) : nb::make_tuple()));
+            parameter.fallback ? nb::make_tuple(parameter.fallback_object) : nb::make_tuple()));
       }
       overloads.append(parameters);
     }

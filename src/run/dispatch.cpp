@@ -2,6 +2,7 @@
 
 #include "device/cpu/threads.h"
 #include "graph/primitives.h"
+#include "ops/signature.h"
 #include "run/binding.h"
 #include "run/cache.h"
 #include "run/history.h"

@@ -115,8 +115,6 @@ class Decoder {
   int next_input_ = 0;
 };
 
-std::string_view last_part(std::string_view path) { return path.substr(path.rfind('.') + 1); }
-
 }  // namespace
 
 OpCall::OpCall(const Instance& forward) : forward(&forward) {
@@ -167,29 +165,6 @@ DecodedArguments decode_arguments(const ops::Op& op, IntSpan words, const Values
     decoded.arguments.push_back(decoder.argument(type));
   }
   return decoded;
-}
-
-std::string_view name_of(const ops::Op& op) {
-  return last_part(op.declaration.substr(0, op.declaration.find_first_of(" (")));
-}
-
-std::vector<std::string_view> paths_of(const ops::Op& op) {
-  std::vector<std::string_view> paths;
-  std::string_view rest = op.declaration.substr(0, op.declaration.find('('));
-  while (!rest.empty()) {
-    const std::string_view path = rest.substr(0, rest.find(' '));
-    if (!path.empty()) paths.push_back(path);
-    rest.remove_prefix(std::min(path.size() + 1, rest.size()));
-  }
-  return paths;
-}
-
-const ops::Op& find_op(std::string_view path) {
-  for (const ops::Op& op : ops::op_table()) {
-    if (op.declaration.find(path) == std::string_view::npos) continue;
-    if (std::ranges::count(paths_of(op), path) > 0) return op;
-  }
-  fail(ErrorKind::NotImplemented, "there is no op named {}", path);
 }
 
 }  // namespace proa

@@ -109,11 +109,4 @@ struct DecodedArguments {
 DecodedArguments decode_arguments(const ops::Op& op, IntSpan words, const Values& inputs,
                                   const std::function<Dim(int64_t)>& dim);
 
-/// The name that an op's errors start with.
-std::string_view name_of(const ops::Op& op);
-/// The paths under which an op is declared.
-std::vector<std::string_view> paths_of(const ops::Op& op);
-/// The first op with this path. Raises if there is none.
-const ops::Op& find_op(std::string_view path);
-
 }  // namespace proa

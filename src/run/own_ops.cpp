@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/prim.h"
+#include "ops/signature.h"
 #include "run/dispatch.h"
 #include "run/history.h"
 
@@ -130,7 +131,7 @@ OpCall& add_places(OpCall& call, const Tensor& base, const TensorState& view) {
 }  // namespace
 
 void copy_elements(const Tensor& target, const Tensor& source) {
-  static const ops::Op& op = find_op("_C_ops.copy_elements");
+  static const ops::Op& op = ops::find_op("_C_ops.copy_elements");
   if (target->geometry.numel == 0) return;
   const GradMode no_grad(false);
   OpCall call(op);
@@ -138,7 +139,7 @@ void copy_elements(const Tensor& target, const Tensor& source) {
 }
 
 void accumulate(const Tensor& total, const Tensor& addend) {
-  static const ops::Op& op = find_op("_C_ops.accumulate");
+  static const ops::Op& op = ops::find_op("_C_ops.accumulate");
   const GradMode no_grad(false);
   OpCall call(op);
   call.atomic = true;
@@ -146,20 +147,20 @@ void accumulate(const Tensor& total, const Tensor& addend) {
 }
 
 Tensor added(const Tensor& a, const Tensor& b) {
-  static const ops::Op& op = find_op("_C_ops.add_gradients");
+  static const ops::Op& op = ops::find_op("_C_ops.add_gradients");
   OpCall call(op);
   return dispatch_one(call.tensor(a).tensor(b));
 }
 
 Tensor converted(const Tensor& x, DType dtype) {
-  static const ops::Op& op = find_op("_C_ops.convert");
+  static const ops::Op& op = ops::find_op("_C_ops.convert");
   if (x->dtype() == dtype) return x;
   OpCall call(op);
   return dispatch_one(call.tensor(x).dtype(dtype));
 }
 
 Tensor own_copy(const Tensor& x) {
-  static const ops::Op& op = find_op("clone");
+  static const ops::Op& op = ops::find_op("clone");
   if (!grad_enabled() || !needs_gradient(x)) return whole_copy(x);
   OpCall call(op);
   return dispatch_one(call.tensor(x));
@@ -173,14 +174,14 @@ Tensor contiguous(const Tensor& x) {
 }
 
 Tensor with_view_replaced(const Tensor& base, const Tensor& view, const Tensor& value) {
-  static const ops::Op& op = find_op("_C_ops.write_view");
+  static const ops::Op& op = ops::find_op("_C_ops.write_view");
   if (view->geometry.numel == 0) return own_copy(base);
   OpCall call(op);
   return dispatch_one(add_places(call, base, *view).tensor(value));
 }
 
 Tensor view_read_again(const Tensor& base, const Tensor& view) {
-  static const ops::Op& op = find_op("_C_ops.read_view");
+  static const ops::Op& op = ops::find_op("_C_ops.read_view");
   OpCall call(op);
   return dispatch_one(
       add_places(call, base, *view).sizes(view->geometry.shape()).dtype(view->dtype()));

@@ -5,6 +5,7 @@
 
 #include "graph/differentiate.h"
 #include "graph/prim.h"
+#include "ops/signature.h"
 #include "run/cache.h"
 #include "run/lock.h"
 

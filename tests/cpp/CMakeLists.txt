@@ -1,12 +1,12 @@
 # One test program per layer, from the folder of that name.
 find_package(GTest REQUIRED)
 
-foreach(layer core graph compile device run)
+foreach(layer core graph compile device run model)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(${layer}_test ${sources})
     target_compile_options(${layer}_test PRIVATE ${PROA_WARNINGS} -O1)
-    target_link_libraries(${layer}_test PRIVATE $<IF:$<STREQUAL:${layer},run>,proa,proa_${layer}>
+    target_link_libraries(${layer}_test PRIVATE $<IF:$<IN_LIST:${layer},run$<SEMICOLON>model>,proa,proa_${layer}>
                                                 GTest::gtest_main)
     add_test(NAME ${layer} COMMAND ${layer}_test)
   endif()

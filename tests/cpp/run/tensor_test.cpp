@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "ops/signature.h"
 #include "run/backward.h"
 #include "run/cache.h"
 #include "run/dispatch.h"
@@ -17,7 +18,7 @@ namespace proa {
 namespace {
 
 Tensor filled(const Ints& shape, double value) {
-  OpCall call(find_op("Tensor.fill_"));
+  OpCall call(ops::find_op("Tensor.fill_"));
   return dispatch_one(call.tensor(empty_tensor(DType::Float64, shape)).number(value));
 }
 
