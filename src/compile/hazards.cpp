@@ -34,6 +34,7 @@ void Hazards::add(const LoopNest& nest, bool accumulates) {
 void Hazards::add(const Call& call) {
   if (call.result) write(call.result->buffer);
   for (const View& operand : call.operands) read(operand.buffer);
+  for (const View& operand : call.epilogue_operands) read(operand.buffer);
 }
 
 }  // namespace proa

@@ -108,6 +108,7 @@ std::vector<View> emit_partial_reductions(Planner& planner, const Values& reduct
   std::vector<int> loops(lowering.loops().begin() + std::ssize(inner), lowering.loops().end());
   std::vector<ExprId> elements;
   for (const Value& reduction : reductions) {
+    nest.origins.insert(reduction.origin());
     elements.push_back(lowering.element(reduction.input(0), index));
   }
 
@@ -174,6 +175,7 @@ void emit_scan(Planner& planner, const Value& scan, const Place& place) {
   const Ints axes = moving_axes(place.order, scan.shape());
   Lowering lowering(planner);
   NestBuilder& nest = lowering.nest();
+  nest.origins.insert(scan.origin());
   Dims index(scan.rank());
   for (const int64_t axis : axes) {
     const bool runs = axis == scanned;
@@ -199,6 +201,7 @@ void emit_scatter(Planner& planner, const Value& scatter, const Place& place) {
   if (updates.numel().is(0)) return;
   Lowering lowering(planner);
   NestBuilder& nest = lowering.nest();
+  nest.origins.insert(scatter.origin());
   Dims index(updates.rank());
   Dims at(updates.rank());
   // Updates can meet only along the indexed axes, so those alone must go in turn.

@@ -17,6 +17,9 @@ struct Layout {
   /// By axis.
   std::vector<Stride> strides;
 
+  /// Whether it has the same elements at every run, so that a contraction may pack them once.
+  bool is_fixed = false;
+
   /// Classifies an array, and appends its Free strides to `free`.
   static Layout of(std::span<const int64_t> shape, std::span<const int64_t> strides, Ints& free);
   /// Each Free stride becomes the symbol `next_symbol++`, in the order that `of` lists them.

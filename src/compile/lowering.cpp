@@ -83,6 +83,7 @@ ExprId Lowering::load(const View& view, const Dims& index, ExprId condition) {
 }
 
 ExprId Lowering::compute(const Value& value, const Dims& index, ExprId condition) {
+  if (!value.inputs().empty()) nest_.origins.insert(value.origin());
   if (const auto* constant = value.as<Constant>()) {
     return nest_.constant(constant->number, constant->dtype);
   }

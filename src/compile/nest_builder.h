@@ -60,6 +60,8 @@ class NestBuilder {
   /// The nest of `loops`, outermost first.
   LoopNest finish(std::vector<int> loops);
 
+  Origins origins;
+
  private:
   class Finisher;
 

@@ -12,6 +12,7 @@ class NestBuilder::Finisher {
   Finisher(const NestBuilder& draft, const std::vector<int>& loops)
       : draft_(draft), out_(draft.first_counter_) {
     nest_.depth = static_cast<int>(loops.size());
+    nest_.origins = draft.origins;
     open(loops);
     for (const int loop : loops) {
       nest_.parallel_extents.push_back(draft.loops_[loop].parallel ? draft.loops_[loop].extent : 1);

@@ -48,6 +48,8 @@ struct Plan {
   Dims buffer_bytes;
   std::vector<Step> steps;
   std::vector<View> outputs;
+  /// For each output, its axes in memory, outermost first.
+  std::vector<Ints> output_orders;
   /// For each input, the axis order that would spare a kernel its reordering; empty if it is fine
   /// as it is. A caller that will pass the same tensor again, such as a weight, may take the hint.
   std::vector<Ints> better_orders;

@@ -7,16 +7,14 @@
 #include "compile/kernels.h"
 #include "compile/lowering.h"
 #include "graph/primitives.h"
+#include "graph/queries.h"
+#include "graph/rewrite.h"
 
 namespace proa {
 namespace {
 
 /// The longest chain of values that is planned in one go. It bounds recursion and kernel size.
 constexpr int kLongestChain = 128;
-
-std::span<const Value> operands_of(const Value& value) {
-  return std::span(value.inputs()).first(value.as<CustomGradient>() ? 1 : value.inputs().size());
-}
 
 bool is_convolution(const Value& value) {
   return value.as<Conv>() || value.as<ConvInputGrad>() || value.as<ConvWeightGrad>();
@@ -29,6 +27,11 @@ bool is_call(const Value& value) {
 
 bool has_pieces(const Value& value) {
   return value.as<Concat>() || value.as<Update>() || value.as<Scatter>();
+}
+
+const Value& uncast(const Value& value) {
+  const auto* elementwise = value.as<Elementwise>();
+  return elementwise && elementwise->op == ElementOp::Cast ? value.input(0) : value;
 }
 
 /// The move that takes `value` back to its input, if it has one.
@@ -67,6 +70,7 @@ Planner::Planner(const Graph& graph, int symbol_count, const std::vector<Layout>
       sorted_(graph.sorted()),
       symbol_count_(symbol_count),
       staged_(std::move(staged)),
+      uses_(count_uses(graph)),
       hazards_(static_cast<int>(graph.inputs.size())) {
   for (int buffer = 0; buffer < std::ssize(graph.inputs); ++buffer) {
     const Value& input = graph.inputs[buffer];
@@ -74,19 +78,27 @@ Planner::Planner(const Graph& graph, int symbol_count, const std::vector<Layout>
     const Ints preference = preference_of(layouts[buffer]);
     inputs_.push_back({{buffer, input.dtype(), input.shape(), strides, 0},
                        complete_order(preference, input.rank())});
+    fixed_.push_back(layouts[buffer].is_fixed);
     held_.try_emplace(input.node(), inputs_.back().view);
     preferences_.try_emplace(input.node(), moving_axes(preference, input.shape()));
   }
   plan_.buffer_bytes.resize(inputs_.size());
   plan_.better_orders.resize(inputs_.size());
+  Values computed;
   for (const Value& value : sorted_) {
     if (is_held(value)) continue;
     PROA_INVARIANT(!value.as<Input>(), "a value is not among the inputs of\n{}", to_text(graph));
     preferences_[value.node()] = preference(value);
     if (value.as<ReadSize>()) ++sizes_to_read_;
-    for (const Value& operand : operands_of(value)) ++uses_[operand.node()];
+    computed.push_back(value);
   }
-  for (const Value& output : graph.outputs) ++uses_[output.node()];
+  const auto lies_like = [&](const Value& value, const Value& product) {
+    const Value* source = &value;
+    while (!is_held(*source) && (source->as<Reshape>() || source->as<Permute>()))
+      source = &source->input(0);
+    return is_stored(*source) && preference(value) == preference(product);
+  };
+  find_fusions(computed, uses_, lies_like, fusions_);
 }
 
 Ints Planner::preference(const Value& value) const {
@@ -128,13 +140,14 @@ Plan Planner::plan(const std::vector<Destination>& destinations) {
     const bool in_place = destination.kind == Destination::Kind::Input;
     Place place = place_output(value, destination);
     plan_.outputs.push_back(place.view);
+    plan_.output_orders.push_back(place.order);
     const bool is_staged = in_place && staged_.contains(destination.input);
     if (is_staged) {
       last.push_back({made_.emplace_back(prim::input(value.type())), place});
       place = allocate(value.type(), place.order);
       held_.emplace(last.back().value.node(), place.view);
     }
-    Write write = peeled({value, place});
+    Write write = peeled({value, place}, !in_place);
     const bool is_readable = (is_staged || !in_place) && !output_for(write.value);
     outputs_.push_back({std::move(write), is_readable});
   }
@@ -196,7 +209,9 @@ void Planner::run_effects() {
     int length = 0;
     for (const Value& operand : operands_of(value))
       length = std::max(length, chain[operand.node()]);
-    if (length >= kLongestChain && !is_complex(value.dtype())) {
+    // It costs least to end a chain at a value that is in memory anyway.
+    const bool ends = length >= (is_stored(value) ? kLongestChain / 2 : kLongestChain);
+    if (ends && !is_complex(value.dtype()) && !fusions_.inner.contains(value.node())) {
       held_.try_emplace(value.node(), hold(value));
       length = 0;
     }
@@ -214,7 +229,7 @@ void Planner::write_outputs() {
   const auto is_mapped = [&](const Output& output) {
     const Value& value = output.write.value;
     return !output.is_done && !is_stored(value) && !is_complex(value.dtype()) &&
-           !value.numel().is(0);
+           !uncast(value).as<GenerateShape>() && !value.numel().is(0);
   };
   const auto finish = [&](Output& output) {
     output.is_done = true;
@@ -250,7 +265,7 @@ Planner::Output* Planner::output_for(const Value& value) {
 
 bool Planner::is_stored(const Value& value) const {
   return is_held(value) || is_call(value) || has_pieces(value) || value.as<Scan>() ||
-         value.as<Arrange>() || bias_of(value);
+         value.as<Arrange>() || fusions_.products.contains(value.node());
 }
 
 std::optional<View> Planner::view_of(const Value& value) {
@@ -282,7 +297,7 @@ View Planner::hold(const Value& value) {
 
 View Planner::hold_packed(const Value& value, const Ints& order) {
   std::optional<View> view;
-  if (output_for(value) || is_call(value) || bias_of(value)) {
+  if (output_for(value) || is_call(value) || fusions_.products.contains(value.node())) {
     view = hold(value);
   } else if (is_held(value) || is_move(value) || value.as<Arrange>()) {
     view = view_of(value);
@@ -299,8 +314,8 @@ View Planner::hold_packed(const Value& value, const Ints& order) {
   return repacked_.emplace(key, place.view).first->second;
 }
 
-Write Planner::peeled(Write write) {
-  while (!is_held(write.value)) {
+Write Planner::peeled(Write write, bool is_output) {
+  while (!is_held(write.value) && (is_output || !is_shared_store(write.value))) {
     const Value back = undone(write.value);
     std::optional<Place> place = back.defined() ? moved_place(back, write.place) : std::nullopt;
     if (!place) break;
@@ -309,10 +324,16 @@ Write Planner::peeled(Write write) {
   return write;
 }
 
+bool Planner::is_shared_store(const Value& value) const {
+  const Value* source = &value;
+  while (!is_stored(*source) && is_move(*source)) source = &source->input(0);
+  return uses(value) > 1 && is_stored(*source);
+}
+
 void Planner::write(const Value& value, const Place& place) {
   const auto [source, into] = peeled({value, place});
   // A step's result that others use too is computed once, and copied.
-  if (is_stored(source) && uses(source) > 1) hold(source);
+  if (is_shared_store(source)) held_.try_emplace(source.node(), hold(source));
   compute(source, into);
 }
 
@@ -327,7 +348,11 @@ void Planner::compute(const Value& value, const Place& place) {
   } else if (is_complex(value.dtype())) {
     const Value parts = made_.emplace_back(make<AsReal>({value}));
     compute(parts, moved_place(parts, place).value());
-  } else if (is_held(value) || !is_stored(value)) {
+  } else if (const Value& sizes = uncast(value);
+             !is_held(value) && !is_held(sizes) && sizes.as<GenerateShape>()) {
+    emit(Call{
+        .primitive = sizes.shared_primitive(), .result = place.view, .origins = {sizes.origin()}});
+  } else if (is_held(value) || !is_stored(value) || value.as<Arrange>()) {
     const Write whole{value, place};
     emit_map(*this, {&whole});
   } else if (value.as<Scan>()) {
@@ -359,45 +384,59 @@ void Planner::write_pieces(const Value& value, const Place& place) {
   }
 }
 
-std::optional<Value> Planner::bias_of(const Value& value) const {
-  const auto* sum = value.as<Elementwise>();
-  if (!sum || sum->op != ElementOp::Add || is_held(value)) return std::nullopt;
-  const Value& product = value.input(0);
-  const bool takes_bias = product.as<Matmul>() || product.as<Conv>() || product.as<ConvInputGrad>();
-  if (!takes_bias || is_held(product) || uses(product) > 1) return std::nullopt;
-  const Value& addend = value.input(1);
-  const Value& bias = addend.as<Expand>() && !is_held(addend) ? addend.input(0) : addend;
-  const int64_t channel = product.as<Matmul>() ? value.rank() - 1 : 1;
-  const Dim& channels = value.dim(channel);
-  return bias.dim(channel).same(channels) && bias.numel().same(channels) ? std::optional(bias)
-                                                                         : std::nullopt;
-}
-
 void Planner::call(const Value& value, const Place& place) {
-  const std::optional<Value> bias = bias_of(value);
-  const Value& core = bias ? value.input(0) : value;
+  const auto found = fusions_.products.find(value.node());
+  const FusedProduct fused = found != fusions_.products.end()
+                                 ? found->second
+                                 : FusedProduct{.product = value, .origins = {value.origin()}};
+  const Value& core = fused.product;
   const int64_t rank = core.rank();
   const auto order_for = [&](bool is_filter, int64_t its_rank) {
     if (!is_convolution(core)) return all_axes(its_rank);
     return is_filter ? filter_order(rank) : channels_last(rank);
   };
   const bool gives_filter = core.as<ConvWeightGrad>() != nullptr;
-  if (!is_dense(place.view, order_for(gives_filter, rank))) {
-    const Place packed = allocate(value.type(), order_for(gives_filter, rank));
+  const Ints result_order = order_for(gives_filter, rank);
+  if (!is_dense(place.view, result_order)) {
+    const Place packed = allocate(value.type(), result_order);
     call(value, packed);
     held_.emplace(value.node(), packed.view);
     return compute(value, place);
   }
-  Call step{core.shared_primitive(), {}, place.view};
+  Call step{.primitive = core.shared_primitive(),
+            .result = place.view,
+            .epilogue = fused.epilogue,
+            .origins = fused.origins};
   for (const Value& operand : core.inputs()) {
-    const Ints order = order_for(!gives_filter && step.operands.size() == 1, operand.rank());
-    step.operands.push_back(core.as<Matmul>() ? hold(operand) : hold_packed(operand, order));
+    const bool is_second = step.operands.size() == 1;
+    step.has_weight = is_second && is_product(core) && is_weight(operand, core);
+    const Ints order = order_for(is_second && !gives_filter, operand.rank());
+    step.operands.push_back(core.as<Matmul>() || step.has_weight ? hold(operand)
+                                                                 : hold_packed(operand, order));
   }
-  if (bias) {
-    const View row = hold_packed(*bias, all_axes(rank));
-    step.operands.push_back({row.buffer, row.dtype, {bias->numel()}, {1}, row.offset});
+  for (const Value& operand : fused.operands) {
+    step.epilogue_operands.push_back(hold_packed(operand, result_order));
   }
   emit(std::move(step));
+}
+
+bool Planner::is_weight(const Value& operand, const Value& product) {
+  const Value* source = &operand;
+  while (!is_held(*source) && is_move(*source)) source = &source->input(0);
+  const auto is_fixed = [&](const std::optional<View>& view) {
+    return view && view->buffer < std::ssize(fixed_) && fixed_[view->buffer];
+  };
+  if (!is_held(*source) || !is_fixed(view_of(*source))) return false;
+  const std::optional<View> view = view_of(operand);
+  if (!is_fixed(view) || !view->offset.constant()) return false;
+  return std::ranges::all_of(all_axes(operand.rank()), [&](int64_t axis) {
+    // One matrix may serve a whole batch.
+    if (product.as<Matmul>() && axis < operand.rank() - 2) {
+      return view->shape[axis].is(1) || view->strides[axis].is(0);
+    }
+    return provable(view->shape[axis] > 0) && view->shape[axis].constant() &&
+           view->strides[axis].constant();
+  });
 }
 
 Values Planner::siblings_of(const Value& reduction) const {

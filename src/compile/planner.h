@@ -8,6 +8,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "compile/fusion.h"
 #include "compile/hazards.h"
 
 namespace proa {
@@ -69,12 +70,15 @@ class Planner {
   void run_effects();
   void write_outputs();
   /// Moves the write down through the reshapes and permutes at the top of the value.
-  Write peeled(Write write);
+  /// It stops at a store that others share, unless they can read it from an output.
+  Write peeled(Write write, bool is_output = false);
   void write(const Value& value, const Place& place);
   void compute(const Value& value, const Place& place);
   void write_pieces(const Value& value, const Place& place);
   void call(const Value& value, const Place& place);
-  std::optional<Value> bias_of(const Value& value) const;
+  bool is_weight(const Value& operand, const Value& product);
+  /// Whether several values use it, and it is a stored value or a move of one.
+  bool is_shared_store(const Value& value) const;
   Values siblings_of(const Value& reduction) const;
   void emit(Call call);
   Output* output_for(const Value& value);
@@ -83,11 +87,13 @@ class Planner {
   Values sorted_;
   int symbol_count_;
   std::set<int> staged_;
+  std::unordered_map<const Node*, int> uses_;
   Plan plan_;
   std::vector<Place> inputs_;
+  std::vector<bool> fixed_;
 
   std::unordered_map<const Node*, Ints> preferences_;
-  std::unordered_map<const Node*, int> uses_;
+  Fusions fusions_;
   std::unordered_map<const Node*, View> held_;
   std::map<std::pair<const Node*, Ints>, View> repacked_;
   std::unordered_map<const Node*, View> partial_results_;

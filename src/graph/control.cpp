@@ -65,6 +65,8 @@ void check(const Value& ok, const Value& witness, ErrorKind kind, std::string_vi
 }
 
 Dim read_size(const Value& count) {
+  const auto& known_size = GraphScope::current().known_size;
+  if (const std::optional<Dim> known = known_size ? known_size(count) : std::nullopt) return *known;
   Dim size = SizeScope::current().size_from_data();
   GraphScope::current().effects.push_back(make<ReadSize>({count}, size));
   return size;

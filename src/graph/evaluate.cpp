@@ -310,7 +310,7 @@ struct Evaluation {
     for (const int64_t size : evaluate(p.sizes, symbols)) {
       after.replace(after.find("{}"), 2, to_text(size));
     }
-    raise_error(p.kind, p.before + to_text(in[1].elements[0]) + after);
+    raise_error(p.kind, p.before + (in.size() > 1 ? to_text(in[1].elements[0]) : "") + after);
   }
   void apply(const ReadSize& p) { symbols[*p.size.as_symbol()] = in[0].elements[0].integer(); }
 

@@ -36,6 +36,8 @@ class GraphScope {
 
   /// Which instruction of a program the new values are for.
   int origin = -1;
+  /// If set, it is asked for each size from data, which the host may know already.
+  std::function<std::optional<Dim>(const Value& count)> known_size;
   Values effects;
   /// What prim::keep was given. A caller that records gradients makes these extra outputs.
   Values kept;

@@ -27,6 +27,8 @@ constexpr int64_t kLargestBytes = int64_t{1} << 48;
 constexpr int64_t kPagedBytes = 64 << 10;
 /// The pool may always hold this much, however little has been live.
 constexpr int64_t kSpareBytes = 32 << 20;
+/// In allocations. A run of a model makes a few, and reading a page of text some hundreds.
+constexpr int64_t kStaleAge = 1024;
 constexpr int kBorrowed = -1;
 
 // The classes are 1 to 8 units of alignment, and then four for each doubling.
@@ -123,7 +125,7 @@ class Pool {
   }
 
   /// Frees idle blocks, starting with the class that has gone unused the longest.
-  void evict_down_to(int64_t idle_bytes) {
+  void evict_down_to(int64_t idle_bytes, int64_t least_age = 0) {
     const auto staleness = [](const Class& c) {
       return c.idle != nullptr ? c.last_use : INT64_MAX;
     };
@@ -131,7 +133,9 @@ class Pool {
       std::unique_ptr<Pooled> evicted;  // Freed after the lock is released.
       const std::lock_guard guard(lock);
       if (counts_.idle_bytes <= idle_bytes) return;
-      evicted.reset(pop(std::ranges::min_element(classes_, {}, staleness)->idle->size_class));
+      const Class& stalest = *std::ranges::min_element(classes_, {}, staleness);
+      if (counts_.allocations - stalest.last_use < least_age) return;
+      evicted.reset(pop(stalest.idle->size_class));
     }
   }
 
@@ -222,6 +226,8 @@ void Buffer::recycle(Block* block) noexcept {
 }
 
 PoolCounts pool_counts() { return pool.counts(); }
+
+void trim_pool() { pool.evict_down_to(0, kStaleAge); }
 
 void empty_pool() { pool.evict_down_to(0); }
 

@@ -63,6 +63,8 @@ struct PoolCounts {
   int64_t idle_bytes;
 };
 PoolCounts pool_counts();
+/// Gives back the idle blocks that no recent allocation has had a use for.
+void trim_pool();
 /// Gives the idle blocks back to the system.
 void empty_pool();
 

@@ -1,16 +1,20 @@
 #include "run/executable.h"
 
 #include <algorithm>
-#include <ranges>
+#include <chrono>
 #include <set>
 
 #include "core/short_array.h"
-#include "graph/primitives.h"
+#include "device/cpu/threads.h"
+#include "run/arena.h"
+#include "run/host_steps.h"
 
 namespace proa {
 namespace {
 
 constexpr int64_t kDoubtfulBytes = int64_t{1} << 30;
+/// One op's few kernels are mostly in the cache, and do not repay waking the threads.
+constexpr size_t kStepsWorthThreads = 8;
 
 thread_local int64_t steps_so_far = 0;
 
@@ -20,159 +24,148 @@ std::set<int> buffers_of(const Step& step) {
   }
   const auto& call = std::get<Call>(step);
   std::set<int> buffers;
-  for (const View& operand : call.operands) buffers.insert(operand.buffer);
+  for (size_t index = 0; index < call.operands.size(); ++index) {
+    if (index != 1 || !call.has_weight) buffers.insert(call.operands[index].buffer);
+  }
+  for (const View& operand : call.epilogue_operands) buffers.insert(operand.buffer);
   if (call.result) buffers.insert(call.result->buffer);
   return buffers;
 }
 
-const ReadSize* size_read_by(const Step& step) {
-  const auto* call = std::get_if<Call>(&step);
-  return call ? dynamic_cast<const ReadSize*>(call->primitive.get()) : nullptr;
+void for_each_step(size_t count, const std::function<void(int64_t)>& visit) {
+  if (count >= kStepsWorthThreads) return cpu::parallel_for(static_cast<int64_t>(count), visit);
+  for (size_t index = 0; index < count; ++index) visit(static_cast<int64_t>(index));
 }
-
-/// Raises a Check's error unless its first operand is true.
-class CheckLaunch final : public Launch {
- public:
-  CheckLaunch(const Check& check, std::vector<BoundView> operands, const Ints& symbols)
-      : check_(check), operands_(std::move(operands)), sizes_(evaluate(check.sizes, symbols)) {}
-
-  void run(std::byte* const* buffers) const override {
-    if (*operands_[0].data(buffers) != std::byte{0}) return;
-    std::string message = check_.after;
-    for (const int64_t size : sizes_) message = format(message, size);
-    if (operands_.size() > 1) {
-      const Scalar witness = Scalar::load(operands_[1].dtype, operands_[1].data(buffers));
-      message = check_.before + to_text(witness) + message;
-    }
-    raise_error(check_.kind, message);
-  }
-  int64_t work() const override { return 1; }
-
- private:
-  const Check& check_;
-  std::vector<BoundView> operands_;
-  Ints sizes_;
-};
 
 }  // namespace
 
-Executable::Executable(Plan plan, Device& device)
-    : plan_(std::move(plan)), lifetimes_(plan_.steps.size() + 1) {
+Executable::Executable(Plan plan, Device& device, std::vector<std::shared_ptr<Weight>> weights)
+    : plan_(std::move(plan)),
+      weights_(std::move(weights)),
+      kernels_(plan_.steps.size()),
+      lifetimes_(plan_.steps.size() + 1),
+      has_data_sizes_(std::ranges::any_of(plan_.steps, size_read_by)) {
+  for_each_step(plan_.steps.size(), [&](int64_t index) {
+    const Step& step = plan_.steps[index];
+    if (const auto* nest = std::get_if<LoopNest>(&step)) {
+      kernels_[index] = device.compile(*nest);
+    } else if (!is_host_step(step)) {
+      const Call& call = std::get<Call>(step);
+      Weight* weight = call.has_weight ? weights_.at(call.operands[1].buffer).get() : nullptr;
+      kernels_[index] = device.compile(call, weight);
+    }
+  });
+
   const auto input_count = static_cast<int>(plan_.better_orders.size());
   std::vector<int> first(plan_.buffer_bytes.size(), -1);
   std::vector<int> last = first;
   for (int index = 0; index < std::ssize(plan_.steps); ++index) {
-    const Step& step = plan_.steps[index];
-    const auto* nest = std::get_if<LoopNest>(&step);
-    const auto* call = std::get_if<Call>(&step);
-    kernels_.push_back(nest           ? device.compile(*nest)
-                       : call->result ? device.compile(*call, nullptr)
-                                      : nullptr);
-    has_data_sizes_ = has_data_sizes_ || size_read_by(step) != nullptr;
-    for (const int buffer : buffers_of(step)) {
+    for (const int buffer : buffers_of(plan_.steps[index])) {
       if (first[buffer] < 0) first[buffer] = index;
       last[buffer] = index;
     }
   }
-  // Outputs outlive the steps. An empty one, which no step touches, is made after them.
+  for (int input = 0; input < input_count; ++input) inputs_read_.push_back(first[input] >= 0);
+  // An empty output, which no step touches, is made after them.
   for (const View& output : plan_.outputs) {
-    if (first[output.buffer] < 0) first[output.buffer] = static_cast<int>(plan_.steps.size());
-    last[output.buffer] = -1;
+    if (output.buffer < input_count) continue;
+    const int born = std::exchange(first[output.buffer], -1);
+    (born < 0 ? lifetimes_.back() : lifetimes_[born]).outputs.push_back(output.buffer);
   }
   for (int buffer = input_count; buffer < std::ssize(first); ++buffer) {
-    if (first[buffer] >= 0) lifetimes_[first[buffer]].born.push_back(buffer);
-    if (last[buffer] >= 0) lifetimes_[last[buffer]].dead.push_back(buffer);
+    if (first[buffer] < 0) continue;
+    lifetimes_[first[buffer]].born.push_back(buffer);
+    lifetimes_[last[buffer]].dead.push_back(buffer);
   }
 }
 
-struct BoundExecutable::BoundStep {
-  struct Birth {
-    int buffer;
-    int64_t bytes;
-  };
-  std::vector<Birth> born;
-  std::vector<int> dead;
-  std::unique_ptr<Launch> launch;
-};
+void Executable::prepare(const Ints& symbols) const {
+  const size_t known = std::ranges::find_if(plan_.steps, size_read_by) - plan_.steps.begin();
+  for (const Dim& bytes : plan_.buffer_bytes) {
+    if (bytes.evaluate(symbols) >= kDoubtfulBytes) return;
+  }
+  for_each_step(known, [&](int64_t index) {
+    if (kernels_[index]) kernels_[index]->bind(symbols);
+  });
+}
 
 BoundExecutable::BoundExecutable(std::shared_ptr<const Executable> executable, Ints symbols)
-    : executable_(std::move(executable)), symbols_(std::move(symbols)) {
-  const std::vector<Step>& steps = executable_->plan_.steps;
-  for (size_t index = 0; index <= steps.size(); ++index) {
-    if (index < steps.size() && size_read_by(steps[index])) break;
-    BoundStep step = bind_step(index, symbols_);
-    if (step.launch) work_ += step.launch->work();
-    if (index < steps.size() || !step.born.empty()) steps_.push_back(std::move(step));
-  }
+    : executable_(std::move(executable)), symbols_(std::move(symbols)), first_(bind_stage(0, symbols_)) {
+  for (const auto& launch : first_.launches) work_ += launch ? launch->work() : 0;
 }
 
 BoundExecutable::~BoundExecutable() = default;
 
-BoundExecutable::BoundStep BoundExecutable::bind_step(size_t index, const Ints& symbols) const {
+BoundExecutable::Stage BoundExecutable::bind_stage(size_t begin, const Ints& symbols) const {
   const Executable& whole = *executable_;
-  BoundStep bound{.dead = whole.lifetimes_[index].dead};
-  for (const int buffer : whole.lifetimes_[index].born) {
+  const std::vector<Step>& steps = whole.plan_.steps;
+  const auto bytes_of = [&](int buffer) {
     const int64_t bytes = whole.plan_.buffer_bytes[buffer].evaluate(symbols);
     // Binding can take time in proportion to the result, so one that cannot exist fails first.
     if (bytes >= kDoubtfulBytes) Buffer::allocate(bytes);
-    bound.born.push_back({buffer, bytes});
+    return bytes;
+  };
+  Stage stage{begin, begin};
+  ArenaLayout arena;
+  Ints offsets(whole.plan_.buffer_bytes.size(), -1);
+  for (bool reads_size = false; !reads_size && stage.end <= steps.size(); ++stage.end) {
+    const Executable::Lifetimes& lifetimes = whole.lifetimes_[stage.end];
+    for (const int buffer : lifetimes.outputs) stage.outputs.push_back({buffer, bytes_of(buffer)});
+    for (const int buffer : lifetimes.born) {
+      stage.intermediates.push_back({buffer, offsets[buffer] = arena.place(bytes_of(buffer))});
+    }
+    for (const int buffer : lifetimes.dead) arena.release(offsets[buffer]);
+    if (stage.end == steps.size()) continue;
+    const Kernel* kernel = whole.kernels_[stage.end].get();
+    stage.launches.push_back(kernel ? kernel->bind(symbols)
+                                    : bind_host_step(std::get<Call>(steps[stage.end]), symbols));
+    reads_size = size_read_by(steps[stage.end]) != nullptr;
   }
-  if (index == whole.plan_.steps.size()) return bound;
-  const auto* call = std::get_if<Call>(&whole.plan_.steps[index]);
-  if (!call || call->result) {
-    bound.launch = whole.kernels_[index]->bind(symbols);
-    return bound;
-  }
-  std::vector<BoundView> operands;
-  for (const View& operand : call->operands)
-    operands.push_back(proa::bind(operand, std::span(symbols)));
-  if (const auto* check = dynamic_cast<const Check*>(call->primitive.get())) {
-    bound.launch = std::make_unique<CheckLaunch>(*check, std::move(operands), symbols);
-  }
-  return bound;
+  stage.arena_bytes = arena.bytes();
+  return stage;
 }
 
 void BoundExecutable::run(std::span<std::byte* const> inputs, std::span<Buffer> outputs,
-                          Ints* symbols) const {
+                          Ints* symbols, double* seconds) const {
   const Plan& plan = executable_->plan_;
   ShortArray<std::byte*> address_room(plan.buffer_bytes.size());
-  ShortArray<Buffer> buffer_room(plan.buffer_bytes.size() - inputs.size());
   std::byte** addresses = address_room.data();
-  const auto owner = [&, first = buffer_room.data()](int buffer) -> Buffer& {
-    return first[buffer - std::ssize(inputs)];
-  };
   std::ranges::copy(inputs, addresses);
 
-  const auto run_step = [&](const BoundStep& step) {
-    for (const auto& [buffer, bytes] : step.born) {
-      owner(buffer) = Buffer::allocate(bytes);
-      addresses[buffer] = owner(buffer).data();
+  // Returns the arena.
+  const auto run_stage = [&](const Stage& stage) {
+    for (const auto& [buffer, bytes] : stage.outputs) {
+      Buffer& output = outputs[std::ranges::find(plan.outputs, buffer, &View::buffer) - plan.outputs.begin()];
+      output = Buffer::allocate(bytes);
+      addresses[buffer] = output.data();
     }
-    if (step.launch) {
-      step.launch->run(addresses);
-      ++steps_so_far;
+    Buffer arena = stage.intermediates.empty() ? Buffer() : Buffer::allocate(stage.arena_bytes);
+    for (const auto& [buffer, offset] : stage.intermediates) addresses[buffer] = arena.data() + offset;
+    using Clock = std::chrono::steady_clock;
+    for (size_t index = 0; index < stage.launches.size(); ++index) {
+      if (!stage.launches[index]) continue;
+      const Clock::time_point start = seconds ? Clock::now() : Clock::time_point();
+      stage.launches[index]->run(addresses);
+      steps_so_far += executable_->kernels_[stage.begin + index] ? 1 : 0;
+      if (seconds) seconds[stage.begin + index] = std::chrono::duration<double>(Clock::now() - start).count();
     }
-    for (const int buffer : step.dead) owner(buffer) = {};
+    return arena;
   };
-  for (const BoundStep& step : steps_) run_step(step);
+  const Buffer first_arena = run_stage(first_);
+  if (!executable_->has_data_sizes_) return;
 
-  if (executable_->has_data_sizes_) {
-    Ints known = symbols_;
-    for (size_t index = steps_.size(); index <= plan.steps.size(); ++index) {
-      const ReadSize* read = index < plan.steps.size() ? size_read_by(plan.steps[index]) : nullptr;
-      if (read) {
-        const View& count = std::get<Call>(plan.steps[index]).operands[0];
-        known[read->size.as_symbol().value()] =
-            *proa::bind(count, std::span<const int64_t>(known)).data<int64_t>(addresses);
-      }
-      run_step(bind_step(index, known));
-    }
-    if (symbols) *symbols = std::move(known);
+  Ints known = symbols_;
+  std::vector<Buffer> arenas;
+  for (size_t end = first_.end; end <= plan.steps.size();) {
+    const Step& read = plan.steps[end - 1];
+    const View& count = std::get<Call>(read).operands[0];
+    known[size_read_by(read)->size.as_symbol().value()] =
+        *proa::bind(count, std::span<const int64_t>(known)).data<int64_t>(addresses);
+    const Stage stage = bind_stage(end, known);
+    arenas.push_back(run_stage(stage));
+    end = stage.end;
   }
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    const int buffer = plan.outputs[index].buffer;
-    if (buffer >= std::ssize(inputs)) outputs[index] = std::move(owner(buffer));
-  }
+  if (symbols) *symbols = std::move(known);
 }
 
 int64_t steps_run() { return steps_so_far; }

@@ -9,23 +9,33 @@ namespace proa {
 /// A plan with its kernels, for all sizes.
 class Executable {
  public:
-  Executable(Plan plan, Device& device);
+  /// `weights` has one for each input that a call takes as its weight.
+  Executable(Plan plan, Device& device, std::vector<std::shared_ptr<Weight>> weights = {});
 
   const Plan& plan() const { return plan_; }
   /// Whether some size is known only once kernels have run.
   bool has_data_sizes() const { return has_data_sizes_; }
+  /// Whether a kernel reads the input where the caller has it.
+  bool reads(int input) const { return inputs_read_[input]; }
+
+  /// Does on all threads what the first binding would do on one: compiling and packing weights.
+  void prepare(const Ints& symbols) const;
 
  private:
   friend class BoundExecutable;
 
-  /// The buffers that a step is the first or the last to use.
+  /// The intermediate buffers that a step is the first or the last to use, and the outputs that it
+  /// is the first to write.
   struct Lifetimes {
-    std::vector<int> born, dead;
+    std::vector<int> born, dead, outputs;
   };
 
   Plan plan_;
+  std::vector<std::shared_ptr<Weight>> weights_;
+  /// Null for a step that the host carries out.
   std::vector<std::unique_ptr<Kernel>> kernels_;
   std::vector<Lifetimes> lifetimes_;
+  std::vector<bool> inputs_read_;
   bool has_data_sizes_ = false;
 };
 
@@ -39,25 +49,40 @@ class BoundExecutable {
   /// `inputs` holds the address of each input's first element; any, for one that is not read.
   /// Each output that is not written over an input gets its new buffer in `outputs`.
   /// With data sizes, `symbols` receives the value of every symbol, for Plan::outputs.
-  void run(std::span<std::byte* const> inputs, std::span<Buffer> outputs,
-           Ints* symbols = nullptr) const;
+  /// `seconds`, if given, receives the time of each step.
+  void run(std::span<std::byte* const> inputs, std::span<Buffer> outputs, Ints* symbols = nullptr,
+           double* seconds = nullptr) const;
 
   const Executable& executable() const { return *executable_; }
+  /// These two count up to the first size that is read from data.
+  int64_t arena_bytes() const { return first_.arena_bytes; }
   /// A rough count of the operations on single elements.
   int64_t work() const { return work_; }
 
  private:
-  struct BoundStep;
-  BoundStep bind_step(size_t index, const Ints& symbols) const;
+  /// A run of steps whose sizes are all known as it starts. Their intermediates share one arena.
+  struct Stage {
+    struct Placed {
+      int buffer;
+      int64_t bytes_or_offset;
+    };
+    size_t begin = 0, end = 0;
+    std::vector<Placed> outputs, intermediates;
+    int64_t arena_bytes = 0;
+    /// For each step. Null if there is nothing to do.
+    std::vector<std::unique_ptr<Launch>> launches;
+  };
+
+  Stage bind_stage(size_t begin, const Ints& symbols) const;
 
   std::shared_ptr<const Executable> executable_;
   Ints symbols_;
-  /// Up to the first that reads a size from data; the rest are bound as they run.
-  std::vector<BoundStep> steps_;
+  /// The later ones are bound as they run.
+  Stage first_;
   int64_t work_ = 0;
 };
 
-/// How many steps this thread has run, for tests that count kernels.
+/// How many kernels this thread has run, for tests that count them.
 int64_t steps_run();
 
 }  // namespace proa

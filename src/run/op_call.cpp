@@ -122,8 +122,8 @@ OpCall::OpCall(const Instance& forward) : forward(&forward) {
 }
 
 OpCall& OpCall::seed() {
-  GeneratorState& state = generator_state();
-  for (const uint64_t word : {state.key, state.calls++}) {
+  const GeneratorState state = draw_seed();
+  for (const uint64_t word : {state.key, state.calls}) {
     inputs.emplace_back(Scalar(word)).number_dtype = DType::UInt64;
   }
   return add(Token::Input).add(Token::Input);

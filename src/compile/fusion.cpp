@@ -1,0 +1,107 @@
+#include "compile/fusion.h"
+
+#include <algorithm>
+
+#include "graph/primitives.h"
+#include "graph/queries.h"
+
+namespace proa {
+namespace {
+
+using Access = Epilogue::Access;
+using LiesLike = std::function<bool(const Value&, const Value&)>;
+
+// An epilogue shares the registers with a tile of sums.
+constexpr size_t kMostExprs = 64;
+constexpr size_t kMostOperands = 12;
+
+/// An epilogue that grows by one value at a time.
+class Draft {
+ public:
+  explicit Draft(const Value& product) : fused_{product} {
+    fused_.origins.insert(product.origin());
+    add(product, {.kind = Expr::Kind::Load, .dtype = product.dtype()});
+  }
+
+  const FusedProduct& fused() const { return fused_; }
+
+  bool take(const Value& value, const LiesLike& lies_like) {
+    const auto* elementwise = value.as<Elementwise>();
+    if (!elementwise || is_half(value.dtype())) return false;
+    Expr expr{.kind = Expr::Kind::Apply, .dtype = value.dtype(), .op = elementwise->op};
+    for (const Value& operand : value.inputs()) {
+      if (!ids_.contains(operand.node()) && !take_operand(operand, lies_like)) return false;
+      expr.operands.push_back(ids_.at(operand.node()));
+    }
+    add(value, std::move(expr));
+    fused_.origins.insert(value.origin());
+    return fused_.epilogue.exprs.size() <= kMostExprs && fused_.operands.size() <= kMostOperands;
+  }
+
+ private:
+  void add(const Value& value, Expr expr) {
+    ids_.emplace(value.node(), static_cast<ExprId>(fused_.epilogue.exprs.size()));
+    fused_.epilogue.exprs.push_back(std::move(expr));
+  }
+
+  bool take_operand(const Value& operand, const LiesLike& lies_like) {
+    const Value& product = fused_.product;
+    if (const auto number = constant_in(operand); number && !is_half(operand.dtype())) {
+      add(operand, {.kind = Expr::Kind::Constant, .dtype = operand.dtype(), .number = *number});
+      return true;
+    }
+    if (operand.dtype() != product.dtype()) return false;
+    const Value& source = unexpanded(operand);
+    const int64_t channel = product.as<Matmul>() ? product.rank() - 1 : 1;
+    const Access access = source.numel().is(1)                        ? Access::Scalar
+                          : source.numel().same(source.dim(channel)) ? Access::Column
+                                                                      : Access::Element;
+    if (access == Access::Element && !lies_like(operand, product)) return false;
+    fused_.epilogue.operands.push_back(access);
+    fused_.operands.push_back(access == Access::Element ? operand : source);
+    add(operand, {.kind = Expr::Kind::Load,
+                  .dtype = operand.dtype(),
+                  .slot = static_cast<int>(fused_.operands.size())});
+    return true;
+  }
+
+  FusedProduct fused_;
+  std::unordered_map<const Node*, ExprId> ids_;
+};
+
+}  // namespace
+
+void find_fusions(const Values& computed, const std::unordered_map<const Node*, int>& uses,
+                  const LiesLike& lies_like, Fusions& fusions) {
+  if (std::ranges::none_of(computed, is_product)) return;
+  std::unordered_multimap<const Node*, size_t> users;
+  for (size_t place = 0; place < computed.size(); ++place) {
+    for (const Value& operand : operands_of(computed[place])) users.emplace(operand.node(), place);
+  }
+  for (const Value& product : computed) {
+    if (!is_product(product)) continue;
+    Draft draft(product);
+    Values taken{product};
+    std::optional<std::pair<FusedProduct, size_t>> longest;
+    // The places of the uses still to be taken in. An output's use has none, and never is.
+    std::multiset<size_t> waiting;
+    for (int64_t open_uses = 0;;) {
+      const Node* last = taken.back().node();
+      open_uses += uses.at(last);
+      for (auto [use, end] = users.equal_range(last); use != end; ++use) waiting.insert(use->second);
+      if (waiting.empty()) break;
+      const Value& next = computed[*waiting.begin()];
+      const bool is_claimed = fusions.inner.contains(next.node()) || fusions.products.contains(next.node());
+      if (is_claimed || !draft.take(next, lies_like)) break;
+      open_uses -= static_cast<int64_t>(waiting.erase(size_t{*waiting.begin()}));
+      taken.push_back(next);
+      if (open_uses == 0 && next.dtype() == product.dtype()) longest = {draft.fused(), taken.size() - 1};
+    }
+    if (!longest) continue;
+    auto& [fused, end] = *longest;
+    for (size_t index = 0; index < end; ++index) fusions.inner.insert(taken[index].node());
+    fusions.products.emplace(taken[end].node(), std::move(fused));
+  }
+}
+
+}  // namespace proa

@@ -1,0 +1,151 @@
+// The rewrites that change no bit.
+#include <algorithm>
+#include <unordered_set>
+
+#include "compile/passes.h"
+#include "graph/primitives.h"
+#include "graph/queries.h"
+#include "graph/rewrite.h"
+
+namespace proa {
+namespace {
+
+class Simplifier {
+ public:
+  /// `value`, whose inputs are already simple.
+  Value operator()(const Value& value) {
+    if (value.as<Detach>() || value.as<CustomGradient>()) return value.input(0);
+    if (const Value joined = joined_moves(value); joined.defined()) return joined;
+    if (value.as<Elementwise>()) {
+      for (const auto rule : {&Simplifier::folded, &Simplifier::before_expanding, &Simplifier::before_moving}) {
+        if (const Value simpler = (this->*rule)(value); simpler.defined()) return simpler;
+      }
+    }
+    return shared(value);
+  }
+
+ private:
+  Value shared(const Value& value) {
+    if (value.as<Check>()) return value;
+    std::string key = format("{} {} {}", value.primitive().describe(), value.dtype(),
+                             spelling(value.shape()));
+    for (const Value& input : value.inputs()) {
+      key += format(" {}", reinterpret_cast<uintptr_t>(input.node()));
+    }
+    const auto [place, is_new] = known_.try_emplace(std::move(key), value);
+    const bool may_follow = value.as<Elementwise>() || value.as<Reshape>() || value.as<Permute>();
+    const auto follows = [&](const Value& x) { return after_product_.contains(x.node()); };
+    if (is_new && (is_product(value) || (may_follow && std::ranges::any_of(value.inputs(), follows)))) {
+      after_product_.insert(value.node());
+    }
+    return place->second;
+  }
+
+  Value expanded(const Value& x, const Shape& shape) {
+    return same(x.shape(), shape) ? x : (*this)(make<Expand>({x}, shape));
+  }
+
+  /// One element, repeated.
+  Value filled(const Value& x, const Shape& shape) {
+    const Shape ones(shape.size(), 1);
+    return expanded(same(x.shape(), ones) ? x : (*this)(make<Reshape>({x}, ones)), shape);
+  }
+
+  Value joined_moves(const Value& value) {
+    if (value.inputs().size() != 1) return {};
+    const Value& inner = value.input(0);
+    if (value.as<Expand>() && inner.as<Expand>()) return expanded(inner.input(0), value.shape());
+    if (value.as<Reshape>() && inner.as<Reshape>()) {
+      const Value& source = inner.input(0);
+      if (same(source.shape(), value.shape())) return source;
+      if (has_constant_shape(source) && has_constant_shape(value)) {
+        return (*this)(prim::reshape(source, value.shape()));
+      }
+    }
+    if ((value.as<Reshape>() || value.as<Permute>() || value.as<Slice>()) && inner.as<Expand>() &&
+        inner.input(0).numel().is(1)) {
+      return filled(inner.input(0), value.shape());
+    }
+    if (!value.as<Permute>() || !inner.as<Permute>()) return {};
+    Ints order = value.as<Permute>()->order;
+    for (int64_t& axis : order) axis = inner.as<Permute>()->order[axis];
+    return permuted(inner.input(0), order);
+  }
+
+  Value permuted(const Value& x, const Ints& order) {
+    return order == all_axes(x.rank()) ? x : (*this)(make<Permute>({x}, order));
+  }
+
+  Value folded(const Value& value) {
+    const ElementOp op = value.as<Elementwise>()->op;
+    std::vector<Scalar> numbers;
+    for (const Value& input : value.inputs()) {
+      if (const auto number = constant_in(input)) numbers.push_back(*number);
+    }
+    const DType from = value.inputs().back().dtype();
+    // The host and a kernel may round these differently.
+    if (numbers.size() < value.inputs().size() || is_transcendental(op) || op == ElementOp::Fma) return {};
+    const Scalar number = evaluate(op, from, value.dtype(), numbers);
+    return filled(shared(prim::constant(number, value.dtype())), value.shape());
+  }
+
+  Value before_expanding(const Value& value) {
+    Shape shape(value.rank(), 1);
+    for (const Value& input : value.inputs()) {
+      if (!input.as<Expand>()) return {};
+      for (const int64_t axis : all_axes(value.rank())) {
+        if (!input.input(0).dim(axis).is(1)) shape[axis] = value.dim(axis);
+      }
+    }
+    if (same(shape, value.shape())) return {};
+    Values operands;
+    for (const Value& input : value.inputs()) operands.push_back(expanded(input.input(0), shape));
+    return expanded((*this)(with_inputs(value, std::move(operands))), value.shape());
+  }
+
+  /// What gives `operand` when it is moved as `move` moves its input, if that costs nothing.
+  Value unmoved(const Value& operand, const Value& move) {
+    const Shape& shape = move.input(0).shape();
+    const auto* permute = move.as<Permute>();
+    if (operand.as<Expand>()) {
+      const Value& small = operand.input(0);
+      if (small.numel().is(1)) return filled(small, shape);
+      if (permute) return expanded(permuted(small, inverse_order(permute->order)), shape);
+      if (shape.empty() || !small.numel().same(small.dim(-1)) || !small.dim(-1).same(shape.back())) return {};
+      Shape row(shape.size(), 1);
+      row.back() = shape.back();
+      const attributes::Regrouping::Group last{{small.rank() - 1}, {std::ssize(row) - 1}};
+      return expanded((*this)(make<Reshape>({small}, row, std::vector{last})), shape);
+    }
+    const bool moves_alike = permute ? operand.as<Permute>() && operand.as<Permute>()->order == permute->order
+                                     : operand.as<Reshape>() && same(operand.input(0).shape(), shape);
+    return moves_alike ? operand.input(0) : Value();
+  }
+
+  /// Brings the work next to a contraction, whose epilogue it can then be.
+  Value before_moving(const Value& value) {
+    const auto move = std::ranges::find_if(value.inputs(), [&](const Value& input) {
+      return (input.as<Reshape>() || input.as<Permute>()) && after_product_.contains(input.node());
+    });
+    if (move == value.inputs().end()) return {};
+    Values operands;
+    for (const Value& input : value.inputs()) {
+      if (!operands.emplace_back(unmoved(input, *move)).defined()) return {};
+    }
+    return (*this)(with_inputs(*move, {(*this)(with_inputs(value, std::move(operands)))}));
+  }
+
+  std::unordered_map<std::string, Value> known_;
+  std::unordered_set<const Node*> after_product_;
+};
+
+}  // namespace
+
+Graph simplify(const Graph& graph) {
+  Simplifier simplifier;
+  return rewrite(graph, [&](const Value& value, Values inputs) {
+    return simplifier(with_inputs(value, std::move(inputs)));
+  });
+}
+
+}  // namespace proa

@@ -1,0 +1,20 @@
+// Makes one graph from another, value by value.
+#pragma once
+
+#include <unordered_map>
+
+#include "graph/graph.h"
+
+namespace proa {
+
+/// `rule` gets each value but the graph's inputs, with the replacements of its own inputs, and
+/// gives its replacement. What it makes has the value's origin.
+Graph rewrite(const Graph& graph, const std::function<Value(const Value&, Values)>& rule);
+
+/// The value's primitive on these inputs.
+Value with_inputs(const Value& value, Values inputs);
+
+/// How often each value is an operand or an output.
+std::unordered_map<const Node*, int> count_uses(const Graph& graph);
+
+}  // namespace proa

@@ -1,0 +1,145 @@
+#include "run/segment_plan.h"
+
+#include <algorithm>
+
+#include "compile/axis_order.h"
+#include "compile/passes.h"
+#include "device/cpu/threads.h"
+#include "graph/prim.h"
+
+namespace proa {
+namespace {
+
+using Weights = std::vector<std::shared_ptr<StoredWeight>>;
+
+constexpr size_t kBoundSizes = 128;
+/// Below this many elements the plain evaluation is done sooner than a kernel is made.
+constexpr int64_t kElementsWorthAKernel = 4096;
+
+Layout packed_layout(const Shape& shape, const Ints& order) {
+  Layout layout{order.empty() ? all_axes(std::ssize(shape)) : order};
+  for (const Dim& size : shape) {
+    layout.strides.push_back(size.is(1) ? Layout::Stride::Zero : Layout::Stride::Packed);
+  }
+  return layout;
+}
+
+Buffer evaluated(const Graph& graph, const std::vector<Buffer>& inputs) {
+  std::vector<Array> arrays;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const auto& [dtype, shape] = graph.inputs[index].type();
+    arrays.push_back(program::TensorFacts{
+        .dtype = dtype, .shape = evaluate(shape, {}), .elements = inputs[index].data()}
+                         .array());
+  }
+  Ints no_symbols;
+  const Array array = evaluate(graph, arrays, no_symbols)[0];
+  Buffer result = Buffer::lasting(std::ssize(array.elements) * size_of(array.dtype));
+  for (int64_t index = 0; index < std::ssize(array.elements); ++index) {
+    array.elements[index].store(array.dtype, result.data() + index * size_of(array.dtype));
+  }
+  return result;
+}
+
+/// The value, row-major, computed once for all of the program's plans.
+std::shared_ptr<StoredWeight> folded(const Value& value,
+                                     const std::unordered_map<const Node*, int>& parameters,
+                                     Constants& constants) {
+  Graph graph{.outputs = {value}};
+  Ints sources;
+  bool is_small = true;
+  for (const Value& part : graph.sorted()) {
+    is_small = is_small && provable(part.numel() < kElementsWorthAKernel);
+    if (const auto found = parameters.find(part.node()); found != parameters.end()) {
+      graph.inputs.push_back(part);
+      sources.push_back(found->second);
+    }
+  }
+  std::shared_ptr<StoredWeight>& weight = constants.folded[to_text(sources) + to_text(graph)];
+  if (!weight) {
+    std::vector<Buffer> inputs;
+    for (const int64_t source : sources) inputs.push_back(constants.parameters[source]->elements());
+    weight = std::make_shared<StoredWeight>(is_small ? evaluated(graph, inputs)
+                                                     : compute_once(graph, inputs));
+  }
+  return weight;
+}
+
+}  // namespace
+
+Buffer compute_once(const Graph& graph, const std::vector<Buffer>& inputs, const Ints& order) {
+  std::vector<Layout> layouts;
+  std::vector<std::byte*> addresses;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    layouts.push_back(packed_layout(graph.inputs[index].shape(), order));
+    addresses.push_back(inputs[index].data());
+  }
+  Plan plan = make_plan(hold_shared_values(graph), 0, layouts, {{Destination::Kind::Plain}});
+  Buffer result;
+  BoundExecutable(std::make_shared<const Executable>(std::move(plan), cpu_device()), {})
+      .run(addresses, {&result, 1});
+  return result;
+}
+
+SegmentPlan::SegmentPlan(program::Segment segment, const Ints& symbols,
+                         const program::Variables& plain, Constants& constants)
+    : segment_(std::move(segment)), bound_(kBoundSizes) {
+  const Values& inputs = segment_.graph.inputs;
+  std::vector<bool> fixed(inputs.size());
+  std::unordered_map<const Node*, int> parameters;
+  Weights weights(inputs.size());
+  for (size_t index = 0; index < segment_.sources.size(); ++index) {
+    const int parameter = segment_.sources[index].facts.parameter;
+    if (parameter < 0) continue;
+    fixed[index] = true;
+    parameters.emplace(inputs[index].node(), parameter);
+    weights[index] = constants.parameters[parameter];
+  }
+  graph_ = simplify(fold_affine_maps(simplify(segment_.graph), fixed));
+  graph_ = hold_shared_values(cut_at_constants(graph_, fixed));
+
+  std::vector<Layout> layouts;
+  for (size_t index = 0; index < graph_.inputs.size(); ++index) {
+    const bool is_source = index < segment_.sources.size();
+    const Value& input = graph_.inputs[index];
+    if (index >= inputs.size()) weights.push_back(folded(input, parameters, constants));
+    layouts.push_back(
+        packed_layout(input.shape(), is_source ? segment_.sources[index].facts.order : Ints()));
+    layouts.back().is_fixed = weights[index] != nullptr;
+  }
+  std::vector<Destination> destinations;
+  for (const program::Variable result : segment_.results) {
+    const bool is_plain = std::ranges::count(plain, result) > 0;
+    destinations.push_back({is_plain ? Destination::Kind::Plain : Destination::Kind::Fresh});
+  }
+  Plan plan = make_plan(graph_, static_cast<int>(symbols.size()), layouts, destinations);
+  for (size_t index = 0; index < plan.outputs.size(); ++index) {
+    const Ints& order = plan.output_orders[index];
+    const bool is_row_major = std::ranges::is_sorted(moving_axes(order, plan.outputs[index].shape));
+    output_orders_.push_back(is_row_major ? Ints() : order);
+  }
+
+  executable_ = std::make_shared<const Executable>(
+      std::move(plan), cpu_device(),
+      std::vector<std::shared_ptr<Weight>>(weights.begin(), weights.end()));
+  fixed_addresses_.resize(weights.size());
+  for (int index = 0; index < std::ssize(weights); ++index) {
+    if (!weights[index] || !executable_->reads(index)) continue;
+    fixed_addresses_[index] = fixed_buffers_.emplace_back(weights[index]->elements()).data();
+  }
+  executable_->prepare(symbols);
+}
+
+std::shared_ptr<const BoundExecutable> SegmentPlan::bind(const Ints& symbols) const {
+  Ints key = symbols;
+  key.push_back(cpu::thread_count());
+  {
+    const std::lock_guard guard(mutex_);
+    if (const auto* found = bound_.find(key)) return *found;
+  }
+  const auto bound = std::make_shared<const BoundExecutable>(executable_, symbols);
+  const std::lock_guard guard(mutex_);
+  return bound_.insert(key, bound);
+}
+
+}  // namespace proa

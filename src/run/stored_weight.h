@@ -1,0 +1,32 @@
+// A tensor that a program's plans share, and that is held once in whichever form they read.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "device/weight.h"
+#include "run/buffer.h"
+
+namespace proa {
+
+class StoredWeight final : public Weight {
+ public:
+  explicit StoredWeight(Buffer elements) : bytes_(elements.bytes()), elements_(std::move(elements)) {}
+
+  int64_t bytes() const override { return bytes_; }
+  const std::byte* in_form(const Form& form) override;
+  /// As they were given. A caller that keeps them keeps a second copy, if there is a form too.
+  Buffer elements();
+
+ private:
+  Buffer restored() const;
+
+  const int64_t bytes_;
+  std::mutex mutex_;
+  /// Empty once `restore_` can make them again.
+  Buffer elements_;
+  std::function<void(std::byte*)> restore_;
+  std::map<std::string, Buffer> forms_;
+};
+
+}  // namespace proa
