@@ -102,11 +102,10 @@ class Problem {
   /// Visits the offsets in x, w and y of every product.
   template <class Visit>
   void each_term(const Visit& visit) const {
-    const auto& [dtype, batch, groups, channels, features, space, x_pitch, y_pitch, w_strides] =
-        shape_;
+    const int64_t groups = shape_.groups, channels = shape_.channels, features = shape_.features;
     std::vector<std::array<int64_t, 3>> places;
-    for (int64_t sample = 0; sample < batch; ++sample) places.push_back({sample, 0, sample});
-    for (const Axis& axis : space) {
+    for (int64_t sample = 0; sample < shape_.batch; ++sample) places.push_back({sample, 0, sample});
+    for (const Axis& axis : shape_.space) {
       for (const auto& [x, w, y] : std::exchange(places, {})) {
         for (int64_t output = 0; output < axis.outputs; ++output) {
           for (int64_t tap = 0; tap < axis.taps; ++tap) {

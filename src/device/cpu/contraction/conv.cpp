@@ -3,6 +3,7 @@
 
 #include "device/cpu/contraction/direct_conv.h"
 #include "device/cpu/contraction/matmul.h"
+#include "device/cpu/contraction/strip_conv.h"
 #include "device/cpu/contraction/weights.h"
 #include "device/cpu/contraction/winograd/winograd.h"
 
@@ -51,13 +52,16 @@ ConvShape shape_of(const ConvGeometry& geometry, std::span<const int64_t> symbol
                                                   .dilation = taps > 1 ? geometry.dilations[i] : 1,
                                                   .padding = geometry.padding[i].evaluate(symbols)};
     shape.w.taps[shape.space.size() - rank + i] = w.strides[2 + i];
+    shape.x.space[shape.space.size() - rank + i] = x.strides[2 + i];
   }
   shape.w.channel = w.strides[1], shape.w.feature = w.strides[0];
+  shape.x.channel = x.strides[1], shape.x.outer = x.strides[0];
   shape.x_pitch = pitch_of(x), shape.y_pitch = pitch_of(y);
   return shape;
 }
 
 std::unique_ptr<Launch> bind_conv(const Arrays& given, const ConvShape& shape, ConvPass pass) {
+  if (suits_strips(shape, pass)) return bind_strip_conv(given, shape, pass);
   const Arrays arrays = with_dense_filter(given, shape);
   int64_t pixels = shape.batch;
   for (const ConvShape::Axis& axis : shape.space)

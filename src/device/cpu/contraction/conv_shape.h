@@ -32,6 +32,11 @@ struct ConvShape {
     std::array<int64_t, 3> taps{};
     int64_t channel = 0, feature = 0;
   } w;
+  /// Of x. Only that of a stem may have other than its channels last: see compile/stem.h.
+  struct ImageStrides {
+    std::array<int64_t, 3> space{};
+    int64_t channel = 0, outer = 0;
+  } x;
 };
 
 }  // namespace proa::cpu

@@ -49,18 +49,25 @@ Span Span::part(Interval row_steps, Interval depth_steps) const {
           a_first + row_steps.begin * rows.a_step + depth_steps.begin * depth.a_step};
 }
 
-std::vector<Span> spans_of(const ConvShape::Axis& axis, ConvPass pass) {
-  std::vector<Span> spans;
+std::vector<Span> phases_of(const ConvShape::Axis& axis, ConvPass pass) {
   if (pass == ConvPass::InputGrad) {
+    std::vector<Span> phases;
     for (int64_t phase = 0; phase < std::min(axis.stride, axis.inputs); ++phase) {
-      add_spans(phase_of(axis, phase), axis.outputs, spans);
+      phases.push_back(phase_of(axis, phase));
     }
-    return spans;
+    return phases;
   }
   const Span forward{.rows = {0, axis.outputs, 1, axis.stride},
                      .depth = {0, axis.taps, 1, axis.dilation},
                      .a_first = -axis.padding};
-  add_spans(pass == ConvPass::Forward ? forward : forward.transposed(), axis.inputs, spans);
+  return {pass == ConvPass::Forward ? forward : forward.transposed()};
+}
+
+std::vector<Span> spans_of(const ConvShape::Axis& axis, ConvPass pass) {
+  std::vector<Span> spans;
+  for (const Span& phase : phases_of(axis, pass)) {
+    add_spans(phase, pass == ConvPass::InputGrad ? axis.outputs : axis.inputs, spans);
+  }
   return spans;
 }
 

@@ -31,6 +31,9 @@ struct Span {
   Span transposed() const { return {depth, rows, a_first}; }
 };
 
+/// The whole axis, padding and all: one span, or one for each phase of a strided input gradient.
+std::vector<Span> phases_of(const ConvShape::Axis& axis, ConvPass pass);
+
 /// Each row of the pass is in exactly one span, which has all its terms. The rows are positions,
 /// or, in a weight gradient, taps.
 std::vector<Span> spans_of(const ConvShape::Axis& axis, ConvPass pass);
