@@ -60,9 +60,6 @@ class Message {
   bool unread_ = false;
 };
 
-/// The dtype that Paddle's protobuf files write as `code`.
-std::optional<DType> dtype_coded(int64_t code);
-
 struct TensorDescription {
   std::optional<DType> dtype;
   Ints shape;

@@ -7,47 +7,12 @@
 namespace proa::ops {
 namespace {
 
-/// The non-empty parts between the `separator`s that are outside brackets and quotes, trimmed.
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  int depth = 0;
-  bool quoted = false;
-  for (size_t start = 0, end = 0; end <= text.size(); ++end) {
-    const char letter = end < text.size() ? text[end] : separator;
-    quoted ^= letter == '\'';
-    if (!quoted) depth += (letter == '[') - (letter == ']');
-    if (letter != separator || depth != 0 || quoted) continue;
-    const std::string_view part = text.substr(start, end - start);
-    if (const size_t first = part.find_first_not_of(' '); first != std::string_view::npos) {
-      parts.push_back(part.substr(first, part.find_last_not_of(' ') + 1 - first));
-    }
-    start = end + 1;
-  }
-  return parts;
-}
-
 template <class Number>
 std::optional<Number> number_in(std::string_view text) {
   Number number{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return number;
-}
-
-Attribute literal(std::string_view text) {
-  if (text == "None") return {};
-  if (text == "True" || text == "False") return {Scalar(text == "True")};
-  const std::string_view inside = text.substr(1, text.size() - 2);
-  if (text.starts_with('\'')) return {std::string(inside)};
-  if (text.starts_with('[')) {
-    Attribute::List items;
-    for (const std::string_view item : split(inside, ',')) items.push_back(literal(item));
-    return {items};
-  }
-  if (const auto integer = number_in<int64_t>(text)) return {Scalar(*integer)};
-  const std::optional<double> real = number_in<double>(text);
-  PROA_INVARIANT(real, "the default {} is no literal", text);
-  return {Scalar(*real)};
 }
 
 bool strip_suffix(std::string_view& text, std::string_view suffix) {
@@ -59,8 +24,8 @@ bool strip_suffix(std::string_view& text, std::string_view suffix) {
 Parameter parse_parameter(std::string_view text) {
   constexpr std::array<std::string_view, 5> kRoles{"name", "out", "device", "requires_grad",
                                                    "pin_memory"};
-  const std::vector<std::string_view> sides = split(text, '=');
-  Parameter parameter{.keywords = split(sides[0], '|')};
+  const std::vector<std::string_view> sides = words_of(text, '=');
+  Parameter parameter{.keywords = words_of(sides[0], '|')};
   for (std::string_view& keyword : parameter.keywords) {
     parameter.variadic |= strip_suffix(keyword, "...");
     parameter.needs_list |= strip_suffix(keyword, "[]");
@@ -68,7 +33,7 @@ Parameter parse_parameter(std::string_view text) {
   if (const auto* role = std::ranges::find(kRoles, parameter.name()); role != kRoles.end()) {
     parameter.role = static_cast<Parameter::Role>(role - kRoles.begin() + 1);
   }
-  if (sides.size() > 1) parameter.fallback = literal(sides[1]);
+  if (sides.size() > 1) parameter.fallback = parse_literal(sides[1]);
   return parameter;
 }
 
@@ -80,7 +45,7 @@ std::string_view name_of(const Op& op) {
 }
 
 std::vector<std::string_view> paths_of(const Op& op) {
-  return split(op.declaration.substr(0, op.declaration.find('(')), ' ');
+  return words_of(op.declaration.substr(0, op.declaration.find('(')), ' ');
 }
 
 std::span<const Op* const> ops_at(std::string_view path) {
@@ -113,7 +78,7 @@ std::vector<Parameter> parameters_of(const Op& op) {
   size_t typed = 0;
   bool keyword_only = false;
   for (const std::string_view text :
-       split(op.declaration.substr(open, op.declaration.rfind(')') - open), ',')) {
+       words_of(op.declaration.substr(open, op.declaration.rfind(')') - open), ',')) {
     keyword_only |= text == "*";
     if (text == "*") continue;
     Parameter& parameter = parameters.emplace_back(parse_parameter(text));
@@ -125,6 +90,40 @@ std::vector<Parameter> parameters_of(const Op& op) {
   }
   PROA_INVARIANT(typed == positions.size(), "{} does not match its function", op.declaration);
   return parameters;
+}
+
+std::vector<std::string_view> words_of(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  int depth = 0;
+  bool quoted = false;
+  for (size_t start = 0, end = 0; end <= text.size(); ++end) {
+    const char letter = end < text.size() ? text[end] : separator;
+    quoted ^= letter == '\'';
+    if (!quoted) depth += (letter == '[') - (letter == ']');
+    if (letter != separator || depth != 0 || quoted) continue;
+    const std::string_view part = text.substr(start, end - start);
+    if (const size_t first = part.find_first_not_of(' '); first != std::string_view::npos) {
+      parts.push_back(part.substr(first, part.find_last_not_of(' ') + 1 - first));
+    }
+    start = end + 1;
+  }
+  return parts;
+}
+
+Attribute parse_literal(std::string_view text) {
+  if (text == "None") return {};
+  if (text == "True" || text == "False") return {Scalar(text == "True")};
+  const std::string_view inside = text.substr(1, text.size() - 2);
+  if (text.starts_with('\'')) return {std::string(inside)};
+  if (text.starts_with('[')) {
+    Attribute::List items;
+    for (const std::string_view item : words_of(inside, ',')) items.push_back(parse_literal(item));
+    return {items};
+  }
+  if (const auto integer = number_in<int64_t>(text)) return {Scalar(*integer)};
+  const std::optional<double> real = number_in<double>(text);
+  PROA_INVARIANT(real, "the default {} is no literal", text);
+  return {Scalar(*real)};
 }
 
 std::string_view description(ParameterKind kind) {

@@ -36,6 +36,11 @@ struct Parameter {
 /// The declared parameters, in order.
 std::vector<Parameter> parameters_of(const Op& op);
 
+/// The non-empty parts between the `separator`s that are outside brackets and quotes, trimmed.
+std::vector<std::string_view> words_of(std::string_view text, char separator);
+/// A default as a declaration writes it: None, True, 1.5, 'word' or [1, 2].
+Attribute parse_literal(std::string_view text);
+
 /// What a parameter of this kind takes, for errors: "a list of integers".
 std::string_view description(ParameterKind kind);
 
