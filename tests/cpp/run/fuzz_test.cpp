@@ -10,6 +10,7 @@
 #include <csignal>
 #include <numeric>
 
+#include "compile/passes.h"
 #include "device/cpu/threads.h"
 #include "fuzz_graphs.h"
 #include "fuzz_oracle.h"
@@ -219,7 +220,10 @@ class Trial {
                 : to.kind == Destination::Kind::Plain ? "output plain\n"
                                                       : "output fresh\n";
     }
-    Plan plan = make_plan(graph_, symbol_count, layouts, destinations_);
+    const bool simplifies = random_.one_in(3);
+    const Graph planned = simplifies ? hold_shared_values(simplify(graph_)) : graph_;
+    if (simplifies) report += "simplified:\n" + to_text(planned);
+    Plan plan = make_plan(planned, symbol_count, layouts, destinations_);
     report += to_text(plan);
     const auto executable = std::make_shared<const Executable>(std::move(plan), cpu_device());
 
