@@ -5,6 +5,7 @@
 
 #include "compile/axis_order.h"
 #include "graph/primitives.h"
+#include "graph/queries.h"
 
 namespace proa {
 namespace {
@@ -70,12 +71,17 @@ ExprId Lowering::over(const Dims& extents, Expr::Kind kind, Combine combine,
 ExprId Lowering::element(const Value& value, const Dims& index, ExprId condition) {
   if (value.numel().is(0)) return nest_.constant(0, value.dtype());
   const Dims at = zero_where_single(index, value.shape());
-  std::string where = to_text(condition);
-  for (const Dim& position : at) where += ", " + spelling(position);
-  const std::pair key(value.node(), std::move(where));
+  return remembered(value, spelling(at), condition, [&] {
+    const std::optional<View> view = planner_.view_of(value);
+    return view ? load(*view, at, condition) : compute(value, at, condition);
+  });
+}
+
+ExprId Lowering::remembered(const Value& value, const std::string& where, ExprId condition,
+                            const std::function<ExprId()>& lower) {
+  const std::pair key(value.node(), where + to_text(condition));
   if (const auto found = lowered_.find(key); found != lowered_.end()) return found->second;
-  const std::optional<View> view = planner_.view_of(value);
-  return lowered_[key] = view ? load(*view, at, condition) : compute(value, at, condition);
+  return lowered_[key] = lower();
 }
 
 ExprId Lowering::load(const View& view, const Dims& index, ExprId condition) {
@@ -153,6 +159,10 @@ ExprId Lowering::reshaped(const Value& value, const Dims& index, ExprId conditio
   const auto& groups = value.as<Reshape>()->groups;
   // Undoing a merge would take a division for each element; strides do it for nothing.
   if (std::ranges::any_of(groups, [](const auto& group) { return group.from.size() > 1; })) {
+    std::set<const Node*> seen;
+    if (source.as<Elementwise>() && can_merge_operands(value, source, seen)) {
+      return merged(value, source, index, condition);
+    }
     Ints order = planner_.order_of(source);
     const View packed{0, source.dtype(), source.shape(), dense_strides(source.shape(), order), 0};
     if (!moved_view(value, packed)) order = all_axes(source.rank());
@@ -166,6 +176,34 @@ ExprId Lowering::reshaped(const Value& value, const Dims& index, ExprId conditio
     for (const int64_t axis : to) at[from[0]] = at[from[0]] * value.dim(axis) + index[axis];
   }
   return element(source, at, condition);
+}
+
+bool Lowering::can_merge_operands(const Value& merge, const Value& value,
+                                  std::set<const Node*>& seen) {
+  if (!seen.insert(value.node()).second || constant_in(value)) return true;
+  if (const std::optional<View> view = planner_.view_of(value))
+    return moved_view(merge, *view).has_value();
+  return value.as<Elementwise>() && std::ranges::all_of(value.inputs(), [&](const Value& operand) {
+           return can_merge_operands(merge, operand, seen);
+         });
+}
+
+ExprId Lowering::merged(const Value& merge, const Value& value, const Dims& index,
+                        ExprId condition) {
+  return remembered(
+      value, format("{} as {}", spelling(index), spelling(merge.shape())), condition, [&] {
+        if (const auto number = constant_in(value)) return nest_.constant(*number, value.dtype());
+        if (const std::optional<View> view = planner_.view_of(value)) {
+          View whole = moved_view(merge, *view).value();
+          whole.dtype = value.dtype();
+          return load(whole, index, condition);
+        }
+        nest_.origins.insert(value.origin());
+        std::vector<ExprId> operands;
+        for (const Value& input : value.inputs())
+          operands.push_back(merged(merge, input, index, condition));
+        return nest_.apply(value.as<Elementwise>()->op, value.dtype(), std::move(operands));
+      });
 }
 
 ExprId Lowering::repeated(const Value& source, const Dims& index, ExprId condition, bool overlaps) {
@@ -295,6 +333,12 @@ bool Lowering::is_cheap(const Value& value) const {
   const auto* elementwise = value.as<Elementwise>();
   const bool is_cast = elementwise && elementwise->op == ElementOp::Cast;
   if (value.as<Interleave>()) return is_cheap(value.input(0)) && is_cheap(value.input(1));
+  // A position, counted from some start by some step.
+  if (elementwise && is_integer(value.dtype()) &&
+      (elementwise->op == ElementOp::Add || elementwise->op == ElementOp::Mul)) {
+    const size_t step = constant_in(value.input(0)) ? 0 : 1;
+    return constant_in(value.input(step)) && is_cheap(value.input(1 - step));
+  }
   return (is_cast || is_move(value) || value.as<Pad>()) && is_cheap(value.input(0));
 }
 

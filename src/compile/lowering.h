@@ -40,10 +40,16 @@ class Lowering {
                        const Dims& index, ExprId condition = kNoExpr);
 
  private:
+  ExprId remembered(const Value& value, const std::string& where, ExprId condition,
+                    const std::function<ExprId()>& lower);
   ExprId load(const View& view, const Dims& index, ExprId condition);
   ExprId compute(const Value& value, const Dims& index, ExprId condition);
   ExprId picked_size(const Value& value, const Dims& index);
   ExprId reshaped(const Value& value, const Dims& index, ExprId condition);
+  /// Whether strides can apply the reshape `merge` to all that `value` is computed from.
+  bool can_merge_operands(const Value& merge, const Value& value, std::set<const Node*>& seen);
+  /// If so, an element of `value` after that reshape.
+  ExprId merged(const Value& merge, const Value& value, const Dims& index, ExprId condition);
   ExprId repeated(const Value& source, const Dims& index, ExprId condition, bool overlaps);
   ExprId padded(const Value& value, Dims index, ExprId condition);
   ExprId folded(const Value& value, const Dims& index, ExprId condition);

@@ -6,6 +6,7 @@
 #include "compile/axis_order.h"
 #include "compile/kernels.h"
 #include "compile/lowering.h"
+#include "compile/stem.h"
 #include "graph/primitives.h"
 #include "graph/queries.h"
 #include "graph/rewrite.h"
@@ -23,6 +24,14 @@ bool is_convolution(const Value& value) {
 bool is_call(const Value& value) {
   return value.as<Matmul>() || is_convolution(value) || value.as<Fft>() || value.as<ArgSort>() ||
          value.as<TruePositions>();
+}
+
+bool reads_any_image(const Value& value) {
+  const auto* conv = value.as<Conv>();
+  if (!conv || !has_constant_shape(value.input(1))) return false;
+  const Ints filter = evaluate(value.input(1).shape(), {});
+  return is_stem(conv->geometry.groups.constant().value_or(0), filter[1],
+                 std::span(filter).subspan(2), conv->geometry.strides.back());
 }
 
 bool has_pieces(const Value& value) {
@@ -411,8 +420,9 @@ void Planner::call(const Value& value, const Place& place) {
     const bool is_second = step.operands.size() == 1;
     step.has_weight = is_second && is_product(core) && is_weight(operand, core);
     const Ints order = order_for(is_second && !gives_filter, operand.rank());
-    step.operands.push_back(core.as<Matmul>() || step.has_weight ? hold(operand)
-                                                                 : hold_packed(operand, order));
+    const bool any_strides =
+        core.as<Matmul>() || step.has_weight || (!is_second && reads_any_image(core));
+    step.operands.push_back(any_strides ? hold(operand) : hold_packed(operand, order));
   }
   for (const Value& operand : fused.operands) {
     step.epilogue_operands.push_back(hold_packed(operand, result_order));

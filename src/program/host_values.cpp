@@ -23,12 +23,12 @@ bool is_small(const Value& value) {
 
 bool only_moves_elements(const Value& value) {
   return value.as<Reshape>() || value.as<Permute>() || value.as<Expand>() || value.as<Slice>() ||
-         value.as<Concat>() || value.as<Interleave>() || value.as<Update>() ||
-         value.as<Gather>() || value.as<Arrange>() || value.as<Detach>() ||
-         value.as<CustomGradient>();
+         value.as<Concat>() || value.as<Interleave>() || value.as<Update>() || value.as<Gather>() ||
+         value.as<Arrange>() || value.as<Detach>() || value.as<CustomGradient>();
 }
 
-std::optional<Dim> combined(ElementOp op, bool is_real, std::span<const Dim> x) {
+std::optional<Dim> combined(ElementOp op, DType dtype, std::span<const Dim> x) {
+  const bool is_real = is_float(dtype);
   switch (op) {
     case ElementOp::Cast:
     case ElementOp::Floor:
@@ -47,6 +47,13 @@ std::optional<Dim> combined(ElementOp op, bool is_real, std::span<const Dim> x) 
       if (is_real && !provable(x[0] % x[1] == 0)) return std::nullopt;
       return provable(x[1] != 0) || !is_real ? std::optional(x[0] / x[1]) : std::nullopt;
     case ElementOp::Mod: return provable(x[1] != 0) ? std::optional(x[0] % x[1]) : std::nullopt;
+    case ElementOp::And:
+    case ElementOp::Or:
+    case ElementOp::Not:
+      if (dtype != DType::Bool) return std::nullopt;
+      return op == ElementOp::Not   ? 1 - x[0]
+             : op == ElementOp::And ? min(x[0], x[1])
+                                    : max(x[0], x[1]);
     case ElementOp::Select:
       return x[0].constant() ? std::optional(x[x[0].is(0) ? 2 : 1]) : std::nullopt;
     case ElementOp::Equal:
@@ -54,7 +61,7 @@ std::optional<Dim> combined(ElementOp op, bool is_real, std::span<const Dim> x) 
     case ElementOp::LessEqual: break;
     default: return std::nullopt;
   }
-  const Condition test = op == ElementOp::Equal ? x[0] == x[1]
+  const Condition test = op == ElementOp::Equal  ? x[0] == x[1]
                          : op == ElementOp::Less ? x[0] < x[1]
                                                  : x[0] <= x[1];
   return provable(test) || provable(!test) ? std::optional<Dim>(provable(test)) : std::nullopt;
@@ -107,7 +114,6 @@ std::optional<Dims> moved(const Value& value, const std::vector<Dims>& operands)
 }
 
 std::optional<Dims> computed(const Value& value, const std::vector<Dims>& operands) {
-  const bool is_real = is_float(value.dtype());
   Dims sizes;
   const auto add = [&](const std::optional<Dim>& size) {
     if (size) sizes.push_back(*size);
@@ -117,7 +123,7 @@ std::optional<Dims> computed(const Value& value, const std::vector<Dims>& operan
     for (size_t place = 0; place < operands[0].size(); ++place) {
       Dims x;
       for (const Dims& operand : operands) x.push_back(operand.at(place));
-      if (!add(combined(elementwise->op, is_real, x))) return std::nullopt;
+      if (!add(combined(elementwise->op, value.dtype(), x))) return std::nullopt;
     }
     return sizes;
   }
@@ -126,7 +132,7 @@ std::optional<Dims> computed(const Value& value, const std::vector<Dims>& operan
   sizes = {operands[0][0]};
   for (const Dim& next : std::span(operands[0]).subspan(1)) {
     const ElementOp op = element_op(reduce->combine, value.dtype());
-    if (!add(combined(op, is_real, std::array{sizes.back(), next}))) return std::nullopt;
+    if (!add(combined(op, value.dtype(), std::array{sizes.back(), next}))) return std::nullopt;
   }
   return Dims{sizes.back()};
 }
