@@ -109,6 +109,20 @@ void array_to_tensor(Builder& builder, SavedOp& op) {
   builder.add(std::exchange(op, {}));
 }
 
+/// An op changes only what the file names as its results, so it updates copies of the rest. That
+/// leaves a batch norm's statistics constant.
+void shield_updated(Builder& builder, program::Apply& apply) {
+  Assign copies;
+  for (size_t index = 0; index < apply.arguments.size(); ++index) {
+    auto* variable = std::get_if<Variable>(&apply.arguments[index].content);
+    if (!variable || !apply.op->parameters[index].updated) continue;
+    if (std::ranges::count(apply.results, *variable) > 0) continue;
+    copies.from.push_back(*variable);
+    copies.to.push_back(*variable = builder.add_variable());
+  }
+  if (!copies.to.empty()) builder.add(std::move(copies));
+}
+
 using Rule = void (*)(Builder&, SavedOp&);
 
 /// The ops that are not in the op table.
@@ -253,7 +267,9 @@ void Builder::add(SavedOp op) {
     rule(*this, op);
     op.expect_all_taken();
   } else if (const auto declared = ops::ops_at("_C_ops." + op.name); !declared.empty()) {
-    add(model::bind(*declared[0], std::move(op)));
+    program::Apply apply = model::bind(*declared[0], std::move(op));
+    shield_updated(*this, apply);
+    add(std::move(apply));
   } else {
     add_unknown();
   }
