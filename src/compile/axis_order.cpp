@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/primitives.h"
+#include "graph/suppress.h"
 
 namespace proa {
 namespace {
@@ -51,7 +52,8 @@ Ints unfiltered_preference(const Value& value, const std::function<Ints(const Va
   const std::span<const Value> inputs = value.inputs();
   if (value.as<Conv>() || value.as<ConvInputGrad>()) return channels_last(rank);
   if (value.as<ConvWeightGrad>()) return filter_order(rank);
-  if (value.as<Matmul>() || value.as<Fft>() || value.as<ArgSort>() || inputs.empty()) {
+  if (value.as<Matmul>() || value.as<Fft>() || value.as<ArgSort>() || value.as<Suppress>() ||
+      inputs.empty()) {
     return all_axes(rank);
   }
   if (value.as<Elementwise>() || value.as<Concat>()) return strongest(inputs, of);

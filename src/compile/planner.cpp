@@ -10,6 +10,7 @@
 #include "graph/primitives.h"
 #include "graph/queries.h"
 #include "graph/rewrite.h"
+#include "graph/suppress.h"
 
 namespace proa {
 namespace {
@@ -23,7 +24,7 @@ bool is_convolution(const Value& value) {
 
 bool is_call(const Value& value) {
   return value.as<Matmul>() || is_convolution(value) || value.as<Fft>() || value.as<ArgSort>() ||
-         value.as<TruePositions>();
+         value.as<TruePositions>() || value.as<Suppress>();
 }
 
 bool reads_any_image(const Value& value) {

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "graph/primitives.h"
+#include "graph/suppress.h"
 
 namespace proa {
 
@@ -304,6 +305,7 @@ struct Evaluation {
     }
     PROA_INVARIANT(std::ssize(out.elements) == out.shape[0], "the mask was miscounted");
   }
+  void apply(const Suppress& p) { out = evaluate(p, in[0], in[1]); }
   void apply(const Check& p) const {
     if (in[0].elements[0].truth()) return;
     std::string after = p.after;
@@ -332,7 +334,7 @@ Array evaluate(const Primitive& primitive, DType dtype, const Ints& shape,
                               CustomGradient, Permute, Expand, Slice, Diagonal, Update, Pad, Concat,
                               Unfold, Fold, Interleave, AsReal, AsComplex, Reduce, Scan, Gather,
                               Scatter, Matmul, Conv, ConvInputGrad, ConvWeightGrad, Fft, ArgSort,
-                              TruePositions, Check, ReadSize>(primitive);
+                              TruePositions, Suppress, Check, ReadSize>(primitive);
   PROA_INVARIANT(known, "{} has no plain evaluation", primitive.describe());
   return std::move(evaluation.out);
 }
