@@ -7,9 +7,12 @@ from proa_launcher.alias import install_in_children
 
 USAGE = """\
 usage: proa run [python options] [script.py | -m module | -c code | -] [arguments]
+       proa inspect MODEL [options]
+       proa bench MODEL [options]
        proa --version
 
-`proa run` is `python`, except that `import paddle` gives proa, in child processes too."""
+`proa run` is `python`, except that `import paddle` gives proa, in child processes too.
+`proa inspect` prints a saved model and its plan, and `proa bench` times it. Both take --help."""
 
 
 def main() -> int:
@@ -17,6 +20,10 @@ def main() -> int:
         case ["run", *arguments]:
             install_in_children()
             os.execv(sys.executable, [sys.executable, *arguments])
+        case [("inspect" | "bench") as name, *arguments]:
+            from proa._report import command
+
+            return command.main(name, arguments)
         case ["--version" | "-V"]:
             from proa import version
 

@@ -137,4 +137,5 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_exchange(module);
   bind_autograd(module);
+  bind_report(module);
 }

@@ -92,6 +92,7 @@ void bind_tensor(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_autograd(nb::module_& module);
+void bind_report(nb::module_& module);
 
 /// The arithmetic, comparison and indexing slots of Tensor.
 std::vector<PyType_Slot> operator_slots();

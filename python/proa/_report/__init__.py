@@ -1,0 +1,1 @@
+"""The commands `proa inspect` and `proa bench`. Their facts come from src/model/report.h."""

@@ -1,0 +1,253 @@
+#include "model/report_step.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "graph/primitives.h"
+
+namespace proa::model {
+namespace {
+
+/// F(4x4, 3x3) makes 36 products for 144. It does not pay with fewer channels than fill a vector.
+constexpr double kWinogradSaving = 4;
+constexpr int64_t kLeastWinogradChannels = 16;
+
+template <class P>
+const P* as(const Call& call) {
+  return dynamic_cast<const P*>(call.primitive.get());
+}
+
+double count_of(const Ints& sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), 1.0, std::multiplies());
+}
+
+std::string joined(const std::vector<std::string>& parts, std::string_view between) {
+  std::string text;
+  for (const std::string& part : parts) text.append(text.empty() ? "" : between).append(part);
+  return text;
+}
+
+std::vector<View> views_read(const Call& call) {
+  std::vector<View> views = call.operands;
+  views.insert(views.end(), call.epilogue_operands.begin(), call.epilogue_operands.end());
+  return views;
+}
+
+// Kinds and shapes.
+
+std::string kind_of(const Call& call, const Ints& symbols) {
+  if (!as<Conv>(call) && !as<ConvInputGrad>(call)) {
+    const std::string text = call.primitive->describe();
+    return text.substr(0, text.find(' '));
+  }
+  const ConvGeometry& geometry = as<attributes::Convolving>(call)->geometry;
+  const Ints filter = evaluate(call.operands[1].shape, symbols);
+  std::vector<std::string> taps;
+  for (size_t axis = 2; axis < filter.size(); ++axis) taps.push_back(to_text(filter[axis]));
+  const char* grouping = filter[1] == 1 ? "depthwise" : "grouped conv";
+  const int64_t stride = std::ranges::max(geometry.strides);
+  return format("{}{} {}{}", as<Conv>(call) ? "" : "transposed ",
+                geometry.groups.evaluate(symbols) == 1 ? "conv" : grouping, joined(taps, "x"),
+                stride > 1 ? format("/{}", stride) : "");
+}
+
+std::string kind_of(const LoopNest& nest, const Ints& /*symbols*/) {
+  const auto has = [&](Expr::Kind kind) {
+    return std::ranges::count(nest.exprs, kind, &Expr::kind);
+  };
+  if (has(Expr::Kind::Scan)) return "scan";
+  if (has(Expr::Kind::Reduce) || has(Expr::Kind::RowReduce)) return "reduction";
+  if (std::ranges::any_of(nest.loops, &Loop::ordered)) return "scatter";
+  const bool only_moves = std::ranges::all_of(nest.stores, [&](const Store& store) {
+    return nest.exprs[store.value].kind == Expr::Kind::Load;
+  });
+  return only_moves ? "copy" : "elementwise";
+}
+
+/// With sizes as `text` gives them.
+template <class Text>
+std::string shapes_of(const Step& step, const Value& last, const Text& text) {
+  const auto type = [&](DType dtype, const Shape& shape) {
+    return (dtype == DType::Float32 ? "" : to_text(dtype)) + text(shape);
+  };
+  const auto* call = std::get_if<Call>(&step);
+  if (!call) return last.defined() ? "-> " + type(last.dtype(), last.shape()) : "";
+  std::vector<std::string> operands;
+  for (const View& view : call->operands) operands.push_back(type(view.dtype, view.shape));
+  if (call->result) operands.push_back("-> " + type(call->result->dtype, call->result->shape));
+  if (const auto* read = as<ReadSize>(*call)) operands.push_back("-> " + spelling(read->size));
+  return joined(operands, " ");
+}
+
+// The flow of data.
+
+std::set<int> buffers_written(const Call& call) {
+  return call.result ? std::set{call.result->buffer} : std::set<int>();
+}
+std::set<int> buffers_written(const LoopNest& nest) {
+  std::set<int> buffers;
+  for (const Store& store : nest.stores) buffers.insert(nest.buffers[store.slot]);
+  return buffers;
+}
+
+std::set<int> buffers_read(const Call& call) {
+  std::set<int> buffers;
+  for (const View& view : views_read(call)) buffers.insert(view.buffer);
+  return buffers;
+}
+std::set<int> buffers_read(const LoopNest& nest) {
+  std::set<int> buffers;
+  for (const Expr& expr : nest.exprs) {
+    if (expr.kind == Expr::Kind::Load) buffers.insert(nest.buffers[expr.slot]);
+  }
+  return buffers;
+}
+
+// Work.
+
+struct Work {
+  double flops = 0, bytes = 0;
+  /// Of `flops`, those that Winograd's algorithm does without.
+  double avoidable_flops = 0;
+};
+
+/// For each element that the expression gives.
+double flops_of(const Expr& expr) {
+  if (expr.kind == Expr::Kind::Constant || expr.kind == Expr::Kind::Load) return 0;
+  if (!is_float(expr.dtype)) return 0;
+  return expr.kind == Expr::Kind::Apply && expr.op == ElementOp::Fma ? 2 : 1;
+}
+
+double distinct_bytes(const View& view, const Ints& symbols) {
+  double bytes = size_of(view.dtype);
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    const int64_t size = view.shape[axis].evaluate(symbols);
+    bytes *= view.strides[axis].is(0) ? std::min<int64_t>(size, 1) : size;
+  }
+  return bytes;
+}
+
+bool suits_winograd(const ConvGeometry& geometry, const Ints& filter) {
+  return filter.size() == 4 && filter[2] == 3 && filter[3] == 3 && geometry.groups.is(1) &&
+         geometry.strides == Ints{1, 1} && geometry.dilations == Ints{1, 1} &&
+         std::min(filter[0], filter[1]) >= kLeastWinogradChannels;
+}
+
+Work work_of(const Call& call, const PlanReport& run) {
+  if (!call.result) return {};
+  const auto sizes = [&](const View& view) { return evaluate(view.shape, run.symbols); };
+  const double results = count_of(sizes(*call.result));
+  Work work{.bytes = distinct_bytes(*call.result, run.symbols)};
+  for (const View& view : views_read(call)) work.bytes += distinct_bytes(view, run.symbols);
+  if (as<Matmul>(call)) {
+    work.flops = 2 * results * sizes(call.operands[0]).back();
+  } else if (as<Conv>(call) || as<ConvInputGrad>(call)) {
+    const Ints filter = sizes(call.operands[1]);
+    const double outputs = as<Conv>(call) ? results : count_of(sizes(call.operands[0]));
+    work.flops = 2 * outputs * count_of({filter.begin() + 1, filter.end()});
+    if (suits_winograd(as<attributes::Convolving>(call)->geometry, filter)) {
+      work.avoidable_flops = work.flops * (1 - 1 / kWinogradSaving);
+    }
+  }
+  for (const Expr& expr : call.epilogue.exprs) work.flops += results * flops_of(expr);
+  return work;
+}
+
+/// Each loop's extent, where the loops around it are at their start.
+Ints extents_of(const LoopNest& nest, const Ints& symbols) {
+  std::vector<Scalar> values;
+  for (const Expr& expr : nest.exprs) {
+    Scalar value = expr.kind == Expr::Kind::Constant ? expr.number : Scalar().to(expr.dtype);
+    if (expr.kind == Expr::Kind::Parameter) value = nest.parameters[expr.slot].evaluate(symbols);
+    if (expr.kind == Expr::Kind::Apply && !is_float(expr.dtype)) {
+      std::vector<Scalar> operands;
+      for (const ExprId operand : expr.operands) operands.push_back(values[operand]);
+      value = evaluate(expr.op, nest.exprs[expr.operands.back()].dtype, expr.dtype, operands);
+    }
+    values.push_back(value);
+  }
+  Ints extents;
+  for (const Loop& loop : nest.loops) extents.push_back(values[loop.extent].integer());
+  return extents;
+}
+
+Work work_of(const LoopNest& nest, const PlanReport& run) {
+  const Ints extents = extents_of(nest, run.symbols);
+  const std::vector<std::vector<int>> varied = loops_varied_with(nest);
+  const auto turns = [&](const std::vector<int>& loops) {
+    double count = 1;
+    for (const int loop : loops) count *= extents[loop];
+    return count;
+  };
+  Work work;
+  std::map<int, double> loaded, stored;
+  for (size_t id = 0; id < nest.exprs.size(); ++id) {
+    const Expr& expr = nest.exprs[id];
+    work.flops += flops_of(expr) * turns(varied[id]) * turns(expr.loops);
+    if (expr.kind != Expr::Kind::Load) continue;
+    loaded[nest.buffers[expr.slot]] += turns(varied[id]) * size_of(expr.dtype);
+  }
+  for (const Store& store : nest.stores) {
+    stored[nest.buffers[store.slot]] +=
+        turns(varied[store.index]) * size_of(nest.exprs[store.value].dtype);
+  }
+  // Windows and repeated passes meet the same elements again.
+  for (const auto* accesses : {&loaded, &stored}) {
+    for (const auto& [buffer, bytes] : *accesses) {
+      const Value* input =
+          buffer < std::ssize(run.graph.inputs) ? &run.graph.inputs[buffer] : nullptr;
+      const Dim size =
+          input ? input->numel() * size_of(input->dtype()) : run.plan.buffer_bytes[buffer];
+      work.bytes += std::min<double>(bytes, size.evaluate(run.symbols));
+    }
+  }
+  return work;
+}
+
+}  // namespace
+
+std::vector<StepFacts> describe_steps(const PlanReport& run) {
+  std::map<int, Value> last_values;
+  for (const Value& value : run.graph.sorted()) last_values[value.origin()] = value;
+  std::map<int, Ints> writers;
+  std::vector<StepFacts> steps;
+  for (const Step& step : run.plan.steps) {
+    const auto describe = [&](const auto& which) {
+      StepFacts facts{kind_of(which, run.symbols)};
+      Value last;
+      for (const int origin : which.origins) {
+        if (origin < 0) continue;
+        last = last_values[origin];
+        const std::string& label = run.block[origin].label;
+        if (facts.ops.empty() || facts.ops.back() != label) facts.ops.push_back(label);
+      }
+      facts.shapes = shapes_of(step, last, [](const Shape& shape) { return spelling(shape); });
+      facts.sizes = shapes_of(
+          step, last, [&](const Shape& shape) { return to_text(evaluate(shape, run.symbols)); });
+      std::set<int64_t> sources;
+      for (const int read : buffers_read(which)) {
+        sources.insert(writers[read].begin(), writers[read].end());
+      }
+      facts.sources.assign(sources.begin(), sources.end());
+      for (const int buffer : buffers_written(which)) writers[buffer].push_back(std::ssize(steps));
+      return facts;
+    };
+    steps.push_back(std::visit(describe, step));
+  }
+  return steps;
+}
+
+void count_work(const PlanReport& run, std::vector<StepFacts>& steps) {
+  for (size_t index = 0; index < steps.size(); ++index) {
+    const Work work =
+        std::visit([&](const auto& which) { return work_of(which, run); }, run.plan.steps[index]);
+    StepFacts& facts = steps[index];
+    ++facts.runs;
+    facts.flops += work.flops;
+    facts.least_flops += work.flops - work.avoidable_flops;
+    facts.bytes += work.bytes;
+  }
+}
+
+}  // namespace proa::model
