@@ -1,12 +1,11 @@
-// Tensors from other libraries' data, and memory shared with them through DLPack.
-#include <nanobind/ndarray.h>
+#include "python/exchange.h"
+
 #include <nanobind/stl/optional.h>
 
 #include "python/data.h"
 #include "run/host.h"
 
 namespace proa::python {
-namespace {
 
 nb::dlpack::dtype dlpack_dtype(DType dtype) {
   using enum nb::dlpack::dtype_code;
@@ -24,17 +23,22 @@ DType dtype_of(const nb::dlpack::dtype& given) {
        int{given.code}, int{given.bits});
 }
 
+nb::capsule owner_of(Buffer buffer) {
+  return {new Buffer(std::move(buffer)),
+          [](void* held) noexcept { delete static_cast<Buffer*>(held); }};
+}
+
+namespace {
+
 /// An object with the DLPack methods, which keeps the memory of `x` alive.
 nb::ndarray<nb::array_api> exported(const Tensor& x) {
   std::byte* first = pin(x);
   const Geometry& geometry = x->geometry;
   const std::vector<size_t> shape(geometry.shape().begin(), geometry.shape().end());
-  const nb::capsule owner(new Buffer(x->storage->buffer()),
-                          [](void* buffer) noexcept { delete static_cast<Buffer*>(buffer); });
   return {first,
           geometry.rank,
           shape.data(),
-          owner,
+          owner_of(x->storage->buffer()),
           geometry.stride.data(),
           dlpack_dtype(geometry.dtype),
           nb::device::cpu::value};

@@ -138,4 +138,5 @@ NB_MODULE(_core, module) {
   bind_exchange(module);
   bind_autograd(module);
   bind_report(module);
+  bind_predictor(module);
 }

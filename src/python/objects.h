@@ -93,6 +93,7 @@ void bind_ops(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_autograd(nb::module_& module);
 void bind_report(nb::module_& module);
+void bind_predictor(nb::module_& module);
 
 /// The arithmetic, comparison and indexing slots of Tensor.
 std::vector<PyType_Slot> operator_slots();

@@ -1,0 +1,189 @@
+#include "model/predictor_engine.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/error.h"
+#include "core/rounding.h"
+#include "device/cpu/threads.h"
+
+namespace proa::model {
+namespace {
+
+using program::Variable;
+
+constinit std::mutex mutex;
+[[maybe_unused]] const int fork_handlers =
+    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+
+/// What a program does to each of its variables.
+struct Effects {
+  explicit Effects(const program::Program& program)
+      : assigned(program.variable_count), lod_source(program.variable_count, -1) {
+    for (int index = 0; const program::Port& input : program.inputs) {
+      lod_source[static_cast<int>(input.variable)] = index++;
+    }
+    add(program.body);
+  }
+
+  void add(const program::Block& block) {
+    for (const program::Instruction& instruction : block) {
+      std::visit([&](const auto& action) { add(action); }, instruction.action);
+    }
+  }
+  void add(const program::Apply& apply) {
+    std::optional<int> first_source;
+    for (size_t index = 0; const ops::ParameterType& type : apply.op->parameters) {
+      draws |= type.kind == ops::ParameterKind::Seed;
+      for_each_variable(apply.arguments[index++], [&](Variable variable) {
+        first_source = first_source.value_or(source_of(variable));
+        if (type.updated) assign(variable, source_of(variable));
+      });
+    }
+    int source = (apply.op->traits & ops::kKeepsLod) != 0 ? first_source.value_or(-1) : -1;
+    for (const Variable result : apply.results) assign(result, std::exchange(source, -1));
+  }
+  void add(const program::Assign& all) {
+    for (size_t index = 0; index < all.to.size(); ++index) {
+      assign(all.to[index], source_of(all.from[index]));
+    }
+  }
+  void add(const program::ArrayAccess& access) { assign(access.result, -1); }
+  void add(const program::While& loop) { add(loop.body); }
+  void add(const program::If& branch) {
+    add(branch.then);
+    add(branch.otherwise);
+  }
+
+  int source_of(Variable variable) const { return lod_source[static_cast<int>(variable)]; }
+  void assign(Variable variable, int source) {
+    if (variable == program::kUnused) return;
+    assigned[static_cast<int>(variable)] = true;
+    lod_source[static_cast<int>(variable)] = source;
+  }
+
+  std::vector<bool> assigned;
+  /// The input whose rows it follows, or -1.
+  std::vector<int> lod_source;
+  bool draws = false;
+};
+
+}  // namespace
+
+std::mutex& predictor_mutex() { return mutex; }
+
+void copy_bytes(void* target, const void* source, int64_t bytes) {
+  constexpr int64_t kTaskBytes = 128 << 10;
+  cpu::parallel_for(divide_up(bytes, kTaskBytes), [&](int64_t task) {
+    const int64_t start = task * kTaskBytes;
+    std::memcpy(static_cast<std::byte*>(target) + start,
+                static_cast<const std::byte*>(source) + start, std::min(kTaskBytes, bytes - start));
+  });
+}
+
+Packed copy_of(const Packed& array) {
+  Packed copy = Packed::empty(array.dtype, array.shape);
+  copy_bytes(copy.data(), array.data(), array.bytes());
+  return copy;
+}
+
+Predictor::Engine::Engine(Model model, State& state) {
+  program::Program& program = model.program;
+  ports_ = program.inputs;
+  input_count_ = ports_.size();
+  const Effects effects(program);
+  for (const program::Port& output : program.outputs) {
+    ports_.push_back(output);
+    lod_sources_.push_back(effects.source_of(output.variable));
+  }
+
+  // A parameter that the program assigns goes in and out of each run, after the user's arrays.
+  std::vector<Packed> changing, constants;
+  for (size_t index = 0; const program::Port& parameter : std::exchange(program.parameters, {})) {
+    const bool changes = effects.assigned[static_cast<int>(parameter.variable)];
+    (changes ? changing : constants).push_back(std::move(model.parameters[index++]));
+    (changes ? program.inputs : program.parameters).push_back(parameter);
+    if (changes) program.outputs.push_back(parameter);
+  }
+  repeatable_ = changing.empty() && !effects.draws;
+  state = std::make_shared<const std::vector<Packed>>(std::move(changing));
+  runner_ = std::make_unique<Runner>(std::move(program), std::move(constants));
+}
+
+std::string Predictor::Engine::describe(size_t port) const {
+  return format("the {} '{}'", port < input_count_ ? "input" : "output", ports_[port].name);
+}
+
+void Predictor::Engine::check(size_t port, const Batch& input) const {
+  const program::Port& declared = ports_[port];
+  const Packed& array = input.array;
+  if (!array.buffer) {
+    fail(ErrorKind::Value, "{} has no data: copy an array into its handle before the run",
+         describe(port));
+  }
+  // Ops take either as an index, and programs written for Paddle rely on that.
+  const auto is_index = [](DType dtype) { return dtype == DType::Int32 || dtype == DType::Int64; };
+  if (array.dtype != declared.dtype && !(is_index(array.dtype) && is_index(declared.dtype))) {
+    fail(ErrorKind::Value, "{} must have the dtype {}, got {}", describe(port), declared.dtype,
+         array.dtype);
+  }
+  if (!declared.shape || declared.shape->size() == array.shape.size()) return;
+  // Older files declare a number as [1].
+  if (declared.shape->size() + array.shape.size() == 1 && array.numel() == 1) return;
+  fail(ErrorKind::Value, "{} must have rank {}, as in {}, got the shape {}", describe(port),
+       declared.shape->size(), *declared.shape, array.shape);
+}
+
+std::vector<Packed> Predictor::Engine::run_with_state(const std::vector<Packed>& inputs,
+                                                      State& state, bool any_shared) const {
+  // A run that another overtakes starts again, so none holds a lock that a fork could inherit.
+  while (true) {
+    std::unique_lock guard(mutex);
+    const auto before = state;
+    guard.unlock();
+    std::vector<Packed> arrays = inputs;
+    arrays.insert(arrays.end(), before->begin(), before->end());
+    arrays = runner_->run(std::move(arrays));
+    for (Packed& array : arrays) {
+      if (any_shared && !array.buffer.unique()) array = copy_of(array);
+    }
+    if (before->empty()) return arrays;
+    const auto after =
+        std::make_shared<const std::vector<Packed>>(arrays.end() - before->size(), arrays.end());
+    arrays.resize(lod_sources_.size());
+    guard.lock();
+    if (state != before) continue;
+    state = after;
+    return arrays;
+  }
+}
+
+std::vector<Batch> Predictor::Engine::run(const std::vector<Batch>& inputs, State& state) const {
+  std::vector<Packed> arrays;
+  for (const Batch& input : inputs) {
+    check(arrays.size(), input);
+    arrays.push_back(input.array);
+  }
+  try {
+    arrays = run_with_state(arrays, state, std::ranges::any_of(inputs, &Batch::shared));
+  } catch (const Error& error) {
+    std::string given;
+    for (size_t port = 0; const auto& [array, lod, shared] : inputs) {
+      given += format("; {} is {}{}", describe(port++), array.dtype, array.shape);
+    }
+    raise_error(error.kind(), error.what() + given);
+  }
+  std::vector<Batch> outputs;
+  for (const int source : lod_sources_) {
+    Batch& output = outputs.emplace_back(Batch{std::move(arrays[outputs.size()])});
+    if (source < 0) continue;
+    const Ints& from = inputs[source].array.shape;
+    const Ints& to = output.array.shape;
+    if (!from.empty() && !to.empty() && from[0] == to[0]) output.lod = inputs[source].lod;
+  }
+  return outputs;
+}
+
+}  // namespace proa::model
