@@ -143,7 +143,7 @@ void Predictor::change_input(size_t port, const std::function<void(Batch&)>& cha
   Batch batch = look(port);
   change(batch);
   Ports::Access access;
-  ports_->slots[port].put({this_thread(), {std::move(batch)}}, access.dropped);
+  ports_->slots[port].put({{this_thread()}, {std::move(batch)}}, access.dropped);
 }
 
 void Predictor::reshape(size_t port, Ints shape) {
@@ -188,7 +188,7 @@ void Predictor::run() {
       auto* entry = ports_->slots[port].find(ports_->racing);
       if (!entry) continue;
       inputs[port] = entry->value.batch;
-      if (!std::exchange(entry->used, true)) readers.push_back(entry->thread);
+      if (!std::exchange(entry->used, true)) readers.push_back(entry->threads[0]);
     }
   }
   readers.push_back(this_thread());
@@ -206,7 +206,7 @@ std::vector<Tensor> Predictor::run(const std::vector<Tensor>& inputs) {
     const Unlocked unlocked;
     for (size_t port = 0; port < inputs.size(); ++port) {
       Ports::Access access;
-      ports_->slots[port].put({this_thread(), {batches[port]}, true}, access.dropped);
+      ports_->slots[port].put({{this_thread()}, {batches[port]}, true}, access.dropped);
     }
     batches = run_fed(std::move(batches), {this_thread()});
   }
@@ -225,9 +225,7 @@ std::vector<Batch> Predictor::run_fed(std::vector<Batch> inputs,
     for (size_t port = engine_->input_count(), index = 0; port < ports_->slots.size(); ++port) {
       const Held held = outputs.empty() ? Held{{{engine_->ports()[port].dtype, {0}}}}
                                         : Held{outputs[index++], recipe};
-      for (const ThreadToken& reader : readers) {
-        ports_->slots[port].put({reader, held, outputs.empty()}, access.dropped);
-      }
+      ports_->slots[port].put({readers, held, outputs.empty()}, access.dropped);
     }
   };
   // The last outputs go first: this run can use their memory, and if it fails they are not its own.
@@ -265,7 +263,7 @@ Packed Predictor::read(size_t port) {
   held.batch = engine_->run(*held.recipe, state_)[port - engine_->input_count()];
   Ports::Access access;
   ports_->rereads = true;
-  ports_->slots[port].put({this_thread(), held, true}, access.dropped);
+  ports_->slots[port].put({{this_thread()}, held, true}, access.dropped);
   return held.batch.array;
 }
 

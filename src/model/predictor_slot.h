@@ -16,16 +16,18 @@ inline ThreadToken this_thread() {
   return token;
 }
 
-inline bool same_thread(const ThreadToken& a, const ThreadToken& b) {
-  return !a.owner_before(b) && !b.owner_before(a);
-}
-
 /// Its user locks it.
 template <class Value>
 class Slot {
  public:
   struct Entry {
-    ThreadToken thread;
+    bool is_for(const ThreadToken& thread) const {
+      return std::ranges::any_of(threads, [&](const ThreadToken& own) {
+        return !own.owner_before(thread) && !thread.owner_before(own);
+      });
+    }
+
+    std::vector<ThreadToken> threads;
     Value value;
     /// An input has been run, or an output read.
     bool used = false;
@@ -35,14 +37,15 @@ class Slot {
   /// The calling thread's value, or the newest if it has none. Once its own is used, a newer one
   /// that waits is meant for it, unless threads have been seen to be `racing` for the port.
   Entry* find(bool racing) {
-    const auto own = std::ranges::find_if(entries_, is_of(this_thread()));
+    const auto own = std::ranges::find_if(
+        entries_, [self = this_thread()](const Entry& entry) { return entry.is_for(self); });
     if (own == entries_.end()) return entries_.empty() ? nullptr : &entries_.back();
     return own->used && !racing && !entries_.back().used ? &entries_.back() : &*own;
   }
 
   /// Whether another thread's value waits to be used.
   bool is_claimed() const {
-    return !entries_.empty() && !entries_.back().used && !is_of(this_thread())(entries_.back());
+    return !entries_.empty() && !entries_.back().used && !entries_.back().is_for(this_thread());
   }
 
   /// What it replaces goes to `dropped`, to be freed once the lock is released.
@@ -55,17 +58,16 @@ class Slot {
   void prune(Entries& dropped) {
     for (auto index = std::ssize(entries_) - 2; index >= 0; --index) {
       Entry& entry = entries_[index];
-      if (!entry.thread.expired() && !same_thread(entry.thread, entries_.back().thread)) continue;
+      std::erase_if(entry.threads, [&](const ThreadToken& thread) {
+        return thread.expired() || entries_.back().is_for(thread);
+      });
+      if (!entry.threads.empty()) continue;
       dropped.push_back(std::move(entry));
       entries_.erase(entries_.begin() + index);
     }
   }
 
  private:
-  static auto is_of(ThreadToken thread) {
-    return [thread](const Entry& entry) { return same_thread(entry.thread, thread); };
-  }
-
   /// Oldest first.
   Entries entries_;
 };
