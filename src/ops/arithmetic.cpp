@@ -95,13 +95,17 @@ Value true_divide(const Operand& x, const Operand& y) {
 PROA_OP(true_divide, "true_divide(input, other, *, out=None)", "x / y. Integers give float32.",
         kMethod | kKeepsLod);
 
-Value divide(const Operand& x, const Operand& y, const std::optional<std::string>& rounding_mode) {
-  if (!rounding_mode) return true_divide(x, y);
-  if (checked_choice("rounding_mode", *rounding_mode, {"floor", "trunc"}) == 0) {
-    return floor_divide(x, y);
-  }
+Value trunc_divide(const Operand& x, const Operand& y) {
   const auto [a, b, dtype] = whole_division(x, y);
   return cast(is_integer(dtype) ? truncated_quotient(a, b) : prim::trunc(a / b), dtype);
+}
+PROA_OP(trunc_divide, "_C_ops.trunc_divide(x, y)", "x / y, rounded towards zero.",
+        kInPlace | kKeepsLod);
+
+Value divide(const Operand& x, const Operand& y, const std::optional<std::string>& rounding_mode) {
+  if (!rounding_mode) return true_divide(x, y);
+  const bool floor = checked_choice("rounding_mode", *rounding_mode, {"floor", "trunc"}) == 0;
+  return floor ? floor_divide(x, y) : trunc_divide(x, y);
 }
 PROA_OP(divide,
         "divide div _C_ops.divide(x|input, y|other, name=None, *, rounding_mode=None, out=None)",

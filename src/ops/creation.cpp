@@ -25,6 +25,12 @@ PROA_OP(full,
         "A tensor that holds one value throughout. An integer fill gives floats too.");
 PROA_OP(full, "_C_ops.full(shape, value, dtype='float32', device|place=None)", "`full`.");
 
+Value full_in_place(Value& output, const Dims& shape, const Operand& value, MaybeDType dtype) {
+  return output = full(shape, value, dtype);
+}
+PROA_OP(full_in_place, "_C_ops.full_(output, shape, value, dtype='float32', device|place=None)",
+        "`full`, put in `output`.");
+
 Value full_with_tensor(const Operand& value, const Dims& shape, MaybeDType dtype) {
   return full(shape, value, dtype);
 }
@@ -55,6 +61,7 @@ PROA_OP(full_like,
         "requires_grad=False, pin_memory=False)",
         "`full`, with the shape and dtype of `x`.");
 PROA_OP(full_like, "_C_ops.full_like(x, value, dtype=None, device|place=None)", "`full_like`.");
+PROA_OP(full_like, "_C_ops.fill(x, value, *, dtype=None)", "`full_like`.", kInPlace);
 
 template <int kFill>
 Value filled(const Dims& shape, MaybeDType dtype) {
@@ -72,6 +79,9 @@ PROA_OP(filled<0>,
         "empty(shape|size..., dtype=None, name=None, *, out=None, device=None, "
         "requires_grad=False, pin_memory=False)",
         "A tensor whose elements are still to be written. It starts as zeros.");
+PROA_OP(filled<0>, "_C_ops.zeros _C_ops.empty(shape, dtype='float32', device|place=None)",
+        "`zeros`.");
+PROA_OP(filled<1>, "_C_ops.ones(shape, dtype='float32', device|place=None)", "`ones`.");
 
 template <int kFill>
 Value filled_like(const Value& x, MaybeDType dtype) {
@@ -89,6 +99,9 @@ PROA_OP(filled_like<0>,
         "empty_like(x|input, dtype=None, name=None, *, device=None, requires_grad=False, "
         "pin_memory=False)",
         "`empty`, with the shape and dtype of `x`.");
+PROA_OP(filled_like<0>, "_C_ops.zeros_like _C_ops.empty_like(x, dtype=None, device|place=None)",
+        "`zeros_like`.");
+PROA_OP(filled_like<1>, "_C_ops.ones_like(x, dtype=None, device|place=None)", "`ones_like`.");
 
 Value new_full(const Value& x, const Dims& size, const Operand& fill_value, MaybeDType dtype) {
   return full(size, fill_value, dtype.value_or(x.dtype()));
@@ -183,6 +196,12 @@ PROA_OP(eye,
         "requires_grad=False, pin_memory=False)",
         "A matrix with ones on its diagonal and zeros elsewhere.");
 
+Value saved_eye(const Dim& num_rows, const Dim& num_columns, MaybeDType dtype) {
+  return eye(num_rows, guard(num_columns == -1) ? num_rows : num_columns, dtype);
+}
+PROA_OP(saved_eye, "_C_ops.eye(num_rows, num_columns=-1, dtype='float32', device|place=None)",
+        "`eye`, which -1 columns make square.");
+
 template <bool kUpper>
 Value triangle(const Value& x, const Dim& diagonal) {
   require(x.rank() >= 2, "x must have at least 2 axes, got shape {}", x.shape());
@@ -225,7 +244,7 @@ Values meshgrid(const Values& args, const std::optional<std::string>& indexing) 
   }
   return grids;
 }
-PROA_OP(meshgrid, "meshgrid _C_ops.meshgrid(args..., *, indexing='ij', name=None)",
+PROA_OP(meshgrid, "meshgrid _C_ops.meshgrid(args|inputs..., *, indexing='ij', name=None)",
         "Each vector repeated over the grid that they span. 'xy' swaps the grid's first two axes.");
 
 template <DType kDType>

@@ -310,7 +310,7 @@ Results nonzero(const Value& x, bool as_tuple) {
   coordinates[0] = rest;
   return as_tuple ? Results::tuple(coordinates) : prim::concat(coordinates, 1);
 }
-PROA_OP(nonzero, "nonzero _C_ops.nonzero(x|input, as_tuple=False, *, out=None)",
+PROA_OP(nonzero, "nonzero _C_ops.nonzero(x|input|condition, as_tuple=False, *, out=None)",
         "The coordinates of the elements that are not zero: one row for each, or with `as_tuple` "
         "one vector for each axis.",
         kMethod);

@@ -6,6 +6,7 @@
 #include "ops/op.h"
 #include "ops/promotion.h"
 #include "ops/unary.h"
+#include "ops/views.h"
 
 namespace proa::ops {
 namespace {
@@ -45,6 +46,18 @@ PROA_OP(order<std::greater<>>,
 PROA_OP(order<std::greater_equal<>>,
         "greater_equal ge _C_ops.greater_equal(x|input, y|other, name=None, *, out=None)",
         "x >= y.", kElementwise);
+
+void assert_true(const Value& cond, const std::optional<Values>& data, int64_t /*summarize*/) {
+  const Value holds = as_scalar("cond", cond, DType::Bool);
+  if (!data || data->empty() || guard(data->front().numel() == 0)) {
+    return prim::check(holds, holds, ErrorKind::Value, "the model's assertion is {}");
+  }
+  const Value first = prim::slice(ravel(prim::real(data->front())), 0, {0, 1});
+  prim::check(holds, prim::reshape(first, {}), ErrorKind::Value,
+              "the model's assertion failed, on data that starts with {}");
+}
+PROA_OP(assert_true, "_C_ops.assert(cond, data=None, summarize=-1)",
+        "Raises unless `cond` holds. The message shows the first element of `data`.");
 
 Value all_true(const Value& x) {
   return prim::reshape(prim::reduce(x, Combine::Min, all_axes(x.rank())), {});

@@ -73,6 +73,12 @@ Value frobenius_norm(const Value& x, const Axes& axis, bool keepdim, bool reduce
 PROA_OP(frobenius_norm, "_C_ops.frobenius_norm(x, axis, keep_dim=False, reduce_all=False)",
         "The 2-norm.");
 
+Value squared_l2_norm(const Value& x) {
+  check_float("x", x);
+  return prim::cast(prim::reshape(prim::sum_to(squared_size(prim::widen(x)), {}), {1}), x.dtype());
+}
+PROA_OP(squared_l2_norm, "_C_ops.squared_l2_norm(x)", "The sum of the squares, with shape [1].");
+
 [[noreturn]] void refuse_singular_values(const Attribute& p) {
   fail(ErrorKind::NotImplemented, "p={} needs singular values, which are not supported", p);
 }

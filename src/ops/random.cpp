@@ -249,7 +249,8 @@ Value exponential_in_place(Value& x, const Operand& lam, const Seed& seed) {
   prim::check(rate > 0, rate, ErrorKind::Value, "lam must be positive, got {}");
   return x = cast(random_exponential(seed, x.shape(), rate.dtype()) / rate, x.dtype());
 }
-PROA_OP(exponential_in_place, "Tensor.exponential_(x, lam|lambd=1.0, name=None)",
+PROA_OP(exponential_in_place,
+        "Tensor.exponential_ _C_ops.exponential_(x, lam|lambd=1.0, name=None)",
         "Fills `x` from the exponential distribution of rate `lam`.");
 
 /// For each of `points`, how many of the same row's `edges` are not above it.

@@ -150,6 +150,11 @@ PROA_OP(saved_position<Combine::Max>,
         "_C_ops.argmax(x, axis, keepdims=False, flatten=False, dtype='int64')", "`argmax`.");
 PROA_OP(saved_position<Combine::Min>,
         "_C_ops.argmin(x, axis, keepdims=False, flatten=False, dtype='int64')", "`argmin`.");
+// From Python, Paddle's two take the arguments of the functions instead.
+PROA_OP(extreme_position<Combine::Max>,
+        "_C_ops.argmax(x, axis=None, keepdims=False, dtype='int64')", "`argmax`.");
+PROA_OP(extreme_position<Combine::Min>,
+        "_C_ops.argmin(x, axis=None, keepdims=False, dtype='int64')", "`argmin`.");
 
 Value logsumexp(const Value& x, const Axes& axis, bool keepdim) {
   check_real("x", x);
@@ -169,19 +174,26 @@ Value saved_logsumexp(const Value& x, const Axes& axis, bool keepdim, bool reduc
 PROA_OP(saved_logsumexp, "_C_ops.logsumexp(x, axis=[], keepdim=False, reduce_all=False)",
         "`logsumexp`.");
 
-Value variance(const Value& x, const Reduction& reduce, double correction) {
+/// The variance, or its root. Paddle passes `unbiased` on, but has put it into `correction`.
+template <bool kRoot>
+Value spread(const Value& x, const Axes& axis, bool keepdim, bool /*unbiased*/, double correction) {
+  const Reduction reduce(x, axis, keepdim);
   const Value wide = prim::widen(to_inexact(x));
   const Value centred = wide - reduce(wide, Combine::Sum) / reduce.count;
   const Value squares = reduce(squared_size(centred), Combine::Sum);
-  return squares / prim::maximum(prim::size_value(reduce.count, squares.dtype()) - correction, 0);
+  const Value count = prim::size_value(reduce.count, squares.dtype());
+  const Value variance = squares / prim::maximum(count - correction, 0);
+  return reduce.result(kRoot ? root_of_sum(variance, 2) : variance, real_of(inexact_of(x.dtype())));
 }
+PROA_OP(spread<false>, "_C_ops.var(x, axis=[], keepdim=False, unbiased=True, correction=1)",
+        "`var`.");
+PROA_OP(spread<true>, "_C_ops.std(x, axis=[], keepdim=False, unbiased=True, correction=1)",
+        "`std`.");
 
 Value var(const Value& x, const Axes& axis, std::optional<bool> unbiased, bool keepdim,
           double correction) {
   require(!unbiased || correction == 1, "give unbiased or correction, not both");
-  const Reduction reduce(x, axis, keepdim);
-  return reduce.result(variance(x, reduce, unbiased.value_or(true) ? correction : 0),
-                       real_of(inexact_of(x.dtype())));
+  return spread<false>(x, axis, keepdim, true, unbiased.value_or(true) ? correction : 0);
 }
 PROA_OP(var,
         "var(x|input, axis|dim=None, unbiased=None, keepdim=False, name=None, *, correction=1, "
@@ -189,9 +201,7 @@ PROA_OP(var,
         "The variance: the sum of squared deviations over the count less `correction`.", kMethod);
 
 Value deviation(const Value& x, const Axes& axis, bool unbiased, bool keepdim) {
-  const Reduction reduce(x, axis, keepdim);
-  return reduce.result(root_of_sum(variance(x, reduce, unbiased ? 1 : 0), 2),
-                       real_of(inexact_of(x.dtype())));
+  return spread<true>(x, axis, keepdim, unbiased, unbiased ? 1 : 0);
 }
 PROA_OP(deviation, "std(x|input, axis|dim=None, unbiased=True, keepdim=False, name=None)",
         "The standard deviation: the square root of `var`.", kMethod);

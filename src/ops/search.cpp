@@ -112,6 +112,20 @@ PROA_OP(median, "median(x|input, axis=None, keepdim=False, mode='avg', name=None
 PROA_OP(median, "median(x|input, dim, keepdim=False, mode='min', name=None, *, out=None)",
         "The lower middle value, and its place.", kMethod);
 
+/// The one axis in a saved op's list, if it has any.
+std::optional<int64_t> lone_axis(const Ints& axis) {
+  require(axis.size() <= 1, "axis must name at most one axis, got {}", axis);
+  return axis.empty() ? std::nullopt : std::optional(axis[0]);
+}
+
+Results saved_median(const Value& x, const Ints& axis, bool keepdim, const std::string& mode) {
+  Values results = median(x, lone_axis(axis), keepdim, mode).values;
+  results.resize(2);
+  return Results::tuple(results);
+}
+PROA_OP(saved_median, "_C_ops.median(x, axis=[], keepdim=True, mode='avg')",
+        "`median`, and its place where that gives one.");
+
 // Distinct values.
 
 /// Whether each element differs from the one before it along `axis`; true for the first.
@@ -179,6 +193,15 @@ PROA_OP(
     "On request also where each first appears, which one each of `x` is, and their counts.",
     kMethod);
 
+Results saved_unique(const Value& x, bool /*return_index*/, bool /*return_inverse*/,
+                     bool /*return_counts*/, const Ints& axis, DType dtype, bool sorted) {
+  return unique(x, true, true, true, lone_axis(axis), dtype, sorted);
+}
+PROA_OP(saved_unique,
+        "_C_ops.unique(x, return_index, return_inverse, return_counts, axis=[], dtype='int64', "
+        "is_sorted=True)",
+        "`unique`, with all four results: the flags say only which ones the caller reads.");
+
 Results unique_consecutive(const Value& input, bool return_inverse, bool return_counts,
                            std::optional<int64_t> given_axis, DType dtype) {
   const auto [x, axis] = along(prim::detach(input), given_axis);
@@ -197,6 +220,15 @@ PROA_OP(unique_consecutive,
         "One of each run of equal elements, or of equal slices along `axis`. On request also which "
         "run each of `x` is in, and the runs' lengths.",
         kMethod);
+
+Results saved_unique_consecutive(const Value& x, bool /*return_inverse*/, bool /*return_counts*/,
+                                 const Ints& axis, DType dtype) {
+  return unique_consecutive(x, true, true, lone_axis(axis), dtype);
+}
+PROA_OP(saved_unique_consecutive,
+        "_C_ops.unique_consecutive(x, return_inverse=False, return_counts=False, axis=[], "
+        "dtype='int64')",
+        "`unique_consecutive`, with all three results.");
 
 // Searching.
 

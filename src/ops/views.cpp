@@ -293,6 +293,11 @@ Values unstack(const Value& x, int64_t axis, std::optional<int64_t> num) {
 PROA_OP(unstack, "unstack(x, axis=0, num=None)",
         "A copy of each place along `axis`, without that axis.", kMethod);
 
+Values saved_unstack(const Value& x, int64_t axis, int64_t num) {
+  return unstack(x, axis, num > 0 ? std::optional(num) : std::nullopt);
+}
+PROA_OP(saved_unstack, "_C_ops.unstack(x, axis=0, num=0)", "`unstack`, where a `num` of 0 is any.");
+
 Value unfold(const Value& x, int64_t axis, const Dim& size, int64_t step) {
   check_rank("x", x, 1, INT64_MAX);
   axis = checked_axis("axis", axis, x.rank());

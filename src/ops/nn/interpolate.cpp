@@ -39,14 +39,15 @@ struct Resizing {
   /// The scale factor, unless it follows from the sizes.
   std::optional<Fraction> factor;
 
-  /// The distance between neighbours of the result, in pixels of the input.
-  Value step(bool align_corners, DType dtype) const {
+  /// The distance between neighbours of the result, in pixels of the input. Paddle takes a lone
+  /// pixel from the start, and not from the middle, unless it is `centred_alone`.
+  Value step(bool align_corners, DType dtype, bool centred_alone = false) const {
     const auto ratio = [&](const Dim& a, const Dim& b) { return prim::size_value(a, dtype) / b; };
-    // Paddle takes a lone pixel from the start, not from the middle.
-    const Value plain = align_corners ? ratio(from - 1, to - 1)
-                        : factor      ? ratio(factor->denominator, factor->numerator)
-                                      : ratio(from, to);
-    return select(prim::size_value(to) == from, 1, select(prim::size_value(to) == 1, 0, plain));
+    Value plain = align_corners ? ratio(from - 1, to - 1)
+                  : factor      ? ratio(factor->denominator, factor->numerator)
+                                : ratio(from, to);
+    if (align_corners || !centred_alone) plain = select(prim::size_value(to) == 1, 0, plain);
+    return select(prim::size_value(to) == from, 1, plain);
   }
 };
 
@@ -137,7 +138,8 @@ Taps point_taps(const Image& image, int64_t axis, const Resizing& sizes, const S
   const int64_t radius = sampling.filter.radius;
   const double half = sampling.centred ? 0.5 : 0;
   const Value place = prim::cast(place_numbers(image, axis, sizes.to), dtype);
-  const Value source = (place + half) * sizes.step(sampling.align_corners, dtype) - half;
+  const Value step = sizes.step(sampling.align_corners, dtype, image.spatial_rank() != 2);
+  const Value source = (place + half) * step - half;
   const Value index = prim::cast(prim::floor(source - (radius - 1)), DType::Int64) +
                       tap_numbers(image, axis, 2 * radius);
   return {prim::minimum(prim::maximum(index, 0), sizes.from - 1),

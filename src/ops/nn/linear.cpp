@@ -32,6 +32,14 @@ Value linear(const Value& x, const Value& weight, const std::optional<Value>& bi
 PROA_OP(linear, "nn.functional.linear(x, weight, bias=None, name=None)",
         "x @ weight + bias, for a weight of shape [in_features, out_features].", kKeepsLod);
 
+Value linear_v2(const Value& x, const Value& weight, const std::optional<Value>& bias,
+                bool transpose_weight) {
+  check_rank("weight", weight, 2);
+  return linear(x, transpose_weight ? prim::permute(weight, {1, 0}) : weight, bias);
+}
+PROA_OP(linear_v2, "_C_ops.linear_v2(input, weight, bias, transpose_weight=False)", "`linear`.",
+        kKeepsLod);
+
 Value bilinear(const Value& x1, const Value& x2, const Value& weight,
                const std::optional<Value>& bias) {
   check_float("x1", x1);
@@ -46,7 +54,8 @@ Value bilinear(const Value& x1, const Value& x2, const Value& weight,
   const Value product = prim::squeeze(prim::sum(halfway * prim::widen(x2), {2}), {2});
   return biased(prim::permute(product, {1, 0}), x1, bias);
 }
-PROA_OP(bilinear, "nn.functional.bilinear _C_ops.bilinear(x1, x2, weight, bias=None, name=None)",
+PROA_OP(bilinear,
+        "nn.functional.bilinear _C_ops.bilinear(x1|x, x2|y, weight, bias=None, name=None)",
         "out[n, o] = x1[n] @ weight[o] @ x2[n] + bias[0, o].");
 
 }  // namespace

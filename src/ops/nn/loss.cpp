@@ -110,11 +110,12 @@ Value kl_div(const Value& input, const Value& label, const std::string& reductio
   if (reduction != "batchmean") return reduced_loss(losses, reduction, dtype);
   return prim::cast(total(losses) / (x.rank() > 0 ? x.dim(0) : 1), dtype);
 }
-PROA_OP(kl_div,
-        "nn.functional.kl_div _C_ops.kldiv_loss(input, label, reduction='mean', log_target=False, "
-        "name=None)",
-        "label * (log(label) - input), or 0 where the label is not positive. With `log_target`, "
-        "the label is a logarithm too. 'batchmean' divides the sum by the first size.");
+PROA_OP(
+    kl_div,
+    "nn.functional.kl_div _C_ops.kldiv_loss(input|x, label, reduction='mean', log_target=False, "
+    "name=None)",
+    "label * (log(label) - input), or 0 where the label is not positive. With `log_target`, "
+    "the label is a logarithm too. 'batchmean' divides the sum by the first size.");
 
 Value binary_cross_entropy(const Value& input, const Value& label,
                            const std::optional<Value>& weight, const std::string& reduction) {
@@ -141,19 +142,20 @@ Value bce_loss(const Value& input, const Value& label) {
 PROA_OP(bce_loss, "_C_ops.bce_loss(input, label)", "`binary_cross_entropy` of each element.",
         kInPlace);
 
-/// Wide, and 0 where the label is `ignored`.
-Value logit_losses(const Promoted& pair, const std::optional<Value>& pos_weight, int64_t ignored) {
-  const Value& y = pair.y;
+/// Wide, with `positive` times the loss of the positive class, and 0 where the label is `ignored`.
+Value logit_losses(const Promoted& pair, const Value& positive, int64_t ignored) {
   const auto [rising, falling] = soft_ramps(pair.x);
-  return select(y == ignored, 0,
-                prim::fma(prim::detach(weighted(y, pos_weight)), falling, (1 - y) * rising));
+  return select(pair.y == ignored, 0,
+                prim::fma(prim::detach(positive), falling, (1 - pair.y) * rising));
 }
 
 Value sigmoid_cross_entropy(const Value& x, const Value& label,
                             const std::optional<Value>& pos_weight, bool normalize,
                             int64_t ignore_index) {
   const Promoted pair = with_target(x, label);
-  const Value losses = logit_losses(pair, pos_weight, ignore_index);
+  // The saved weight is 1 + (w - 1) * label, for the function's w.
+  const Value positive = pos_weight ? prim::cast(*pos_weight, pair.y.dtype()) - 1 + pair.y : pair.y;
+  const Value losses = logit_losses(pair, positive, ignore_index);
   const Value counted = total(prim::cast(pair.y != ignore_index, losses.dtype()));
   return prim::cast(normalize ? losses / prim::maximum(counted, 1) : losses, pair.dtype);
 }
@@ -168,8 +170,8 @@ Value binary_cross_entropy_with_logits(const Value& logit, const Value& label,
                                        const std::string& reduction,
                                        const std::optional<Value>& pos_weight) {
   const Promoted pair = with_target(logit, label);
-  return reduced_loss(weighted(logit_losses(pair, pos_weight, -100), weight), reduction,
-                      pair.dtype);
+  return reduced_loss(weighted(logit_losses(pair, weighted(pair.y, pos_weight), -100), weight),
+                      reduction, pair.dtype);
 }
 PROA_OP(binary_cross_entropy_with_logits,
         "nn.functional.binary_cross_entropy_with_logits(logit, label, weight=None, "

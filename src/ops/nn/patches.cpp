@@ -2,6 +2,7 @@
 #include "ops/check.h"
 #include "ops/nn/image.h"
 #include "ops/op.h"
+#include "ops/views.h"
 
 namespace proa::ops {
 namespace {
@@ -36,6 +37,20 @@ PROA_OP(pixel_unshuffle,
         "nn.functional.pixel_unshuffle _C_ops.pixel_unshuffle(x, downscale_factor, "
         "data_format='NCHW', name=None)",
         "Turns each square of pixels into a run of channels: the inverse of pixel_shuffle.");
+
+Value channel_shuffle(const Value& x, int64_t groups, const std::string& data_format) {
+  const Image image(x, data_format, 2);
+  require(groups > 0 && guard(image.channels() % groups == 0),
+          "groups must divide the {} channels, got {}", image.channels(), groups);
+  const Shape& shape = image.value().shape();
+  const Value split =
+      prim::reshape(image.value(), spliced(shape, 1, 2, {groups, shape[1] / groups}));
+  return image.restored(prim::reshape(prim::move_axis(split, 1, 2), shape));
+}
+PROA_OP(channel_shuffle,
+        "nn.functional.channel_shuffle _C_ops.channel_shuffle _C_ops.shuffle_channel(x, "
+        "groups|group, data_format='NCHW', name=None)",
+        "Deals out `groups` runs of channels: the first of each run, then the second, and so on.");
 
 /// Where the patches of an image of [n, c, h, w] lie.
 struct Patches {

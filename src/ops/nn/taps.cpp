@@ -69,9 +69,20 @@ std::vector<Taps> adaptive_taps(const Image& image, const Shape& space) {
 }
 
 Value adaptive_average(const Image& image, const Shape& space) {
-  if (!product(space).is(1)) return resampled(image, adaptive_taps(image, space));
   const Value x = prim::widen(image.value());
-  return prim::sum(x, axis_range(2, x.rank())) / product(image.space());
+  if (product(space).is(1)) return prim::sum(x, axis_range(2, x.rank())) / product(image.space());
+  // Windows of one size that do not overlap need no gather.
+  Shape tiled{x.dim(0), x.dim(1)};
+  Ints within;
+  for (const Dim& count : space) {
+    const Dim size = x.dim(2 + std::ssize(within));
+    if (!provable(count > 0) || !provable(size > 0) || !provable(size % count == 0))
+      return resampled(image, adaptive_taps(image, space));
+    tiled.insert(tiled.end(), {count, size / count});
+    within.push_back(std::ssize(tiled) - 1);
+  }
+  return prim::squeeze(prim::sum(prim::reshape(x, tiled), within), within) /
+         (product(image.space()) / product(space));
 }
 
 }  // namespace proa::ops

@@ -33,6 +33,11 @@ def pixel_unshuffle(x, r):
     return np.stack(parts, 2).reshape(n, c * r * r, h // r, w // r)
 
 
+@in_any_format
+def channel_shuffle(x, groups):
+    return x[:, np.arange(x.shape[1]).reshape(groups, -1).T.ravel()]
+
+
 def filter_weight(offset, mode, a):
     d = abs(offset)
     if mode != "bicubic":
@@ -49,7 +54,8 @@ def resizing_matrix(size, count, step, mode, align_corners=False, align_mode=0, 
         offsets = np.arange(size) + 0.5 - (places + 0.5) * step
         weights = filter_weight(offsets / max(step, 1), mode, -0.5)
         return weights / weights.sum(1, keepdims=True)
-    step = 1 if count == size else 0 if count == 1 else step
+    from_start = count == 1 and (align_corners or mode not in ("linear", "trilinear"))
+    step = 1 if count == size else 0 if from_start else step
     if mode == "nearest":
         return np.floor(places.astype("float32") * np.float32(step)) == np.arange(size)
     half = 0.5 * (not align_corners and (mode == "bicubic" or align_mode == 0))
@@ -131,6 +137,12 @@ ROWS = [
         kernels=1,
     ),
     Op(
+        "nn.functional.channel_shuffle",
+        channel_shuffle,
+        [Case(T(2, 6, 3, 4), 2), Case(T(1, 2, 3, 6), 3, data_format="NHWC")],
+        [Raises(ValueError, "divide", Case(T(2, 6, 3, 4), 4))],
+    ),
+    Op(
         "nn.functional.interpolate",
         interpolate,
         cases=[
@@ -145,6 +157,7 @@ ROWS = [
             Case(T(2, 5, 7, 3), [4, 9], mode="bicubic", data_format="NHWC"),
             Case(X2, [7, 9], None, "bicubic", True),
             Case(X1, [8], mode="linear", data_format="NCW"),
+            Case(X1, [1], mode="linear", data_format="NCW"),
             Case(X3, [4, 3, 7], mode="trilinear"),
             Case(X2, [2, 4], mode="area"),
             Case(T(1, 2, 9, 17), [11, 4], mode="bilinear", antialias=True),

@@ -7,7 +7,7 @@ from collections.abc import Sequence, Sized
 from typing import Any, ClassVar
 
 import proa
-from proa import Tensor
+from proa import Tensor, _C_ops
 from proa.nn import functional as F
 from proa.nn.initializer import Constant, Normal
 from proa.nn.layer.arguments import Sizes, aliases, check_choice, check_rank, per_axis
@@ -225,18 +225,6 @@ class LocalResponseNorm(Layer):
         )
 
 
-def spectrally_normalized(
-    weight: Tensor, dim: int, u: Tensor, v: Tensor, iterations: int, eps: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The weight over its largest singular value, and the new estimates of `u` and `v`."""
-    matrix = weight.moveaxis(dim, 0).reshape([0, -1])
-    with proa.no_grad():
-        for _ in range(iterations):
-            v = F.normalize(u @ matrix, axis=0, epsilon=eps)
-            u = F.normalize(matrix @ v, axis=0, epsilon=eps)
-    return weight / (u @ (matrix @ v)), u, v
-
-
 class SpectralNorm(Layer):
     """Divides a weight by an estimate of its largest singular value, with axis `dim` as rows."""
 
@@ -260,6 +248,6 @@ class SpectralNorm(Layer):
         self.weight_v = self.create_parameter([math.prod(others)], attr, dtype)
 
     def forward(self, x: Tensor) -> Tensor:
-        return spectrally_normalized(
-            x, self._dim, self.weight_u, self.weight_v, self._power_iters, self._eps
-        )[0]
+        return _C_ops.spectral_norm(
+            x, self.weight_u, self.weight_v, self._dim, self._power_iters, self._eps
+        )

@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 import proa
-from proa import Tensor
+from proa import Tensor, _C_ops
 from proa.nn import functional as F
 from proa.nn.initializer import Assign
 from proa.nn.layer.common import Linear
 from proa.nn.layer.conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
 from proa.nn.layer.layers import Layer
-from proa.nn.layer.norm import spectrally_normalized
 from proa.nn.parameter import Parameter
 
 AnyLayer = TypeVar("AnyLayer", bound=Layer)
@@ -88,7 +87,7 @@ class SpectralNorm:
     def __call__(self, layer: Layer, inputs: Any) -> None:
         original, u, v = (getattr(layer, self.name + end) for end in ("_orig", "_u", "_v"))
         iterations = self.n_power_iterations if layer.training else 0
-        results = spectrally_normalized(original, self.dim, u, v, iterations, self.eps)
+        results = _C_ops.spectrally_normalized(original, u, v, self.dim, iterations, self.eps)
         for end, result in zip(("", "_u", "_v"), results, strict=True):
             setattr(layer, self.name + end, result)
 
