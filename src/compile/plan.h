@@ -23,10 +23,11 @@ struct Destination {
 };
 
 /// A primitive that the device has a skeleton or a library for. The planner provides:
-///   Matmul         operands with any strides; a row-major result.
+///   Matmul         operands with any strides; a result whose last axis is contiguous.
 ///   Conv...        x and y packed as [n, space..., channels], and w as [taps..., c / groups, o],
-///                  though the views list their axes as the primitive does. The x of a stem
-///                  (compile/stem.h) has any strides.
+///                  though the views list their axes as the primitive does. In Conv and
+///                  ConvInputGrad, x and y may each be a run of the channels of such an array.
+///                  The x of a stem (compile/stem.h) has any strides.
 ///   Fft, externs   a row-major operand and result.
 /// Check, ReadSize and GenerateShape are calls too, which the executor carries out.
 struct Call {

@@ -67,6 +67,20 @@ std::optional<Place> moved_place(const Value& move, const Place& place) {
   return Place{std::move(*view), complete_order(preference, move.rank())};
 }
 
+/// Whether `product` can read or write the view in place: see Call.
+bool has_rows(const Value& product, const View& view) {
+  if (product.as<Matmul>()) return view.shape.back().is(1) || view.strides.back().is(1);
+  if (!is_product(product)) return false;
+  const Ints order = channels_last(std::ssize(view.shape));
+  const auto pixel = std::find_if(order.rbegin() + 1, order.rend(),
+                                  [&](int64_t axis) { return !view.shape[axis].is(1); });
+  if (pixel == order.rend() || !provable(view.strides[*pixel] >= view.shape[1])) return false;
+  View wide = view;
+  wide.shape[1] = view.strides[*pixel];
+  if (view.shape[1].is(1)) wide.strides[1] = 1;
+  return is_dense(wide, order);
+}
+
 Place region_of(const Place& place, const Value& whole, const std::vector<Range>& ranges) {
   const std::optional<View> view = moved_view(make<Slice>({whole}, ranges), place.view);
   return {view.value(), place.order};
@@ -407,7 +421,10 @@ void Planner::call(const Value& value, const Place& place) {
   };
   const bool gives_filter = core.as<ConvWeightGrad>() != nullptr;
   const Ints result_order = order_for(gives_filter, rank);
-  if (!is_dense(place.view, result_order)) {
+  // Element operands are held packed, and must lie like the result.
+  const bool has_elements =
+      std::ranges::count(fused.epilogue.operands, Epilogue::Access::Element) > 0;
+  if (!is_dense(place.view, result_order) && (has_elements || !has_rows(core, place.view))) {
     const Place packed = allocate(value.type(), result_order);
     call(value, packed);
     held_.emplace(value.node(), packed.view);
@@ -421,9 +438,12 @@ void Planner::call(const Value& value, const Place& place) {
     const bool is_second = step.operands.size() == 1;
     step.has_weight = is_second && is_product(core) && is_weight(operand, core);
     const Ints order = order_for(is_second && !gives_filter, operand.rank());
-    const bool any_strides =
-        core.as<Matmul>() || step.has_weight || (!is_second && reads_any_image(core));
-    step.operands.push_back(any_strides ? hold(operand) : hold_packed(operand, order));
+    const bool may_be_view = !is_second && (is_held(operand) || is_move(operand));
+    const std::optional<View> image = may_be_view ? view_of(operand) : std::nullopt;
+    const bool as_it_lies = core.as<Matmul>() || step.has_weight ||
+                            (!is_second && reads_any_image(core)) ||
+                            (image && has_rows(core, *image));
+    step.operands.push_back(as_it_lies ? hold(operand) : hold_packed(operand, order));
   }
   for (const Value& operand : fused.operands) {
     step.epilogue_operands.push_back(hold_packed(operand, result_order));

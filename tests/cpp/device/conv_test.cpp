@@ -2,9 +2,9 @@
 #include <cmath>
 #include <utility>
 
+#include "contract.h"
 #include "device/cpu/contraction/winograd/winograd.h"
 #include "device/cpu/jit.h"
-#include "guarded_array.h"
 
 namespace proa::cpu {
 namespace {
@@ -27,7 +27,7 @@ ConvShape square(int64_t batch, int64_t channels, int64_t features, Axis axis, i
 class Problem {
  public:
   Problem(const ConvShape& shape, int rank, ConvPass pass, Dice& dice)
-      : shape_(shape), pass_(pass) {
+      : shape_(shape), pass_(pass), dice_(dice), has_weight_(pass != WeightGrad && dice.one_in(2)) {
     const int64_t features = shape.groups * shape.features;
     Ints x{shape.batch, shape.groups * shape.channels}, y{shape.batch, features};
     Ints w{features, shape.channels};
@@ -39,9 +39,6 @@ class Problem {
     }
     geometry_.groups = shape.groups;
     for (const Ints* sizes : by_role(&x, &w, &y)) add_array(*sizes, sizes == &w, dice);
-    if (pass != WeightGrad && dice.one_in(2)) {
-      arrays.emplace_back(3, shape.dtype, Ints{arrays[2].view().shape[1]}, Ints{1}, dice);
-    }
     for (const GuardedArray& array : arrays) array.randomize(dice);
   }
 
@@ -51,11 +48,19 @@ class Problem {
                         static_cast<int>(pass_), shape_.dtype, arrays[0].view().shape,
                         arrays[1].view().shape, arrays[2].view().shape, geometry_.strides,
                         geometry_.dilations, evaluate(geometry_.padding, {})));
-    if (pass_ == Forward) contract_reproducibly(Conv({geometry_}), arrays);
-    if (pass_ == InputGrad) contract_reproducibly(ConvInputGrad({geometry_}), arrays);
-    if (pass_ == WeightGrad) contract_reproducibly(ConvWeightGrad({geometry_}), arrays);
+    CheckedWeight weight(arrays[1]);
+    const auto run = [&](const auto& primitive) {
+      const Epilogue epilogue =
+          pass_ == WeightGrad ? Epilogue() : random_epilogue(shape_.dtype, dice_);
+      contract_reproducibly(primitive, arrays, 1, epilogue, has_weight_ ? &weight : nullptr, dice_);
+    };
+    if (pass_ == Forward) run(Conv({geometry_}));
+    if (pass_ == InputGrad) run(ConvInputGrad({geometry_}));
+    if (pass_ == WeightGrad) run(ConvWeightGrad({geometry_}));
 
-    const auto a = elements_of(arrays[0]), b = elements_of(arrays[1]), c = elements_of(arrays[2]);
+    const auto is_filter = by_role(false, true, false);
+    const auto a = elements_of(arrays[0], is_filter[0]), b = elements_of(arrays[1], is_filter[1]),
+               c = elements_of(arrays[2], is_filter[2]);
     std::vector<double> sums(c.size()), magnitudes(c.size());
     each_term([&](int64_t x, int64_t w, int64_t y) {
       const auto [in_a, in_b, in_c] = by_role(x, w, y);
@@ -83,19 +88,39 @@ class Problem {
     return pass_ == Forward ? std::array{x, w, y} : std::array{y, w, x};
   }
 
+  /// The axes of a packed array, innermost first.
+  static Ints inside_out(size_t rank, bool is_filter) {
+    Ints axes = is_filter ? Ints{0, 1} : Ints{1};
+    for (size_t axis = rank - 1; axis >= 2; --axis) axes.push_back(axis);
+    if (!is_filter) axes.push_back(0);
+    return axes;
+  }
+
+  /// A weight has its axes in any order, and an image may be part of a wider one.
   void add_array(const Ints& sizes, bool is_filter, Dice& dice) {
-    Ints inside_out = is_filter ? Ints{0, 1} : Ints{1}, strides(sizes.size());
-    for (size_t axis = sizes.size() - 1; axis >= 2; --axis) inside_out.push_back(axis);
-    if (!is_filter) inside_out.push_back(0);
+    Ints axes = inside_out(sizes.size(), is_filter), strides(sizes.size());
+    for (size_t i = 1; i < axes.size() && is_filter && has_weight_; ++i)
+      std::swap(axes[i], axes[dice.between(0, i)]);
     int64_t stride = 1;
-    for (int64_t axis : inside_out) strides[axis] = stride, stride *= sizes[axis];
+    for (int64_t axis : axes) {
+      strides[axis] = stride, stride *= sizes[axis];
+      if (!is_filter && axis == 1 && pass_ != WeightGrad) stride += dice.pick({0, 0, 0, 5});
+    }
     arrays.emplace_back(arrays.size(), shape_.dtype, sizes, strides, dice);
   }
 
-  /// In the order of memory.
-  static std::vector<double> elements_of(const GuardedArray& array) {
-    std::vector<double> elements(array.bytes().size() / size_of(array.view().dtype));
-    for (size_t at = 0; at < elements.size(); ++at) elements[at] = array.get(at).real();
+  /// In the order in which they would be packed.
+  static std::vector<double> elements_of(const GuardedArray& array, bool is_filter) {
+    const BoundView& view = array.view();
+    Ints offsets{0};
+    for (int64_t axis : inside_out(view.shape.size(), is_filter)) {
+      const Ints inner = std::exchange(offsets, {});
+      for (int64_t i = 0; i < view.shape[axis]; ++i) {
+        for (int64_t at : inner) offsets.push_back(at + i * view.strides[axis]);
+      }
+    }
+    std::vector<double> elements;
+    for (int64_t at : offsets) elements.push_back(array.get(at).real());
     return elements;
   }
 
@@ -132,6 +157,8 @@ class Problem {
 
   ConvShape shape_;
   ConvPass pass_;
+  Dice& dice_;
+  bool has_weight_;
   ConvGeometry geometry_;
 };
 
@@ -179,6 +206,17 @@ TEST(Conv, RandomNarrowResults) {
                     dice.between(1, 4), 16 * dice.between(1, 5)};
     if (dice.one_in(2)) std::swap(shape.channels, shape.features);
     check_passes(shape, add_random_space(shape, dice), dice);
+  }
+}
+
+TEST(Conv, TransposedWithTapsThatDoNotOverlap) {
+  Dice dice(9);
+  for (int i = 0; i < 80 && !HasFailure(); ++i) {
+    const int64_t side = dice.between(1, 20), taps = dice.between(2, 4);
+    const Axis axis{side * taps, side, taps, taps};
+    Problem(square(dice.between(1, 2), dice.pick({1, 3, 24, 50}), dice.pick({5, 24, 32}), axis), 2,
+            InputGrad, dice)
+        .check();
   }
 }
 
@@ -243,17 +281,37 @@ TEST(Conv, WhatIsNotFiniteReachesOnlyTheSumsThatReadIt) {
 }
 
 TEST(Conv, AnotherImageSizeCompilesNothing) {
-  Dice dice(7);
-  const auto run_layers = [&](int64_t batch, int64_t side) {
-    check_passes(square(batch, 20, 70, padded(side, 3, 2)), 2, dice);
-    check_passes(square(batch, 1, 1, padded(side, 5), 40), 2, dice);
+  const Dim batch = Dim::symbol(0, 1), side = Dim::symbol(1, 1), half = (side + 1) / 2;
+  const auto view = [](int buffer, const Shape& shape, const Ints& order) {
+    return View{buffer, Float32, shape, dense_strides(shape, order)};
   };
-  run_layers(1, 3);
-  const JitCounts before = jit_counts();
-  run_layers(5, 2);
-  run_layers(2, 37);
-  EXPECT_EQ(jit_counts().compiled, before.compiled);
-  EXPECT_EQ(jit_counts().read_from_disk, before.read_from_disk);
+  Dice dice(7);
+  for (const int64_t groups : {1, 40}) {
+    const int64_t channels = 40 / groups;
+    const View x = view(0, {batch, 40, side, side}, {0, 2, 3, 1});
+    const View w = view(1, {120 / (groups > 1 ? 3 : 1), channels, 3, 3}, {2, 3, 1, 0});
+    const View y = view(2, {batch, w.shape[0], half, half}, {0, 2, 3, 1});
+    const ConvGeometry geometry{
+        .strides = {2, 2}, .dilations = {1, 1}, .padding = {1, 1}, .groups = groups};
+    const BoundView filter = proa::bind(w, {});
+    CheckedWeight weight({1, Float32, filter.shape, filter.strides, dice});
+    const Call forward{std::make_shared<Conv>(Conv({geometry})), {x, w}, y};
+    const Call backward{std::make_shared<ConvInputGrad>(ConvInputGrad({geometry})), {y, w}, x};
+    const Call for_weights{std::make_shared<ConvWeightGrad>(ConvWeightGrad({geometry})), {x, y}, w};
+    for (const auto& [call, its_weight] :
+         std::initializer_list<std::pair<const Call*, Weight*>>{{&forward, nullptr},
+                                                                {&forward, &weight},
+                                                                {&backward, nullptr},
+                                                                {&backward, &weight},
+                                                                {&for_weights, nullptr}}) {
+      const std::unique_ptr<Kernel> kernel = cpu_device().compile(*call, its_weight);
+      kernel->bind(Ints{1, 3});
+      const JitCounts before = jit_counts();
+      for (const Ints& sizes : {Ints{5, 2}, {2, 37}, {9, 80}}) kernel->bind(sizes);
+      EXPECT_EQ(jit_counts().compiled, before.compiled);
+      EXPECT_EQ(jit_counts().read_from_disk, before.read_from_disk);
+    }
+  }
 }
 
 }  // namespace

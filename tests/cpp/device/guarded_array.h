@@ -62,14 +62,23 @@ class GuardedArray {
   Scalar get(int64_t offset) const { return Scalar::load(view_.dtype, address(offset)); }
   void set(int64_t offset, Scalar number) const { number.store(view_.dtype, address(offset)); }
 
+  /// In row-major order of the view's axes.
+  std::vector<Scalar> elements() const {
+    std::vector<Scalar> all;
+    each_offset([&](int64_t at) { all.push_back(get(at)); });
+    return all;
+  }
+
   void poison() const { std::memset(room_.data(), 0xff, room_.size()); }
   void randomize(Dice& dice) const {
     each_offset([&](int64_t at) { set(at, dice.element(view_.dtype)); });
   }
   bool surroundings_intact() const {
-    const auto poisoned = [](std::byte byte) { return byte == std::byte{0xff}; };
-    return std::all_of(room_.data(), data_, poisoned) &&
-           std::all_of(end_, room_.data() + room_.size(), poisoned);
+    std::vector<std::byte> copy(room_.begin(), room_.end());
+    each_offset([&](int64_t at) {
+      std::memset(&copy[address(at) - room_.data()], 0xff, size_of(view_.dtype));
+    });
+    return std::ranges::all_of(copy, [](std::byte byte) { return byte == std::byte{0xff}; });
   }
 
   /// In row-major order of the view's axes.
@@ -91,58 +100,5 @@ class GuardedArray {
   std::span<std::byte> room_;
   std::byte *data_, *end_;
 };
-
-/// Binds and runs a contraction of the first two arrays, whose result is the third and whose bias,
-/// if there is one, is the fourth.
-template <class Contraction>
-void contract(const Contraction& primitive, const std::vector<GuardedArray>& arrays) {
-  Call call{std::make_shared<Contraction>(primitive)};
-  std::vector<std::byte*> buffers;
-  for (const GuardedArray& array : arrays) {
-    const auto& [buffer, dtype, shape, strides, offset] = array.view();
-    const View view{
-        buffer, dtype, {shape.begin(), shape.end()}, {strides.begin(), strides.end()}, offset};
-    if (buffers.size() == 2)
-      call.result = view;
-    else
-      call.operands.push_back(view);
-    buffers.push_back(array.buffer());
-  }
-  arrays[2].poison();
-  cpu_device().compile(call, nullptr)->bind({})->run(buffers.data());
-  EXPECT_TRUE(arrays[2].surroundings_intact());
-}
-
-/// Contracts without the bias, and expects the same bits from any number of threads, and from a
-/// separate addition of the bias. The result is left without the bias.
-template <class Contraction>
-void contract_reproducibly(const Contraction& primitive, std::vector<GuardedArray> arrays) {
-  const GuardedArray result = arrays[2];
-  const int threads = thread_count();
-  std::vector<std::byte> first;
-  for (int count : {1, 2, 5}) {
-    set_thread_count(count);
-    contract(primitive, arrays);
-    if (count == 1) first = result.bytes();
-    EXPECT_TRUE(result.bytes() == first) << "with " << count << " threads";
-  }
-  set_thread_count(threads);
-  if (arrays.size() < 4) return;
-
-  const GuardedArray bias = arrays[3];
-  arrays.pop_back();
-  contract(primitive, arrays);
-  const DType dtype = result.view().dtype;
-  int64_t different = 0;
-  result.each_offset([&](int64_t at) {
-    const Scalar sum = result.get(at), term = bias.get(at % bias.view().shape[0]);
-    const Scalar total = is_float(dtype) ? Scalar(sum.real() + term.real())
-                                         : Scalar(uint64_t(sum.integer()) + term.integer());
-    std::byte expected[8];
-    total.store(dtype, expected);
-    different += std::memcmp(expected, &first[at * size_of(dtype)], size_of(dtype)) != 0;
-  });
-  EXPECT_EQ(different, 0) << "results differ from a separate addition of the bias";
-}
 
 }  // namespace proa::cpu

@@ -1,28 +1,31 @@
 // Matmul against plain loops.
 #include <cmath>
 
+#include "contract.h"
 #include "device/cpu/jit.h"
-#include "guarded_array.h"
 
 namespace proa::cpu {
 namespace {
 
 using enum DType;
 
-enum class Order { Rows, Columns, Any };
+enum class Order { Rows, Columns, Any, Spread };
 
-/// Any order may also have gaps, and axes that repeat or run backwards.
+/// Any order may also have gaps, and axes that repeat or run backwards. A spread one has
+/// contiguous rows in any order, with gaps.
 Ints strides_of(const Ints& shape, Order order, Dice& dice) {
   const int64_t rank = std::ssize(shape);
   Ints axes, strides(rank);
   for (int64_t axis = rank; axis-- > 0;) axes.push_back(axis);
   if (order == Order::Columns) std::swap(axes[0], axes[1]);
   if (order == Order::Any) std::swap(axes[dice.between(0, 1)], axes[dice.between(0, rank - 1)]);
+  if (order == Order::Spread) std::swap(axes[1], axes[dice.between(1, rank - 1)]);
   int64_t stride = 1;
   for (int64_t axis : axes) {
     const int64_t step = order == Order::Any ? dice.pick({1, 1, 1, 1, 1, 2, 0, -1}) : 1;
     strides[axis] = stride * step;
     if (step != 0) stride *= std::abs(step) * std::max<int64_t>(shape[axis], 1);
+    if (order == Order::Spread) stride += dice.pick({0, 0, 3});
   }
   return strides;
 }
@@ -32,7 +35,8 @@ struct Case {
   int64_t m, n, k;
   Order a = Order::Rows, b = Order::Rows;
   Ints batch;
-  bool has_bias = true;
+  Order c = Order::Rows;
+  bool has_weight = false;
 };
 
 std::vector<GuardedArray> arrays_of(const Case& test, Dice& dice) {
@@ -42,17 +46,17 @@ std::vector<GuardedArray> arrays_of(const Case& test, Dice& dice) {
     arrays.emplace_back(arrays.size(), test.dtype, shape, strides_of(shape, order, dice), dice);
   };
   add(test.batch, {test.m, test.k}, test.a);
-  add(test.batch, {test.k, test.n}, test.b);
-  add(test.batch, {test.m, test.n}, Order::Rows);
-  if (test.has_bias) add({}, {test.n}, Order::Rows);
+  if (dice.one_in(2)) {
+    add(test.batch, {test.k, test.n}, test.b);
+  } else {
+    Ints shape = test.batch, strides(shape.size());
+    shape.insert(shape.end(), {test.k, test.n});
+    for (int64_t stride : strides_of({test.k, test.n}, test.b, dice)) strides.push_back(stride);
+    arrays.emplace_back(1, test.dtype, shape, strides, dice);
+  }
+  add(test.batch, {test.m, test.n}, test.c);
   for (const GuardedArray& array : arrays) array.randomize(dice);
   return arrays;
-}
-
-std::vector<Scalar> elements_of(const GuardedArray& array) {
-  std::vector<Scalar> elements;
-  array.each_offset([&](int64_t at) { elements.push_back(array.get(at)); });
-  return elements;
 }
 
 void check(const Case& test, Dice& dice) {
@@ -60,8 +64,13 @@ void check(const Case& test, Dice& dice) {
   SCOPED_TRACE(format("{} {} with strides {}, by {} with strides {}", test.dtype,
                       arrays[0].view().shape, arrays[0].view().strides, arrays[1].view().shape,
                       arrays[1].view().strides));
-  contract_reproducibly(Matmul(), arrays);
-  const auto a = elements_of(arrays[0]), b = elements_of(arrays[1]), c = elements_of(arrays[2]);
+  CheckedWeight weight(arrays[1]);
+  contract_reproducibly(Matmul(), arrays, test.batch.size() + 1, random_epilogue(test.dtype, dice),
+                        test.has_weight ? &weight : nullptr, dice);
+  if (test.b != Order::Any) {
+    EXPECT_LE(weight.copies(), 1);
+  }
+  const auto a = arrays[0].elements(), b = arrays[1].elements(), c = arrays[2].elements();
   const int64_t m = test.m, n = test.n, k = test.k;
   for (int64_t at = 0; at < std::ssize(c); ++at) {
     const Scalar *left = a.data() + at / n * k, *right = b.data() + at / (m * n) * k * n + at % n;
@@ -87,7 +96,8 @@ void check_random_cases(std::initializer_list<DType> dtypes, int count) {
   for (int i = 0; i < count && !testing::Test::HasFailure(); ++i) {
     Case test{dice.pick(dtypes), size(), size(), dice.one_in(20) ? 0 : size(), order(), order()};
     while (dice.one_in(3)) test.batch.push_back(dice.between(1, 3));
-    test.has_bias = dice.one_in(2);
+    test.c = dice.pick({Order::Rows, Order::Spread});
+    test.has_weight = dice.one_in(2);
     check(test, dice);
   }
 }
@@ -104,34 +114,101 @@ TEST(Matmul, SizesThatAreBlocked) {
     for (Order a : {Order::Rows, Order::Columns}) {
       for (Order b : {Order::Rows, Order::Columns}) check({Float32, m, n, k, a, b}, dice);
     }
+    check({Float32,
+           m,
+           n,
+           k,
+           Order::Rows,
+           dice.pick({Order::Rows, Order::Columns}),
+           {},
+           Order::Spread,
+           true},
+          dice);
   }
   check({Float64, 9, 17, 1300, Order::Columns, Order::Rows, {3}}, dice);
   check({Float32, 5, 6, 7, Order::Any, Order::Any, {70, 11}}, dice);
+}
+
+TEST(Matmul, WeightsOfEveryWidth) {
+  Dice dice(4);
+  for (int64_t n = 1; n < 330 && !HasFailure(); n += 1 + n / 24) {
+    const int64_t m = dice.between(1, dice.pick({20, 140})),
+                  k = dice.between(1, 6) * dice.pick({1, 2, 8, 16});
+    check({Float32,
+           m,
+           n,
+           k,
+           Order::Rows,
+           dice.pick({Order::Rows, Order::Columns}),
+           {},
+           Order::Rows,
+           true},
+          dice);
+  }
+  check({Float32, 130, 700, 600, Order::Rows, Order::Rows, {}, Order::Rows, true}, dice);
+}
+
+TEST(Matmul, TheResultsStridesChangeNoBit) {
+  Dice dice(5);
+  for (int i = 0; i < 100 && !HasFailure(); ++i) {
+    const auto order = [&] { return dice.pick({Order::Rows, Order::Columns}); };
+    Case test{Float32,
+              dice.pick({1, 2, 9}),
+              dice.pick({1, 3, 200}),
+              dice.pick({20, 1100}),
+              order(),
+              order(),
+              {3}};
+    auto arrays = arrays_of(test, dice);
+    contract(Matmul(), arrays);
+    const std::vector<Scalar> packed = arrays[2].elements();
+    const Ints shape = arrays[2].view().shape;
+    arrays[2] = {2, Float32, shape, strides_of(shape, Order::Spread, dice), dice};
+    contract(Matmul(), arrays);
+    EXPECT_TRUE(std::ranges::equal(arrays[2].elements(), packed, {}, &Scalar::real, &Scalar::real))
+        << i;
+  }
 }
 
 TEST(Matmul, LongSumsDoNotDrift) {
   constexpr int64_t k = 1'000'000;
   Dice dice(2);
   for (Order order : {Order::Rows, Order::Columns}) {
-    const auto arrays = arrays_of({Float32, 2, 2, k, Order::Rows, order, {}, false}, dice);
+    const auto arrays = arrays_of({Float32, 2, 2, k, Order::Rows, order}, dice);
     arrays[0].each_offset([&](int64_t at) { arrays[0].set(at, 0.1), arrays[1].set(at, 1); });
     contract(Matmul(), arrays);
     EXPECT_NEAR(arrays[2].get(3).real(), k * 0.1, k * 0.1 * 1e-5);
   }
 }
 
-TEST(Matmul, AnotherBatchSizeCompilesNothing) {
-  Dice dice(3);
-  const auto run_layer = [&](int64_t batch) {
-    contract(Matmul(), arrays_of({Float32, batch, 200, 100}, dice));
-    contract(Matmul(), arrays_of({Float32, batch, 100, 200, Order::Rows, Order::Columns}, dice));
-    contract(Matmul(), arrays_of({Float32, 100, 200, batch, Order::Columns}, dice));
+TEST(Matmul, AnotherSizeCompilesNothing) {
+  const Dim size = Dim::symbol(0, 1);
+  const auto matrix = [](int buffer, Dim rows, Dim columns, Order order = Order::Rows) {
+    return View{
+        buffer, Float32, {rows, columns}, order == Order::Rows ? Dims{columns, 1} : Dims{1, rows}};
   };
-  run_layer(2);
-  const JitCounts before = jit_counts();
-  for (int64_t batch : {3, 17, 64, 1500}) run_layer(batch);
-  EXPECT_EQ(jit_counts().compiled, before.compiled);
-  EXPECT_EQ(jit_counts().read_from_disk, before.read_from_disk);
+  const auto product = [&](const View& a, const View& b, int rounds) {
+    return Call{std::make_shared<Matmul>(),
+                {a, b},
+                matrix(2, a.shape[0], b.shape[1]),
+                chain(Float32, {Epilogue::Access::Scalar}, rounds),
+                {matrix(3, 1, 1)}};
+  };
+  Dice dice(3);
+  CheckedWeight weight({1, Float32, {100, 200}, {200, 1}, dice});
+  for (const auto& [call, its_weight] : std::initializer_list<std::pair<Call, Weight*>>{
+           {product(matrix(0, size, 100), matrix(1, 100, 200), 2), nullptr},
+           {product(matrix(0, size, 100), matrix(1, 100, 200), 3), &weight},
+           {product(matrix(0, 100, size, Order::Columns), matrix(1, size, 200), 4), nullptr},
+           {product(matrix(0, size, 32), matrix(1, 32, size, Order::Columns), 5), nullptr}}) {
+    const std::unique_ptr<Kernel> kernel = cpu_device().compile(call, its_weight);
+    kernel->bind(Ints{2});
+    const JitCounts before = jit_counts();
+    for (int64_t other : {3, 17, 40, 64, 1500}) kernel->bind(Ints{other});
+    EXPECT_EQ(jit_counts().compiled, before.compiled);
+    EXPECT_EQ(jit_counts().read_from_disk, before.read_from_disk);
+  }
+  EXPECT_EQ(weight.copies(), 1);
 }
 
 }  // namespace

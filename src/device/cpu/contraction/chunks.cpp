@@ -12,22 +12,21 @@
 namespace proa::cpu {
 namespace {
 
-int64_t chunk_count(int64_t results, int64_t depth) {
+int64_t chunk_count(int64_t results, int64_t depth, bool has_weight) {
   constexpr int64_t kMostChunks = 64;
   // Short chunks are worth having while all their results stay in cache; long ones, while those
   // take little memory.
   constexpr int64_t kShortDepth = 512, kCachedResults = 1 << 16;
   constexpr int64_t kLongDepth = 4096, kMostResults = 1 << 22;
-  const int64_t count = std::max(std::min(depth / kShortDepth, kCachedResults / results),
-                                 std::min(depth / kLongDepth, kMostResults / results));
+  int64_t count = std::min(depth / kLongDepth, kMostResults / results);
+  // A weight's panels are tasks enough.
+  if (!has_weight) count = std::max(count, std::min(depth / kShortDepth, kCachedResults / results));
   return std::bit_floor<uint64_t>(std::clamp<int64_t>(count, 1, kMostChunks));
 }
 
 void generate_add(DType dtype) {
-  const Pointer partial = pointer_argument(0, dtype), bias = pointer_argument(1, dtype);
-  const Pointer result = pointer_argument(2, dtype);
+  const Pointer partial = pointer_argument(0, dtype), result = pointer_argument(1, dtype);
   const Reg size = integer_argument(0), count = integer_argument(1), stride = integer_argument(2);
-  const Reg has_bias = address_of(bias) != 0;
   const int lanes = contraction_lanes(dtype);
   each_vector(size, lanes, [&](const Reg& at, const Reg& mask) {
     // Scratch has room for a whole vector after the last element.
@@ -35,34 +34,44 @@ void generate_add(DType dtype) {
     const Reg total = loop(1, count, 1, {load(first, lanes)}, [&](const Reg& chunk, Regs& sum) {
       sum[0] = sum[0] + load(first + chunk * stride, lanes);
     })[0];
-    const auto biased = [&] { return Regs{total + load(bias + at, lanes, mask)}; };
-    store(result + at, branch(has_bias, biased, [&] { return Regs{total}; })[0], mask);
+    store(result + at, total, mask);
   });
 }
 
 }  // namespace
 
-Chunks::Chunks(DType dtype, int64_t rows, int64_t columns, int64_t depth)
+Chunks::Chunks(DType dtype, int64_t rows, int64_t columns, int64_t depth, const Site* site,
+               bool always_apart)
     : dtype_(dtype),
       rows_(rows),
       columns_(columns),
-      count_(chunk_count(rows * columns, depth)),
+      count_(chunk_count(rows * columns, depth, site && site->weight())),
       // The extra line also keeps the chunks out of each other's cache sets.
       stride_(round_up(rows * columns * size_of(dtype), kCacheLine) + kCacheLine),
-      // It is fetched even for one chunk, so that a larger batch compiles nothing.
-      add_(code_for(format("add chunks {}", dtype), [&] { generate_add(dtype); })) {}
+      are_apart_(count_ > 1 || always_apart) {
+  // Other sizes may have chunks, unless the sums are a weight's, and short.
+  const bool may_be_apart =
+      site && site->sizes_vary() && chunk_count(1, site->weight() ? depth : INT64_MAX, true) > 1;
+  if (!are_apart_ && !may_be_apart) return;
+  const auto fetch = [&] {
+    return code_for(format("add chunks {}", dtype), [&] { generate_add(dtype); });
+  };
+  add_ = site ? site->kept({}, fetch) : fetch();
+  if (site) pass_.emplace(*site, dtype);
+}
 
-void Chunks::add(const std::byte* partial, const std::byte* bias, std::byte* result) const {
+void Chunks::add(const std::byte* partial, std::byte* result, const EpilogueTable* epilogue,
+                 const RowStart& row_start) const {
   const int64_t size = size_of(dtype_), results = rows_ * columns_;
   const int64_t tasks = task_count(4.0 * count_ * stride_ / kCacheLine);
   parallel_for(tasks, [&](int64_t task) {
     const Interval part = share(results, tasks, task, kCacheLine / size);
     for (int64_t at = part.begin, count; at < part.end; at += count) {
       const int64_t column = at % columns_;
-      count = bias ? std::min(part.end - at, columns_ - column) : part.end - at;
-      run_code(add_,
-               {partial + at * size, bias ? bias + column * size : nullptr, result + at * size},
-               {count, count_, stride_ / size});
+      count = row_start ? std::min(part.end - at, columns_ - column) : part.end - at;
+      std::byte* const to = result + (row_start ? row_start(at / columns_) + column : at) * size;
+      run_code(add_, {partial + at * size, to}, {count, count_, stride_ / size});
+      if (epilogue && row_start) pass_->run(*epilogue, to, column, 1, count, 0);
     }
   });
 }

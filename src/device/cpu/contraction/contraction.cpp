@@ -18,14 +18,8 @@ bool sizes_vary(const Call& call) {
   return varies(*call.result) || std::ranges::any_of(call.operands, varies);
 }
 
-/// A third operand is a bias.
-Epilogue epilogue_of(const Call& call) {
-  if (call.operands.size() < 3) return call.epilogue;
-  const DType dtype = call.result->dtype;
-  return {{Epilogue::Access::Column},
-          {{Expr::Kind::Load, dtype},
-           {Expr::Kind::Load, dtype, {}, 1},
-           {Expr::Kind::Apply, dtype, {0, 1}}}};
+bool columns_vary(const Call& call) {
+  return call.operands[0].shape.back().constant() && !call.result->shape.back().constant();
 }
 
 class Contraction final : public Kernel {
@@ -34,7 +28,7 @@ class Contraction final : public Kernel {
   Contraction(const Call& call, Weight* weight, const ConvGeometry* geometry = nullptr,
               ConvPass pass = ConvPass::Forward)
       : call_(call),
-        site_(epilogue_of(call), weight, sizes_vary(call)),
+        site_(call.epilogue, weight, sizes_vary(call), !geometry && columns_vary(call)),
         geometry_(geometry),
         pass_(pass) {
     PROA_INVARIANT(call.epilogue.operands.size() <= kMostEpilogueOperands,
@@ -47,8 +41,7 @@ class Contraction final : public Kernel {
     const BoundView a = proa::bind(call_.operands[0], symbols);
     const BoundView b = proa::bind(call_.operands[1], symbols);
     Arrays arrays{&site_, Start(a), Start(b), Start(c)};
-    for (const View& view : call_.operands.size() > 2 ? std::span(call_.operands).last(1)
-                                                      : std::span(call_.epilogue_operands)) {
+    for (const View& view : call_.epilogue_operands) {
       arrays.epilogue_operands.emplace_back(
           BoundView{view.buffer, view.dtype, {}, {}, view.offset.evaluate(symbols)});
     }

@@ -28,11 +28,15 @@ std::optional<Product> pointwise_product(const ConvShape& shape, ConvPass pass) 
     positions *= axis.inputs;
   }
   const int64_t in = shape.channels, out = shape.features;
-  if (pass == ConvPass::Forward) return Product{shape.dtype, positions, out, in, {in, 1}, {out, 1}};
-  if (pass == ConvPass::InputGrad) {
-    return Product{shape.dtype, positions, in, out, {out, 1}, {1, out}};
+  const int64_t x = shape.x_pitch, y = shape.y_pitch;
+  const int64_t channel = shape.w.channel, feature = shape.w.feature;
+  switch (pass) {
+    case ConvPass::Forward:
+      return Product{shape.dtype, positions, out, in, {x, 1}, {channel, feature}, y};
+    case ConvPass::InputGrad:
+      return Product{shape.dtype, positions, in, out, {y, 1}, {feature, channel}, x};
+    default: return Product{shape.dtype, in, out, positions, {1, x}, {y, 1}};
   }
-  return Product{shape.dtype, in, out, positions, {1, in}, {out, 1}};
 }
 
 }  // namespace
@@ -62,20 +66,13 @@ ConvShape shape_of(const ConvGeometry& geometry, std::span<const int64_t> symbol
 
 std::unique_ptr<Launch> bind_conv(const Arrays& given, const ConvShape& shape, ConvPass pass) {
   if (suits_strips(shape, pass)) return bind_strip_conv(given, shape, pass);
-  const Arrays arrays = with_dense_filter(given, shape);
-  int64_t pixels = shape.batch;
-  for (const ConvShape::Axis& axis : shape.space)
-    pixels *= pass == ConvPass::Forward ? axis.outputs : axis.inputs;
-  const int64_t columns = pass == ConvPass::Forward ? shape.y_pitch : shape.x_pitch;
-  const auto finished = [&](std::unique_ptr<Launch> sums) {
-    return then_epilogue(std::move(sums), arrays, shape.dtype, pixels, columns);
-  };
-  if (const auto product = pointwise_product(shape, pass))
-    return finished(bind_products(arrays, *product));
-  std::unique_ptr<Launch> direct = bind_direct_conv(arrays, shape, pass);
-  const int tile = winograd::best_tile(shape, pass);
-  if (tile == 0) return finished(std::move(direct));
-  return finished(winograd::bind_conv(arrays, shape, pass, tile, std::move(direct)));
+  if (const auto product = pointwise_product(shape, pass)) return bind_products(given, *product);
+  const bool is_plain = given.site->epilogue().empty() && !given.site->weight() &&
+                        shape.x_pitch == shape.channels && shape.y_pitch == shape.features;
+  std::unique_ptr<Launch> direct = bind_direct_conv(given, shape, pass);
+  const int tile = is_plain ? winograd::best_tile(shape, pass) : 0;
+  if (tile == 0) return direct;
+  return winograd::bind_conv(given, shape, pass, tile, std::move(direct));
 }
 
 }  // namespace proa::cpu

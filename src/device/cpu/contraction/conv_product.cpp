@@ -28,8 +28,8 @@ Interval depth_hull(const std::vector<Span>& spans) {
 
 }  // namespace
 
-ConvProduct::ConvProduct(const ConvShape& shape, ConvPass pass)
-    : dtype(shape.dtype), groups(shape.groups) {
+ConvProduct::ConvProduct(const ConvShape& shape, ConvPass pass, const Panels* packed)
+    : dtype(shape.dtype), result_is_image(pass != ConvPass::WeightGrad), groups(shape.groups) {
   const bool for_input = pass == ConvPass::InputGrad, for_weights = pass == ConvPass::WeightGrad;
   const auto by_role = [&](int64_t x, int64_t w, int64_t y) {
     return for_input ? Strides{y, w, x} : for_weights ? Strides{x, y, w} : Strides{x, w, y};
@@ -51,14 +51,19 @@ ConvProduct::ConvProduct(const ConvShape& shape, ConvPass pass)
   Strides inner_strides = for_input ? per_feature : per_channel;
   const int lanes = contraction_lanes(dtype);
   const bool idles_lanes = columns <= 4 && 2 * columns < lanes && along == Lanes::Columns;
-  if (idles_lanes && inner_count % lanes == 0 && !for_weights && (for_input || groups == 1)) {
+  if (packed) {
+    along = Lanes::Packed;
+    inner_count /= packed->bundle(), inner_strides = {packed->bundle(), 1, 0};
+  } else if (idles_lanes && inner_count % lanes == 0 && !for_weights &&
+             (for_input || groups == 1)) {
     along = for_input ? Lanes::Terms : Lanes::InterleavedTerms;
     inner_count /= lanes, inner_strides.a *= lanes, inner_strides.b *= lanes;
   }
   const Span inner = row_span(inner_count);
   axes.back() = {{for_weights ? inner : inner.transposed()}, inner_strides};
   rows.back() = {0, for_weights ? shape.channels : 1};
-  int64_t x = shape.groups * shape.channels, w = shape.channels * all_features, y = all_features;
+  int64_t x = shape.x_pitch, w = packed ? inner_count : shape.channels * all_features,
+          y = shape.y_pitch;
   for (int index = 3; index >= 1; --index) {
     const ConvShape::Axis& axis = shape.space[index - 1];
     axes[index] = {spans_of(axis, regions_overlap ? ConvPass::Forward : pass), by_role(x, w, y)};
@@ -68,6 +73,7 @@ ConvProduct::ConvProduct(const ConvShape& shape, ConvPass pass)
     rows[index] = {0, for_input ? axis.inputs : for_weights ? axis.taps : axis.outputs};
     x *= axis.inputs, w *= axis.taps, y *= axis.outputs;
   }
+  if (packed) weight_steps = w;
   const Span batch = row_span(shape.batch);
   axes.front() = {{for_weights ? batch.transposed() : batch}, by_role(x, 0, y)};
   rows.front() = {0, for_weights ? 1 : shape.batch};

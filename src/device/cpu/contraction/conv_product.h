@@ -14,7 +14,8 @@ namespace proa::cpu {
 /// A depthwise convolution has its groups for columns. Where lanes run along the terms, the depth
 /// counts vectors of channels.
 struct ConvProduct {
-  ConvProduct(const ConvShape& shape, ConvPass pass);
+  /// `packed` has the panels of a weight, if `b` is one. The depth then counts their steps.
+  ConvProduct(const ConvShape& shape, ConvPass pass, const Panels* packed = nullptr);
 
   struct Strides {
     int64_t a = 0, b = 0, c = 0;
@@ -33,6 +34,10 @@ struct ConvProduct {
   double terms = 1;
   /// Whether regions share rows. If not, each has whole sums.
   bool regions_overlap = false;
+
+  bool result_is_image;
+  /// In each panel of a packed weight.
+  int64_t weight_steps = 0;
 
   Lanes along = Lanes::Columns;
   int64_t groups, columns;

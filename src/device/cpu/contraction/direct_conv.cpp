@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "device/cpu/contraction/chunks.h"
 #include "device/cpu/contraction/conv_product.h"
@@ -24,12 +25,16 @@ using PerAxis = std::array<int64_t, kBoxRank>;
 struct Panel {
   int64_t index;
   ConvProduct::Strides start;
-  int64_t bias;
+  /// Of the group, among all columns.
+  int64_t first_column;
+  /// If `b` is a packed weight.
+  int64_t weight_bytes = 0;
 };
 
 class DirectConv final : public Launch {
  public:
-  DirectConv(const Arrays& arrays, ConvProduct product);
+  /// Each row of `product` may be several `pixels`.
+  DirectConv(const Arrays& arrays, ConvProduct product, const Panels& panels, int64_t pixels = 1);
 
   void run(std::byte* const* buffers) const override;
   int64_t work() const override {
@@ -43,8 +48,10 @@ class DirectConv final : public Launch {
 
   Arrays arrays_;
   ConvProduct product_;
+  int64_t pixels_;
   Tiles tiles_;
   Chunks chunks_;
+  Chunks::RowStart row_start_;
   std::vector<Panel> panels_;
   Grid row_slabs_, depth_slabs_;
   TaskSplit split_;
@@ -61,14 +68,15 @@ class DirectConv::Task {
   struct Addresses {
     const std::byte *a, *b;
     std::byte* c;
-    const std::byte* bias;
+    const EpilogueTable* epilogue;
   };
 
-  Task(const DirectConv& conv, const Addresses& addresses, const Slab& rows)
+  Task(const DirectConv& conv, const Addresses& addresses, const Slab& rows, int64_t end_panel)
       : conv_(conv),
         product_(conv.product_),
         at_(addresses),
         rows_(rows),
+        end_panel_(end_panel),
         row_table_(size_of(rows) * sizeof(Offsets)),
         segment_table_(conv.depth_slabs_.largest() * sizeof(Offsets)),
         packed_(conv.packer_ ? conv.panels_per_group_ * conv.packed_panel_bytes_ : 0) {}
@@ -79,7 +87,8 @@ class DirectConv::Task {
     for (int64_t slab = slabs.begin; slab < slabs.end; ++slab) {
       depth_ = conv_.depth_slabs_[slab];
       accumulate_ = product_.regions_overlap || slab > slabs.begin;
-      biased_ = at_.bias && slab + 1 == slabs.end;
+      finishes_ = at_.epilogue && slab + 1 == slabs.end;
+      slab_ = slab, rows_done_ = 0;
       if (conv_.packer_) {
         pack();
       } else {
@@ -153,7 +162,7 @@ class DirectConv::Task {
       const Interval row_steps = whole.rows.within(rows_[axis]);
       if (row_steps.size() == 0) continue;
       const Span span = whole.part(row_steps, whole.depth.within(depth_[axis]));
-      if (span.depth.count == 0 && accumulate_ && !biased_) continue;
+      if (span.depth.count == 0 && accumulate_ && !finishes_) continue;
       Box more_rows = rows, more_depth = depth;
       more_rows.nest({span.a_first * a, span.rows.first * c},
                      {span.rows.count, {span.rows.a_step * a, span.rows.step * c}});
@@ -164,8 +173,12 @@ class DirectConv::Task {
   }
 
   void multiply(const Box& rows, Box segments) {
-    if (segments.size() == 0 && !accumulate_ && !biased_) return clear(rows);
-    const Box::Loop run = segments.unnest();
+    if (segments.size() == 0 && !accumulate_ && !finishes_) return clear(rows);
+    Box::Loop run = segments.unnest();
+    if (product_.along == Lanes::Packed && run.count > 1 &&
+        run.step != Offsets{strides(kBoxRank - 1).a, 1}) {
+      segments.nest({}, std::exchange(run, {1, {}}));
+    }
     rows.tabulate(row_table_.data<Offsets>());
     segments.tabulate(segment_table_.data<Offsets>());
     TileCall call{.segments = segment_table_.data<Offsets>(),
@@ -173,9 +186,11 @@ class DirectConv::Task {
                   .depth = run.count,
                   .step = run.step,
                   .accumulate = accumulate_,
-                  .column_stride = product_.column_strides.b};
-    const int64_t pass =
-        panels_.size() == 1 ? rows.size() : conv_.tiles_.rows_per_pass(segments.size() * run.count);
+                  .column_stride = product_.column_strides.b,
+                  .epilogue = finishes_ ? at_.epilogue : nullptr};
+    const int64_t pass = panels_.size() == 1 && !finishes_
+                             ? rows.size()
+                             : conv_.tiles_.rows_per_pass(segments.size() * run.count);
     for (int64_t row = 0; row < rows.size(); row += pass) {
       call.rows = row_table_.data<Offsets>() + row;
       call.row_count = std::min(pass, rows.size() - row);
@@ -184,38 +199,63 @@ class DirectConv::Task {
         call.a = at_.a + panel.start.a;
         call.b = conv_.packer_ ? packed_.data() + packed : at_.b + panel.start.b;
         call.c = at_.c + panel.start.c;
-        call.bias = biased_ ? at_.bias + panel.bias : nullptr;
+        call.first_column = panel.first_column;
+        if (product_.along == Lanes::Packed) call.errand = errand(panel, call.row_count);
         conv_.tiles_.run(panel.index, call);
         packed += conv_.packed_panel_bytes_;
       }
+      rows_done_ += call.row_count;
     }
+  }
+
+  /// These rows' share of the weights that will take the place of this panel's in the next step.
+  std::span<const std::byte> errand(const Panel& panel, int64_t rows) const {
+    const int64_t slabs = conv_.depth_slabs_.count(), all_rows = size_of(rows_);
+    const int64_t index = &panel - conv_.panels_.data() + (slab_ + 1 < slabs ? 0 : panels_.size());
+    if (index >= end_panel_) return {};
+    const Panel& next = conv_.panels_[index];
+    const Interval slab = share(next.weight_bytes, slabs, (slab_ + 1) % slabs);
+    return {at_.b + next.start.b + slab.begin + slab.size() * rows_done_ / all_rows,
+            static_cast<size_t>(slab.size() * rows / all_rows)};
   }
 
   const DirectConv& conv_;
   const ConvProduct& product_;
   const Addresses at_;
   const Slab rows_;
+  const int64_t end_panel_;
   const Scratch row_table_, segment_table_, packed_;
 
   // The step in hand.
   std::span<const Panel> panels_;
   Slab depth_;
-  bool accumulate_ = false, biased_ = false;
+  bool accumulate_ = false, finishes_ = false;
+  int64_t slab_ = 0, rows_done_ = 0;
   /// How the kernel finds a term in `b`, or in its packed copy.
   PerAxis b_strides_{};
   int64_t b_origin_ = 0;
 };
 
-DirectConv::DirectConv(const Arrays& arrays, ConvProduct given)
+DirectConv::DirectConv(const Arrays& arrays, ConvProduct given, const Panels& panels,
+                       int64_t pixels)
     : arrays_(arrays),
       product_(std::move(given)),
-      tiles_(product_.dtype, product_.columns, product_.along),
-      chunks_(product_.dtype, size_of(product_.rows), all_columns(), size_of(product_.depth)) {
+      pixels_(pixels),
+      tiles_(arrays.site, panels, product_.along,
+             product_.along == Lanes::Packed && product_.weight_steps > kDepthBlock),
+      chunks_(product_.dtype, size_of(product_.rows), all_columns(), size_of(product_.depth),
+              arrays.site) {
   const ConvProduct& product = product_;
+  if (const int64_t pitch = product.axes[kBoxRank - 2].strides.c;
+      product.result_is_image && chunks_.are_apart()) {
+    row_start_ = [pitch](int64_t row) { return row * pitch; };
+    for (ConvProduct::Axis& axis : product_.axes)
+      axis.strides.c = axis.strides.c / pitch * all_columns();
+  }
   const int64_t size = size_of(product.dtype);
   for (int64_t group = 0; group < product.groups; ++group) {
     for (int64_t index = 0; index < tiles_.panel_count(); ++index) {
-      const int64_t column = index * tiles_.panel_stride();
+      const int64_t column = panels.columns(index).begin;
       const auto start = [&](int64_t ConvProduct::Strides::* array) {
         return (group * product.group_strides.*array + column * product.column_strides.*array) *
                size;
@@ -223,15 +263,21 @@ DirectConv::DirectConv(const Arrays& arrays, ConvProduct given)
       using Strides = ConvProduct::Strides;
       panels_.push_back({index,
                          {start(&Strides::a), start(&Strides::b), start(&Strides::c)},
-                         (group * product.columns + column) * size});
+                         group * product.columns});
+      if (product.along == Lanes::Packed) {
+        const int64_t column_bytes = product.weight_steps * panels.bundle() * size;
+        panels_.back().start.b = (group * panels.room() + column) * column_bytes;
+        panels_.back().weight_bytes = panels.room(index).size() * column_bytes;
+      }
     }
   }
 
   const int64_t rows = size_of(product.rows), depth = size_of(product.depth);
   const int64_t chunks = chunks_.count(), mean_depth = std::llround(product.terms / rows);
   depth_slabs_ = Grid(product.depth, round_up(divide_up(depth, kDepthBlock), chunks));
-  split_ = split_tasks({product.dtype, chunks, rows, mean_depth / chunks, std::ssize(panels_),
-                        tiles_.panel_stride()});
+  split_ =
+      split_tasks({product.dtype, chunks, rows, mean_depth * panels.bundle() / chunks,
+                   std::ssize(panels_), tiles_.panel_stride(), product.along == Lanes::Packed});
   const ConvProduct::Strides& pixel = product.axes[kBoxRank - 2].strides;
   const int64_t slab_rows =
       std::clamp(target().l2_bytes / ((pixel.a + pixel.c) * size), kLeastSlabRows, kMostSlabRows);
@@ -243,24 +289,28 @@ DirectConv::DirectConv(const Arrays& arrays, ConvProduct given)
   const int64_t b_row = product.axes[packed_axis_].strides.b;
   const int64_t b_column = product.columns == 1 ? 1 : product.column_strides.b;
   if (product.along == Lanes::Columns) {
-    // The kernel is fetched whether or not it is used, so that a larger batch compiles nothing.
-    const Packer packer(product.dtype, b_row, b_column);
     const bool repays = row_slabs_.largest() * mean_depth >= kRowsWorthPacking * depth;
-    if (b_column != 1 || (repays && b_row > tiles_.panel_stride())) packer_ = packer;
+    const bool packs = b_column != 1 || (repays && b_row > tiles_.panel_stride());
+    if (packs || arrays.site->sizes_vary()) {
+      const Packer packer(product.dtype, b_row, b_column, arrays.site);
+      if (packs) packer_ = packer;
+    }
   }
-  packed_panel_bytes_ = std::max<int64_t>(depth_slabs_.largest(), 1) * tiles_.panel_stride() * size;
+  packed_panel_bytes_ =
+      std::max<int64_t>(depth_slabs_.largest(), 1) * panels.bundle() * tiles_.panel_stride() * size;
   panels_per_group_ = std::max<int64_t>(target().l2_bytes / 4 / packed_panel_bytes_, 1);
 }
 
 void DirectConv::run(std::byte* const* buffers) const {
   const std::byte *a = arrays_.a.in(buffers), *b = arrays_.b.in(buffers);
-  const auto compute = [&](std::byte* c, const std::byte* bias) {
+  const auto compute = [&](std::byte* c, const EpilogueTable* epilogue) {
     parallel_for(split_.count(), [&](int64_t index) {
       const TaskSplit::Part part = split_[index];
       const Interval chunks = share(chunks_.count(), split_.products, part.products);
       const Interval panels = share(std::ssize(panels_), split_.panels, part.panels);
       for (int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
-        Task task(*this, {a, b, c + chunk * chunks_.stride(), bias}, row_slabs_[part.rows]);
+        Task task(*this, {a, b, c + chunk * chunks_.stride(), epilogue}, row_slabs_[part.rows],
+                  panels.end);
         const Interval slabs = share(depth_slabs_.count(), chunks_.count(), chunk);
         for (int64_t first = panels.begin; first < panels.end; first += panels_per_group_) {
           const int64_t count = std::min(panels_per_group_, panels.end - first);
@@ -269,14 +319,57 @@ void DirectConv::run(std::byte* const* buffers) const {
       }
     });
   };
-  chunks_.run(arrays_.c.in(buffers), arrays_.bias_in(buffers), compute);
+  const EpilogueTable table(arrays_, buffers, all_columns() / pixels_ * size_of(product_.dtype),
+                            pixels_ * tiles_.column_repeats());
+  chunks_.run(arrays_.c.in(buffers), arrays_.site->epilogue().empty() ? nullptr : &table, compute,
+              row_start_);
+}
+
+/// How many pixels of a transposed convolution's result can be taken as one with more channels:
+/// those along a line that each of the operand's pixels alone gives rise to.
+int64_t joinable_pixels(const ConvShape& shape) {
+  const ConvShape::Axis& axis = shape.space.back();
+  const bool tiles = axis.taps == axis.stride && axis.dilation == 1 && axis.padding == 0 &&
+                     axis.inputs == axis.outputs * axis.stride;
+  return tiles && shape.groups == 1 && shape.x_pitch == shape.channels ? axis.stride : 1;
+}
+
+std::unique_ptr<Launch> bind_with_weight(Arrays arrays, ConvShape shape, ConvPass pass) {
+  const bool is_forward = pass == ConvPass::Forward;
+  const Move::Loop channels{shape.channels, shape.w.channel, 0},
+      features{shape.features, shape.w.feature, 0};
+  const int64_t pixels = is_forward ? 1 : joinable_pixels(shape);
+  if (pixels > 1) {
+    shape.space.back() = {shape.space.back().outputs, shape.space.back().outputs};
+    shape.x_pitch = shape.channels *= pixels;
+  }
+  const int64_t run = is_forward ? shape.channels : shape.features;
+  int64_t taps = 1;
+  for (const ConvShape::Axis& axis : shape.space) taps *= axis.taps;
+  const Panels panels = Panels::packed(shape.dtype, is_forward ? shape.features : shape.channels,
+                                       run, is_forward ? run * taps : run);
+  arrays.b = arrays.site->kept({pixels}, [&] {
+    std::vector<Move::Loop> terms;
+    for (size_t axis = 0; axis < shape.space.size(); ++axis)
+      terms.push_back({shape.space[axis].taps, shape.w.taps[axis], 0});
+    terms.push_back(is_forward ? channels : features);
+    return panels.pack(arrays, terms,
+                       {{{pixels, shape.w.taps.back(), 0}, is_forward ? features : channels}},
+                       {shape.groups, shape.features * shape.w.feature, 0});
+  });
+  return std::make_unique<DirectConv>(arrays, ConvProduct(shape, pass, &panels), panels, pixels);
 }
 
 }  // namespace
 
 std::unique_ptr<Launch> bind_direct_conv(const Arrays& arrays, const ConvShape& shape,
                                          ConvPass pass) {
-  return std::make_unique<DirectConv>(arrays, ConvProduct(shape, pass));
+  // A depthwise convolution has no use for panels, and nor has an empty filter.
+  if (arrays.site->weight() && shape.channels * shape.features > 1)
+    return bind_with_weight(arrays, shape, pass);
+  ConvProduct product(shape, pass);
+  const Panels panels = Panels::uniform(shape.dtype, product.columns);
+  return std::make_unique<DirectConv>(with_dense_filter(arrays, shape), std::move(product), panels);
 }
 
 }  // namespace proa::cpu

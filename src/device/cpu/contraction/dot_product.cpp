@@ -16,14 +16,13 @@ constexpr int kLaneBlock = 128;
 /// One of the two axes of the results, and how far a step along it moves in each array.
 struct ResultAxis {
   Pointer operand;
-  Reg count, operand_stride, result_stride, bias_stride;
+  Reg count, operand_stride, result_stride;
 
   ResultAxis(int side, DType dtype)
       : operand(pointer_argument(side, dtype)),
-        count(integer_argument(1 + 4 * side)),
-        operand_stride(integer_argument(2 + 4 * side)),
-        result_stride(integer_argument(3 + 4 * side)),
-        bias_stride(integer_argument(4 + 4 * side)) {}
+        count(integer_argument(1 + 3 * side)),
+        operand_stride(integer_argument(2 + 3 * side)),
+        result_stride(integer_argument(3 + 3 * side)) {}
 };
 
 Regs dot_products(const std::vector<Pointer>& many, const Pointer& one, const Reg& depth) {
@@ -50,8 +49,8 @@ Regs dot_products(const std::vector<Pointer>& many, const Pointer& one, const Re
 
 void generate(DType dtype) {
   const ResultAxis many(0, dtype), few(1, dtype);
-  const Pointer result = pointer_argument(2, dtype), bias = pointer_argument(3, dtype);
-  const Reg depth = integer_argument(0), has_bias = address_of(bias) != 0;
+  const Pointer result = pointer_argument(2, dtype);
+  const Reg depth = integer_argument(0);
   loop(0, many.count, kGroup, [&](const Reg& first) {
     // Past the end, the last result is computed and stored again.
     Regs indices;
@@ -62,19 +61,8 @@ void generate(DType dtype) {
     }
     loop(0, few.count, 1, [&](const Reg& j) {
       const Reg sums = sum_each(dot_products(vectors, few.operand + j * few.operand_stride, depth));
-      Regs totals;
-      for (int i = 0; i < kGroup; ++i) totals.push_back(lane(sums, i));
-      const auto biased = [&] {
-        Regs added;
-        for (int i = 0; i < kGroup; ++i) {
-          added.push_back(totals[i] +
-                          load(bias + (indices[i] * many.bias_stride + j * few.bias_stride)));
-        }
-        return added;
-      };
-      totals = branch(has_bias, biased, [&] { return totals; });
       for (int i = 0; i < kGroup; ++i) {
-        store(result + (indices[i] * many.result_stride + j * few.result_stride), totals[i]);
+        store(result + (indices[i] * many.result_stride + j * few.result_stride), lane(sums, i));
       }
     });
   });
@@ -84,29 +72,32 @@ void generate(DType dtype) {
 
 bool DotProduct::suits(const Product& product) {
   return product.a.column == 1 && product.b.row == 1 && product.k >= kLeastDepth &&
-         (product.m == 1 || product.n <= kMostColumns);
+         (product.all_rows == 1 || product.n <= kMostColumns);
 }
 
-DotProduct::DotProduct(const Product& product)
+DotProduct::DotProduct(const Site& site, const Product& product)
     : product_(product),
-      code_(code_for(format("dot {}", product.dtype), [&] { generate(product.dtype); })) {}
+      code_(site.kept({},
+                      [&] {
+                        return code_for(format("dot {}", product.dtype),
+                                        [&] { generate(product.dtype); });
+                      })),
+      pass_(site, product.dtype) {}
 
 void DotProduct::run(const ProductBlock& block) const {
-  const auto& [dtype, m, n, k, a_strides, b_strides] = product_;
-  const int64_t size = size_of(dtype), column = block.panels.begin * kPanel;
-  const int64_t rows = block.rows.size();
-  const int64_t columns = std::min(n, block.panels.end * kPanel) - column;
-  const std::byte* a = block.a + (block.rows.begin * a_strides.row + block.depth.begin) * size;
-  const std::byte* b = block.b + (column * b_strides.column + block.depth.begin) * size;
-  std::byte* c = block.c + (block.rows.begin * n + column) * size;
-  const std::byte* bias = block.bias ? block.bias + column * size : nullptr;
+  const int64_t size = size_of(product_.dtype), column = block.panels.begin * kPanel;
+  const int64_t rows = block.rows.size(), depth = block.depth.size();
+  const int64_t columns = std::min(product_.n, block.panels.end * kPanel) - column;
+  const int64_t a_row = product_.a.row, b_column = product_.b.column, c_row = product_.c_row;
+  const std::byte* a = block.a + (block.rows.begin * a_row + block.depth.begin) * size;
+  const std::byte* b = block.b + (column * b_column + block.depth.begin) * size;
+  std::byte* c = block.c + (block.rows.begin * c_row + column) * size;
   if (rows >= columns) {
-    run_code(code_, {a, b, c, bias},
-             {block.depth.size(), rows, a_strides.row, n, 0, columns, b_strides.column, 1, 1});
+    run_code(code_, {a, b, c}, {depth, rows, a_row, c_row, columns, b_column, 1});
   } else {
-    run_code(code_, {b, a, c, bias},
-             {block.depth.size(), columns, b_strides.column, 1, 1, rows, a_strides.row, n, 0});
+    run_code(code_, {b, a, c}, {depth, columns, b_column, 1, rows, a_row, c_row});
   }
+  if (block.epilogue) pass_.run(*block.epilogue, c, column, rows, columns, c_row);
 }
 
 }  // namespace proa::cpu

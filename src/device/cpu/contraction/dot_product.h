@@ -10,17 +10,19 @@ namespace proa::cpu {
 class DotProduct {
  public:
   static bool suits(const Product& product);
-  explicit DotProduct(const Product& product);
+  DotProduct(const Site& site, const Product& product);
 
   int64_t panel_count() const { return divide_up(product_.n, kPanel); }
   int64_t panel_stride() const { return std::min(product_.n, kPanel); }
+  int64_t column_repeats() const { return 1; }
   void run(const ProductBlock& block) const;
 
  private:
   static constexpr int64_t kPanel = 16;
 
   Product product_;
-  Code code_;
+  const Code& code_;
+  EpiloguePass pass_;
 };
 
 }  // namespace proa::cpu

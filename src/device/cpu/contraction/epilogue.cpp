@@ -34,12 +34,21 @@ void generate_pass(const Epilogue& epilogue, DType dtype) {
 
 }  // namespace
 
-EpilogueTable::EpilogueTable(const Arrays& arrays, std::byte* const* buffers) {
+EpilogueTable::EpilogueTable(const Arrays& arrays, std::byte* const* buffers, int64_t row_bytes,
+                             int64_t repeats) {
   const auto number = [](const void* address) { return reinterpret_cast<intptr_t>(address); };
-  for (size_t i = 0; i < arrays.epilogue_operands.size(); ++i) {
-    const bool is_element = arrays.site->epilogue().operands[i] == kElement;
-    distances_[i] = number(arrays.epilogue_operands[i].in(buffers)) -
-                    (is_element ? number(arrays.c.in(buffers)) : number(this));
+  const size_t count = arrays.epilogue_operands.size();
+  if (repeats > 1) repeated_.resize(count * repeats * row_bytes);
+  for (size_t i = 0; i < count; ++i) {
+    const Epilogue::Access access = arrays.site->epilogue().operands[i];
+    const std::byte* first = arrays.epilogue_operands[i].in(buffers);
+    if (access == kColumn && repeats > 1) {
+      std::byte* const copies = repeated_.data() + i * repeats * row_bytes;
+      for (int64_t j = 0; j < repeats; ++j) std::copy_n(first, row_bytes, copies + j * row_bytes);
+      first = copies;
+    }
+    distances_[i] =
+        number(first) - (access == kElement ? number(arrays.c.in(buffers)) : number(this));
   }
 }
 

@@ -13,12 +13,16 @@ inline constexpr size_t kMostEpilogueOperands = 32;
 /// it must stay in place.
 class EpilogueTable {
  public:
-  EpilogueTable(const Arrays& arrays, std::byte* const* buffers);
+  /// For a kernel that takes several rows as one, each Column operand, of `row_bytes`, can be
+  /// repeated.
+  EpilogueTable(const Arrays& arrays, std::byte* const* buffers, int64_t row_bytes = 0,
+                int64_t repeats = 1);
   EpilogueTable(const EpilogueTable&) = delete;
 
  private:
   /// In bytes: an Element's from the result, and any other operand's from this table.
   std::array<int64_t, kMostEpilogueOperands> distances_;
+  std::vector<std::byte> repeated_;
 };
 
 /// The code's key must include `to_text(epilogue)`.

@@ -28,6 +28,11 @@ inline Interval share(int64_t total, int64_t parts, int64_t index, int64_t unit 
   return {edge(index), edge(index + 1)};
 }
 
+/// The size of the fewest even blocks, each of at most `most`, that cover `total`.
+inline int64_t block_size(int64_t total, int64_t most) {
+  return total <= most ? std::max<int64_t>(total, 1) : divide_up(total, divide_up(total, most));
+}
+
 /// Those i from 0 to `count` for which start + i * step lies in `bounds`. The step is not zero.
 Interval steps_within(int64_t start, int64_t step, int64_t count, Interval bounds);
 

@@ -28,9 +28,9 @@ class PackGenerator {
     });
   }
 
-  /// Whole squares go through registers.
+  /// Squares go through registers.
   void transpose() const {
-    const Reg whole = rows_ & -lanes_, next_columns = column_stride_ * lanes_;
+    const Reg next_columns = column_stride_ * lanes_;
     each_panel([&](const Pointer& source, const Reg& columns, const Pointer& panel) {
       loop(0, columns, lanes_, [&](const Reg& column) {
         // Past the last column, that one is read again.
@@ -38,25 +38,30 @@ class PackGenerator {
         for (int i = 0; i < lanes_; ++i) {
           sources.push_back(source + smaller(column + i, columns - 1) * column_stride_);
         }
-        loop(0, whole, lanes_, [&](const Reg& row) {
-          Regs square;
-          for (const Pointer& from : sources) {
-            square.push_back(load(from + row, lanes_));
-            prefetch(from + (row + next_columns));
-          }
-          Pointer to = panel + (row * width_ + column);
-          for (const Reg& vector : transposed(square)) {
-            store(to, vector);
-            to = to + width_;
+        loop(0, rows_, lanes_, [&](const Reg& row) {
+          const Reg left = rows_ - row;
+          const auto read = [&](const Reg& mask) {
+            Regs square;
+            for (const Pointer& from : sources) {
+              square.push_back(load(from + row, lanes_, mask));
+              prefetch(from + (row + next_columns));
+            }
+            return square;
+          };
+          const auto some = [&] { return read(first_lanes(left, lanes_)); };
+          const Regs square = transposed(
+              target().has_masks ? some() : branch(left < lanes_, some, [&] { return read({}); }));
+          // What lies past the last row is stored in that row, before the row itself is.
+          for (int i = lanes_ - 1; i >= 0; --i) {
+            store(panel + (smaller(row + i, rows_ - 1) * width_ + column), square[i]);
           }
         });
       });
     });
-    copy_elements(whole);
   }
 
-  void copy_elements(const Reg& first_row) const {
-    loop(first_row, rows_, 1, [&](const Reg& row) {
+  void copy_elements() const {
+    loop(0, rows_, 1, [&](const Reg& row) {
       each_panel([&](const Pointer& source, const Reg& columns, const Pointer& panel) {
         const Pointer from = source + row * row_stride_, to = panel + row * width_;
         loop(0, columns, 1,
@@ -84,16 +89,19 @@ class PackGenerator {
 
 }  // namespace
 
-Packer::Packer(DType dtype, int64_t row_stride, int64_t column_stride)
+Packer::Packer(DType dtype, int64_t row_stride, int64_t column_stride, const Site* site)
     : row_stride_(row_stride), column_stride_(column_stride) {
-  if (column_stride == 1) {
-    code_ = code_for(format("pack rows {}", dtype), [&] { PackGenerator(dtype).copy(); });
-  } else if (row_stride == 1) {
-    code_ = code_for(format("pack columns {}", dtype), [&] { PackGenerator(dtype).transpose(); });
-  } else {
-    code_ =
-        code_for(format("pack elements {}", dtype), [&] { PackGenerator(dtype).copy_elements(0); });
-  }
+  const auto fetch = [&] {
+    if (column_stride == 1) {
+      return code_for(format("pack rows {}", dtype), [&] { PackGenerator(dtype).copy(); });
+    }
+    if (row_stride == 1) {
+      return code_for(format("pack columns {}", dtype), [&] { PackGenerator(dtype).transpose(); });
+    }
+    return code_for(format("pack elements {}", dtype),
+                    [&] { PackGenerator(dtype).copy_elements(); });
+  };
+  code_ = site ? site->kept({column_stride == 1, row_stride == 1}, fetch) : fetch();
 }
 
 }  // namespace proa::cpu

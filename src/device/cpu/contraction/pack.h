@@ -1,8 +1,8 @@
 // Copies a strided block into one whose rows are contiguous and close together.
 #pragma once
 
-#include "core/dtype.h"
 #include "device/cpu/contraction/run_code.h"
+#include "device/cpu/contraction/site.h"
 
 namespace proa::cpu {
 
@@ -12,7 +12,7 @@ inline constexpr int64_t kRowsWorthPacking = 96;
 class Packer {
  public:
   /// For a source with these strides.
-  Packer(DType dtype, int64_t row_stride, int64_t column_stride);
+  Packer(DType dtype, int64_t row_stride, int64_t column_stride, const Site* site = nullptr);
 
   /// The copy is cut into panels of `width` columns, a multiple of the vector's lanes. Each is
   /// row-major, and they are `panel_size` elements apart. Unused columns hold no particular values.

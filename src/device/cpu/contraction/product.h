@@ -1,7 +1,7 @@
 // One matrix product, as the methods that compute blocks of it see it.
 #pragma once
 
-#include "core/dtype.h"
+#include "device/cpu/contraction/epilogue.h"
 #include "device/cpu/contraction/indices.h"
 
 namespace proa::cpu {
@@ -9,7 +9,7 @@ namespace proa::cpu {
 /// Sums are cut at multiples of this, which are whole vectors.
 inline constexpr int64_t kDepthUnit = 16;
 
-/// c[m, n] = a[m, k] b[k, n], where c is row-major.
+/// c[m, n] = a[m, k] b[k, n], where the columns of c are contiguous.
 struct Product {
   struct Strides {
     int64_t row, column;
@@ -18,6 +18,10 @@ struct Product {
   DType dtype;
   int64_t m, n, k;
   Strides a, b;
+  int64_t c_row = n;
+  /// What m would be if the result were packed, which lets a batch become more rows. The order of
+  /// a sum may depend on this, but not on m.
+  int64_t all_rows = m;
 };
 
 /// A task's part of a product. The pointers are to the first elements of the whole matrices.
@@ -25,8 +29,8 @@ struct ProductBlock {
   const std::byte* a;
   const std::byte* b;
   std::byte* c;
-  /// Null if there is none.
-  const std::byte* bias;
+  /// Null unless the block's sums are complete.
+  const EpilogueTable* epilogue;
   Interval rows, panels, depth;
 };
 

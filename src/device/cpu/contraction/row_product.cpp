@@ -14,7 +14,7 @@ constexpr int64_t kMostColumns = 4096;
 
 void generate(DType dtype) {
   const Pointer a = pointer_argument(0, dtype), b = pointer_argument(1, dtype);
-  const Pointer c = pointer_argument(2, dtype), bias = pointer_argument(3, dtype);
+  const Pointer c = pointer_argument(2, dtype);
   const Reg depth = integer_argument(0), columns = integer_argument(1);
   const Reg step_a = integer_argument(2), step_b = integer_argument(3);
   const int lanes = contraction_lanes(dtype);
@@ -45,30 +45,35 @@ void generate(DType dtype) {
   const Reg whole = depth & -kGroup;
   loop(0, whole, kGroup, [&](const Reg& row) { add_rows(row, kGroup); });
   loop(whole, depth, 1, [&](const Reg& row) { add_rows(row, 1); });
-  when(address_of(bias) != 0, [&] {
-    add_to_c([&](const Reg& at, const Reg& mask) { return load(bias + at, lanes, mask); });
-  });
 }
 
 }  // namespace
 
 bool RowProduct::suits(const Product& product) {
-  return product.m == 1 && product.b.column == 1 && product.n > kPanel;
+  return product.all_rows == 1 && product.b.column == 1 && product.n > kPanel;
 }
 
-RowProduct::RowProduct(const Product& product)
+RowProduct::RowProduct(const Site& site, const Product& product)
     : product_(product),
-      code_(code_for(format("row {}", product.dtype), [&] { generate(product.dtype); })) {}
+      code_(site.kept({},
+                      [&] {
+                        return code_for(format("row {}", product.dtype),
+                                        [&] { generate(product.dtype); });
+                      })),
+      pass_(site, product.dtype) {}
 
 void RowProduct::run(const ProductBlock& block) const {
-  const auto& [dtype, m, n, k, a, b] = product_;
-  const int64_t size = size_of(dtype), end = std::min(n, block.panels.end * kPanel);
+  const int64_t size = size_of(product_.dtype),
+                end = std::min(product_.n, block.panels.end * kPanel);
+  const int64_t a_column = product_.a.column, b_row = product_.b.row;
   for (int64_t column = block.panels.begin * kPanel; column < end; column += kMostColumns) {
+    const int64_t columns = std::min(kMostColumns, end - column);
+    std::byte* const c = block.c + column * size;
     run_code(code_,
-             {block.a + block.depth.begin * a.column * size,
-              block.b + (block.depth.begin * b.row + column) * size, block.c + column * size,
-              block.bias ? block.bias + column * size : nullptr},
-             {block.depth.size(), std::min(kMostColumns, end - column), a.column, b.row});
+             {block.a + block.depth.begin * a_column * size,
+              block.b + (block.depth.begin * b_row + column) * size, c},
+             {block.depth.size(), columns, a_column, b_row});
+    if (block.epilogue) pass_.run(*block.epilogue, c, column, 1, columns, 0);
   }
 }
 

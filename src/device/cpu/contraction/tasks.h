@@ -16,6 +16,7 @@ struct Workload {
   int64_t products, rows, depth;
   /// The columns, which can be cut only between panels.
   int64_t panels, panel_stride;
+  bool has_weight = false;
 
   /// Roughly, on one core.
   double cycles() const;

@@ -1,9 +1,12 @@
-// The register-tile kernel that matmul and the convolutions are made of.
+// Covers a result with the register-tile kernel, which matmul and the convolutions are made of.
 #pragma once
 
-#include "core/dtype.h"
+#include <span>
+
+#include "device/cpu/contraction/epilogue.h"
 #include "device/cpu/contraction/indices.h"
-#include "device/cpu/contraction/run_code.h"
+#include "device/cpu/contraction/panels.h"
+#include "device/cpu/contraction/tile_kernel.h"
 
 namespace proa::cpu {
 
@@ -18,12 +21,12 @@ inline constexpr Offsets kOnlySegment;
 ///   c[r.other + j] = the sum over segments s and 0 <= k < depth of
 ///                    a[r.a + s.a + k * step.a] * b[s.other + k * step.other + j]
 ///
-/// in that order. It then adds what c held, if it accumulates, and last bias[j], if there is one.
+/// in that order. It then adds what c held, if it accumulates, and last applies the epilogue.
+/// With a packed weight, `s.other` and `depth` count the panel's steps, and `step` is implied.
 struct TileCall {
   const std::byte* a;
   const std::byte* b;
   std::byte* c;
-  const std::byte* bias;
   const Offsets* rows;
   int64_t row_count;
   const Offsets* segments = &kOnlySegment;
@@ -34,51 +37,52 @@ struct TileCall {
   /// How far ahead of each read of `b` to prefetch. By default, some steps along the depth.
   int64_t lookahead;
   int64_t column_stride;
-};
-
-/// What the lanes of the kernel's vectors run along.
-enum class Lanes : uint8_t {
-  Columns,
-  /// Columns that each read their own element of `a`: column j's is j further on.
-  Channels,
-  /// For at most four columns. Each k stands for a whole vector of terms, which are contiguous in
-  /// `a`, and in each column of `b`. Those are the call's `column_stride` apart.
-  Terms,
-  /// The same, but `b` has the first term's columns together, then the second's, and so on.
-  InterleavedTerms,
+  /// Null unless the sums are then complete.
+  const EpilogueTable* epilogue;
+  /// What the epilogue knows the first panel's first column as.
+  int64_t first_column;
+  /// Weights that are soon due. They are fetched bit by bit, so that memory works while the
+  /// multipliers do.
+  std::span<const std::byte> errand;
 };
 
 /// The kernels for a result of some number of columns, which they cover in panels.
 class Tiles {
  public:
-  Tiles(DType dtype, int64_t columns, Lanes along = Lanes::Columns);
+  /// With no epilogue.
+  Tiles(DType dtype, int64_t columns, Lanes along = Lanes::Columns)
+      : Tiles(nullptr, Panels::uniform(dtype, columns), along) {}
+  /// If the sums are known to have several blocks, `are_long` spares code that could not run.
+  Tiles(const Site* site, const Panels& panels, Lanes along, bool are_long = false);
 
-  int64_t panel_count() const { return panel_count_; }
-  /// The distance between panels, which is a whole number of vectors.
-  int64_t panel_stride() const { return panel_stride_; }
-  int64_t width(int64_t panel) const {
-    return std::min(panel_stride_, columns_ - panel * panel_stride_);
-  }
+  const Panels& panels() const { return panels_; }
+  int64_t panel_count() const { return panels_.count(); }
+  int64_t panel_stride() const { return panels_.stride(); }
+  int64_t width(int64_t panel) const { return panels_.columns(panel).size(); }
   /// How many rows to take across all panels before the next rows, for sums of this many terms.
-  int64_t rows_per_pass(int64_t terms) const {
-    // Short sums go at the speed of their stores, which is highest along a few whole rows.
-    const bool stores_bind = terms <= 16 && panel_count_ > 2 && along_ == Lanes::Columns;
-    return stores_bind ? kTileHeight : 16 * kTileHeight;
-  }
+  int64_t rows_per_pass(int64_t terms) const;
+  /// How often the EpilogueTable must repeat the columns.
+  int64_t column_repeats() const { return joined_rows_; }
 
   /// The call's pointers are already at the panel's first column.
-  void run(int64_t panel, const TileCall& call) const {
-    const int64_t lookahead = call.lookahead != 0 ? call.lookahead : 12 * call.step.other;
-    run_code(panel + 1 < panel_count_ ? full_ : last_,
-             {call.a, call.b, call.c, call.bias, call.rows, call.segments},
-             {call.row_count, call.segment_count, call.depth, call.step.a, call.step.other,
-              width(panel), call.accumulate, call.bias != nullptr, lookahead, call.column_stride});
-  }
+  void run(int64_t panel, const TileCall& call) const;
 
  private:
+  struct Variant {
+    int64_t width = 0, height = 0, errand_step = 0;
+    Code plain, fused;
+  };
+
+  /// Applies the epilogue to the call's rows from `first` on.
+  void finish(const TileCall& call, Interval columns, int64_t first) const;
+
+  Panels panels_;
   Lanes along_;
-  int64_t columns_, panel_stride_, panel_count_;
-  Code full_, last_;
+  /// Panels have at most three widths.
+  std::array<Variant, 3> variants_;
+  std::optional<EpiloguePass> pass_;
+  /// How many narrow rows the pass takes as one, where they lie end to end.
+  int64_t joined_rows_ = 1;
 };
 
 }  // namespace proa::cpu

@@ -12,26 +12,24 @@ constexpr int64_t kFewRows = 4, kStreams = 8;
 /// Rows this far apart share one set of the first-level cache, so few can be prefetched at once.
 constexpr int64_t kCacheWayBytes = 4096;
 
-/// The size of the fewest even blocks, each of at most `most`, that cover `total`.
-int64_t block_size(int64_t total, int64_t most) {
-  return total <= most ? std::max<int64_t>(total, 1) : divide_up(total, divide_up(total, most));
-}
-
 }  // namespace
 
-TiledProduct::TiledProduct(const Product& product)
-    : product_(product), tiles_(product.dtype, product.n) {
-  const auto& [dtype, m, n, k, a, b] = product;
-  const bool streams = m <= kFewRows && b.column == 1 && panel_count() > 2;
+TiledProduct::TiledProduct(const Site& site, const Product& product)
+    : product_(product), tiles_(&site, Panels::uniform(product.dtype, product.n), Lanes::Columns) {
+  const auto& [dtype, m, n, k, a, b, c_row, all_rows] = product;
+  const bool streams = all_rows <= kFewRows && b.column == 1 && panel_count() > 2;
   depth_block_ = streams ? kStreams : round_up(block_size(k, kDepthBlock), kDepthUnit);
   const int64_t panel_bytes = depth_block_ * panel_stride() * size_of(dtype);
   panel_block_ = std::clamp<int64_t>(target().l2_bytes / 2 / panel_bytes, 1, panel_count());
   row_block_ = std::min(m, tiles_.rows_per_pass(k));
-  for (int64_t row = 0; row < row_block_; ++row) rows_.push_back({row * a.row, row * n});
+  rows_.resize(row_block_);
+  for (int64_t row = 0; row < row_block_; ++row) rows_[row] = {row * a.row, row * c_row};
 
-  // The kernel is fetched whether or not it is used, so that a larger batch compiles nothing.
-  const Packer packer(dtype, b.row, b.column);
-  if (b.column != 1 || (m >= kRowsWorthPacking && b.row > panel_stride())) packer_ = packer;
+  const bool packs = b.column != 1 || (m >= kRowsWorthPacking && b.row > panel_stride());
+  if (packs || site.sizes_vary()) {
+    const Packer packer(dtype, b.row, b.column, &site);
+    if (packs) packer_ = packer;
+  }
 
   if (streams) {
     lookahead_ = panel_stride();
@@ -52,14 +50,14 @@ void TiledProduct::run(const ProductBlock& whole) const {
     block.depth.end = whole.depth.begin;
     do {
       block.depth = {block.depth.end, std::min(block.depth.end + depth_block_, whole.depth.end)};
-      block.bias = block.depth.end == whole.depth.end ? whole.bias : nullptr;
+      block.epilogue = block.depth.end == whole.depth.end ? whole.epilogue : nullptr;
       multiply(block, block.depth.begin > whole.depth.begin, packed ? packed->data() : nullptr);
     } while (block.depth.end < whole.depth.end);
   }
 }
 
 void TiledProduct::multiply(const ProductBlock& block, bool accumulate, std::byte* packed) const {
-  const auto& [dtype, m, n, k, a, b] = product_;
+  const auto& [dtype, m, n, k, a, b, c_row, all_rows] = product_;
   const int64_t size = size_of(dtype), width = panel_stride(), depth = block.depth.size();
   const int64_t first_column = block.panels.begin * width;
 
@@ -75,14 +73,14 @@ void TiledProduct::multiply(const ProductBlock& block, bool accumulate, std::byt
                 .depth = depth,
                 .step = {a.column, packer_ ? width : b.row},
                 .accumulate = accumulate,
-                .lookahead = lookahead_};
+                .lookahead = lookahead_,
+                .epilogue = block.epilogue};
   for (int64_t row = block.rows.begin; row < block.rows.end; row += row_block_) {
     call.row_count = std::min(row_block_, block.rows.end - row);
     call.a = block.a + (row * a.row + block.depth.begin * a.column) * size;
     for (int64_t panel = block.panels.begin; panel < block.panels.end; ++panel) {
       call.b = right + (panel - block.panels.begin) * panel_size * size;
-      call.c = block.c + (row * n + panel * width) * size;
-      call.bias = block.bias ? block.bias + panel * width * size : nullptr;
+      call.c = block.c + (row * c_row + panel * width) * size;
       tiles_.run(panel, call);
     }
   }

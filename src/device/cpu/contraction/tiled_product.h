@@ -13,10 +13,11 @@ namespace proa::cpu {
 /// Keeps a block of `b` in the second-level cache while the rows of `a` pass by.
 class TiledProduct {
  public:
-  explicit TiledProduct(const Product& product);
+  TiledProduct(const Site& site, const Product& product);
 
   int64_t panel_count() const { return tiles_.panel_count(); }
   int64_t panel_stride() const { return tiles_.panel_stride(); }
+  int64_t column_repeats() const { return tiles_.column_repeats(); }
   void run(const ProductBlock& block) const;
 
  private:

@@ -15,22 +15,30 @@ Reg strided_lanes(const Reg& a, const Reg& b, int first, int step, int count) {
   return shuffled(a, b, picks);
 }
 
-Reg sum_each(Regs vectors) {
-  const int count = static_cast<int>(vectors.size());
-  vectors.resize(std::bit_ceil(vectors.size()), vectors.back());
-  // Each step halves the lanes that one sum is spread over, and joins pairs of vectors.
-  for (int spread = vectors[0].lanes(); spread > 1 || vectors.size() > 1; spread /= 2) {
+Reg load_repeated(const Pointer& from, int count, int lanes) {
+  std::vector<int> picks;
+  for (int i = 0; i < lanes; ++i) picks.push_back(i % count);
+  return count == lanes ? load(from, lanes) : shuffled(load(from, count), {}, picks);
+}
+
+Regs sum_runs(Regs vectors, int run) {
+  for (; run > 1; run /= 2) {
+    const int lanes = vectors.size() > 1 ? vectors[0].lanes() : vectors[0].lanes() / 2;
     Regs fewer;
     for (size_t i = 0; i < vectors.size(); i += 2) {
-      const Reg a = vectors[i], b = vectors.size() > 1 ? vectors[i + 1] : Reg();
-      const int lanes = b.defined() ? 2 * a.lanes() : a.lanes();
-      fewer.push_back(spread > 1 ? strided_lanes(a, b, 0, 2, lanes / 2) +
-                                       strided_lanes(a, b, 1, 2, lanes / 2)
-                                 : strided_lanes(a, b, 0, 1, lanes));
+      const Reg a = vectors[i], b = vectors[std::min(i + 1, vectors.size() - 1)];
+      fewer.push_back(strided_lanes(a, b, 0, 2, lanes) + strided_lanes(a, b, 1, 2, lanes));
     }
     vectors = fewer;
   }
-  return strided_lanes(vectors[0], {}, 0, 1, count);
+  return vectors;
+}
+
+Reg sum_each(Regs vectors) {
+  const int count = static_cast<int>(vectors.size()), lanes = vectors[0].lanes();
+  vectors = sum_runs(vectors, lanes);
+  // More sums than a vector has lanes are joined into a wider one.
+  return strided_lanes(vectors[0], vectors.size() > 1 ? vectors[1] : Reg(), 0, 1, count);
 }
 
 void each_vector(const Reg& count, int lanes,

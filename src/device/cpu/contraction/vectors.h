@@ -24,6 +24,13 @@ Reg multiply_add(const Reg& a, const Reg& b, const Reg& c);
 /// `count` lanes of `a` followed by `b`, from `first` on and `step` apart.
 Reg strided_lanes(const Reg& a, const Reg& b, int first, int step, int count);
 
+/// `count` neighbouring elements, over and over, in `lanes` lanes.
+Reg load_repeated(const Pointer& from, int count, int lanes);
+
+/// The sums of each `run` neighbouring lanes of the vectors, in order. The results have equal
+/// lanes, of which the last result's last may be left over.
+Regs sum_runs(Regs vectors, int run);
+
 /// Lane i of the result is the sum of the lanes of `vectors[i]`.
 Reg sum_each(Regs vectors);
 

@@ -141,6 +141,14 @@ Start rearranged(const Arrays& arrays, DType dtype, int64_t elements, std::vecto
   return Start(weight.in_form(form));
 }
 
+Start unchanged(const Arrays& arrays, DType dtype) {
+  const int64_t size = size_of(dtype), count = arrays.site->weight()->bytes() / size;
+  const Start& buffer = arrays.site->kept({}, [&] {
+    return rearranged(arrays, dtype, count, {{-arrays.b.bytes() / size, 0, {{count, 1, 1}}}});
+  });
+  return Start(buffer.in(nullptr) + arrays.b.bytes());
+}
+
 Arrays with_dense_filter(Arrays arrays, const ConvShape& shape) {
   if (!arrays.site->weight()) return arrays;
   arrays.b = arrays.site->kept({}, [&] {

@@ -22,6 +22,9 @@ struct Move {
 /// Finding the form takes microseconds, so keep the answer with Site::kept.
 Start rearranged(const Arrays& arrays, DType dtype, int64_t elements, std::vector<Move> moves);
 
+/// `arrays.b` in a copy of the weight's buffer.
+Start unchanged(const Arrays& arrays, DType dtype);
+
 /// `arrays`, with a weight, if it has one, packed as [taps..., channels, groups * features].
 Arrays with_dense_filter(Arrays arrays, const ConvShape& shape);
 

@@ -56,17 +56,18 @@ WeightPass::WeightPass(const Arrays& arrays, const Tiling& tiling)
 
 bool WeightPass::run(std::byte* const* buffers) const {
   std::atomic<bool> all_finite = true;
-  chunks_.run(arrays_.c.in(buffers), nullptr, [&](std::byte* results, const std::byte* /*bias*/) {
-    parallel_for(split_.count(), [&](int64_t task) {
-      const TaskSplit::Part part = split_[task];
-      if (!run_task(buffers, results + part.products * chunks_.stride(),
-                    share(tiling_.tiles, split_.products, part.products),
-                    share(channels_, split_.rows, part.rows),
-                    share(tiles_.panel_count(), split_.panels, part.panels))) {
-        all_finite = false;
-      }
-    });
-  });
+  chunks_.run(arrays_.c.in(buffers), nullptr,
+              [&](std::byte* results, const EpilogueTable* /*epilogue*/) {
+                parallel_for(split_.count(), [&](int64_t task) {
+                  const TaskSplit::Part part = split_[task];
+                  if (!run_task(buffers, results + part.products * chunks_.stride(),
+                                share(tiling_.tiles, split_.products, part.products),
+                                share(channels_, split_.rows, part.rows),
+                                share(tiles_.panel_count(), split_.panels, part.panels))) {
+                    all_finite = false;
+                  }
+                });
+              });
   return all_finite;
 }
 

@@ -1,0 +1,267 @@
+// Generates the register-tile kernel.
+#include "device/cpu/contraction/tile_kernel.h"
+
+#include <bit>
+
+#include "core/rounding.h"
+#include "core/text.h"
+#include "device/cpu/contraction/epilogue.h"
+#include "device/cpu/contraction/vectors.h"
+
+namespace proa::cpu {
+namespace {
+
+/// Each row's address takes a general register, and x86-64 has no more to spare.
+constexpr int kMostRows = 8;
+
+bool along_terms(Lanes along) { return along == Lanes::Terms || along == Lanes::InterleavedTerms; }
+
+class TileGenerator : TileKernel {
+ public:
+  TileGenerator(const TileKernel& kernel, const Epilogue* epilogue)
+      : TileKernel(kernel), lanes_(contraction_lanes(dtype)) {
+    if (epilogue) epilogue_.emplace(*epilogue, dtype, kEpilogue);
+    if (along != Lanes::Packed && !along_terms(along)) last_mask_ = last_mask(vectors, lanes_);
+  }
+
+  /// Covers the rows with the tallest tiles, and what is left with the lowest that holds it.
+  void generate() const {
+    const Pointer table = pointer_argument(kRows, DType::Int64);
+    const Reg count = integer_argument(kRowCount);
+    // The first row that is left, and how much of the errand is done.
+    Regs progress(2, constant(0, DType::Int64));
+    for (int tall = height(); tall > 0; tall = epilogue_ ? 0 : next_height(tall)) {
+      const int lower = epilogue_ ? tall - 1 : next_height(tall);
+      progress =
+          loop(progress[0], count - lower, tall, progress, [&](const Reg& first, Regs& after) {
+            // Past the last row, that one is computed and stored again.
+            Entries rows;
+            for (int i = 0; i < tall; ++i) {
+              rows.push_back(i <= lower ? table + first * 2 + 2 * i
+                                        : table + smaller(first + i, count - 1) * 2);
+            }
+            if (tall == height()) prefetch_results(rows);
+            finish(rows, sum(rows, after[1]));
+            after[0] = first + tall;
+          });
+    }
+  }
+
+ private:
+  /// The addresses of a tile's rows in the table.
+  using Entries = std::vector<Pointer>;
+
+  /// A weight often meets so few rows that one too many would count.
+  int next_height(int tall) const {
+    if (along == Lanes::Packed) return std::min(tall - 1, 6);
+    return static_cast<int>(std::bit_floor(tall - 1u));
+  }
+
+  /// For the last of `count` vectors that hold a row's columns.
+  Reg last_mask(int count, int lanes) const {
+    if (width == count * lanes) return {};
+    return first_lanes((width > 0 ? Reg(width) : integer_argument(kWidth)) - (count - 1) * lanes,
+                       lanes);
+  }
+
+  Regs load_row(const Pointer& row) const {
+    Regs loaded;
+    for (int v = 0; v < vectors; ++v) {
+      loaded.push_back(load(row + v * lanes_, lanes_, v + 1 == vectors ? last_mask_ : Reg()));
+    }
+    return loaded;
+  }
+
+  // The factors of one step, for each sum of a row.
+  Regs load_left(const Pointer& a) const {
+    if (along == Lanes::Channels) return load_row(a);
+    return Regs(vectors, load_repeated(a, along_terms(along) ? lanes_ : bundle, lanes_));
+  }
+  Regs load_right(const Pointer& b) const {
+    if (!along_terms(along)) return load_row(b);
+    const Reg all = along == Lanes::InterleavedTerms ? load(b, lanes_ * vectors) : Reg();
+    Regs columns;
+    for (int column = 0; column < vectors; ++column) {
+      columns.push_back(all.defined() ? strided_lanes(all, {}, column, vectors, lanes_)
+                                      : load(b + integer_argument(kColumnStride) * column, lanes_));
+    }
+    return columns;
+  }
+
+  /// Whether the tile computes so little per element that it goes at the speed of memory.
+  bool streams() const {
+    return along == Lanes::Channels || (along == Lanes::Columns && vectors < most_vectors());
+  }
+  int64_t elements(int64_t bytes) const { return bytes / size_of(dtype); }
+  void prefetch_run(const Pointer& first, int64_t count) const {
+    for (int64_t at = 0; at < count; at += elements(kCacheLine)) prefetch(first + at);
+  }
+
+  void prefetch_results(const Entries& rows) const {
+    if (along != Lanes::Packed && !streams()) return;
+    const Pointer c = pointer_argument(kC, dtype) + integer_argument(kResultsAhead);
+    std::vector<Pointer> arrays = epilogue_ ? epilogue_->elements_at(c) : std::vector<Pointer>();
+    arrays.push_back(c);
+    for (const Pointer& entry : rows) {
+      for (const Pointer& array : arrays)
+        prefetch_run(array + load(entry + 1), vectors * lanes_ / bundle);
+    }
+  }
+
+  void prefetch_operands(const Pointer& last_a, const Pointer& b) const {
+    if (streams()) {
+      const int64_t ahead = elements(kStreamAheadBytes);
+      prefetch_run(last_a + ahead, along == Lanes::Channels ? vectors * lanes_ : 1);
+      prefetch_run(b + ahead, vectors * lanes_);
+    } else if (along == Lanes::Columns) {
+      // Where `a` is transposed, the next tiles read this line.
+      prefetch(last_a + elements(kCacheLine));
+      prefetch_run(b + integer_argument(kLookahead), vectors * lanes_);
+    }
+  }
+
+  /// While the tile reads along its rows, this runs across the rows that follow them in memory.
+  void prefetch_rows(const Pointer& last_a, const Reg& k) const {
+    prefetch_run(last_a + k * (kMostRows * bundle) + elements(2048), kMostRows * bundle);
+  }
+
+  Regs sum(const Entries& rows, Reg& errand_done) const {
+    const int tall = static_cast<int>(rows.size());
+    const bool packed = along == Lanes::Packed;
+    const Pointer a = pointer_argument(kA, dtype), b = pointer_argument(kB, dtype);
+    const Pointer segments = pointer_argument(kSegments, DType::Int64);
+    const Reg step_a = packed ? Reg(bundle) : integer_argument(kStepA);
+    const Reg step_b = packed ? Reg(vectors * lanes_) : integer_argument(kStepB);
+
+    // The errand's progress is carried after the sums.
+    const auto add_segment = [&](const Reg& entry, Regs& sums) {
+      std::vector<Pointer> a_rows;
+      const Pointer first_a = a + load(segments + entry);
+      for (const Pointer& row : rows) a_rows.push_back(first_a + load(row));
+      const Reg start_b = load(segments + entry + 1);
+      const Pointer first_b = b + (packed ? start_b * step_b : start_b);
+      const auto add_step = [&](const Reg& k, Regs& carried) {
+        const Reg at_a = k * step_a;
+        const Pointer at_b = first_b + k * step_b;
+        const Regs right = load_right(at_b);
+        if (packed) {
+          if (tall == height()) prefetch_rows(a_rows.back(), k);
+          prefetch_run(at_b + elements(2048), vectors * lanes_);
+          prefetch_run(pointer_argument(kErrand, dtype) + carried.back(), elements(errand_bytes()));
+          carried.back() = carried.back() + integer_argument(kErrandStep);
+        } else {
+          prefetch_operands(a_rows.back() + at_a, at_b);
+        }
+        for (int row = 0; row < tall; ++row) {
+          const Regs left = load_left(a_rows[row] + at_a);
+          for (int v = 0; v < vectors; ++v) {
+            Reg& total = carried[row * vectors + v];
+            total = multiply_add(left[v], right[v], total);
+          }
+        }
+      };
+      sums = loop(0, integer_argument(kDepth), 1, sums, add_step, /*hot=*/true);
+    };
+    Regs sums(tall * vectors, constant(0, dtype, lanes_));
+    sums.push_back(errand_done);
+    sums = loop(0, integer_argument(kSegmentCount) * 2, 2, sums, add_segment);
+    errand_done = sums.back();
+    sums.pop_back();
+    return sums;
+  }
+
+  /// From the tile's sums to vectors with one lane for each column.
+  Regs by_columns(const Regs& sums) const {
+    Regs totals;
+    for (auto first = sums.begin(); first != sums.end(); first += vectors) {
+      const Regs row(first, first + vectors);
+      for (const Reg& total : along_terms(along) ? Regs{sum_each(row)} : sum_runs(row, bundle)) {
+        totals.push_back(total);
+      }
+    }
+    return totals;
+  }
+
+  void finish(const Entries& rows, const Regs& sums) const {
+    Regs totals = by_columns(sums);
+    const int per_row = static_cast<int>(totals.size() / rows.size()), lanes = totals[0].lanes();
+    const Reg last = last_mask_.defined() ? last_mask_ : last_mask(per_row, lanes);
+    const auto mask = [&](size_t i) { return (i + 1) % per_row == 0 ? last : Reg(); };
+    std::vector<Pointer> places;
+    for (const Pointer& entry : rows) {
+      const Pointer row = pointer_argument(kC, dtype) + load(entry + 1);
+      for (int v = 0; v < per_row; ++v) places.push_back(row + v * lanes);
+    }
+
+    if (epilogue_) {
+      // Column by column, which keeps few of the epilogue's operands in registers.
+      for (int v = 0; v < per_row; ++v) {
+        const Regs columns =
+            epilogue_->load_columns(integer_argument(kColumn) + v * lanes, lanes, mask(v));
+        for (size_t i = v; i < totals.size(); i += per_row) {
+          totals[i] = epilogue_->finished(totals[i], columns, places[i], mask(i));
+        }
+        for (size_t i = v; i < totals.size(); i += per_row) store(places[i], totals[i], mask(i));
+      }
+      return;
+    }
+    const auto accumulated = [&] {
+      Regs added;
+      for (size_t i = 0; i < totals.size(); ++i) {
+        added.push_back(totals[i] + load(places[i], lanes, mask(i)));
+      }
+      return added;
+    };
+    totals = branch(integer_argument(kAccumulate) != 0, accumulated, [&] { return totals; });
+    for (size_t i = 0; i < totals.size(); ++i) store(places[i], totals[i], mask(i));
+  }
+
+  int lanes_;
+  /// For the last vector of a row of an operand.
+  Reg last_mask_;
+  std::optional<EpilogueEmitter> epilogue_;
+};
+
+Code code_of(const TileKernel& kernel, const Site* site, const Epilogue* epilogue) {
+  const auto fetch = [&] {
+    const std::string key =
+        format("tile {} {} {} {} {}\n{}", kernel.dtype, static_cast<int>(kernel.along),
+               kernel.bundle, kernel.vectors, kernel.width, epilogue ? to_text(*epilogue) : "");
+    return code_for(key, [&] { TileGenerator(kernel, epilogue).generate(); });
+  };
+  if (!site) return fetch();
+  return site->kept({static_cast<int64_t>(kernel.along), kernel.bundle, kernel.vectors,
+                     kernel.width, epilogue != nullptr},
+                    fetch);
+}
+
+}  // namespace
+
+TileKernel::TileKernel(DType dtype, Lanes along, int64_t columns, int bundle)
+    : dtype(dtype), along(along), bundle(bundle), width(static_cast<int>(columns)) {
+  const int lanes = contraction_lanes(dtype);
+  vectors = along_terms(along) ? width : static_cast<int>(divide_up(width * bundle, lanes));
+  // Without cheap masks, a constant one at least needs no branch for each lane. AVX2's cost the
+  // same whether they are constant or not.
+  const bool has_slow_masks = target().name == "avx2" && size_of(dtype) >= 4 && bundle == 1;
+  if (!along_terms(along) && (target().has_masks || (has_slow_masks && width % lanes != 0))) {
+    width = 0;
+  }
+}
+
+int TileKernel::most_vectors() { return target().vector_registers / 8; }
+
+int TileKernel::height() const {
+  const int spare =
+      target().vector_registers - vectors - (along == Lanes::Packed && target().has_fma ? 1 : 2);
+  return std::min(kMostRows, spare / vectors);
+}
+
+int64_t TileKernel::errand_bytes() const {
+  return round_up(vectors * contraction_lanes(dtype) * size_of(dtype) / 2, kCacheLine);
+}
+
+Code TileKernel::plain(const Site* site) const { return code_of(*this, site, nullptr); }
+Code TileKernel::fused(const Site& site) const { return code_of(*this, &site, &site.epilogue()); }
+
+}  // namespace proa::cpu

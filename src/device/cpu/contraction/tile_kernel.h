@@ -1,0 +1,64 @@
+// The variants of the register-tile kernel, and the arguments that they take.
+#pragma once
+
+#include "device/cpu/contraction/site.h"
+#include "device/cpu/jit.h"
+
+namespace proa::cpu {
+
+/// What the lanes of the kernel's vectors run along.
+enum class Lanes : uint8_t {
+  Columns,
+  /// Columns that each read their own element of `a`: column j's is j further on.
+  Channels,
+  /// For at most four columns. Each k stands for a whole vector of terms, which are contiguous in
+  /// `a`, and in each column of `b`. Those are the call's `column_stride` apart.
+  Terms,
+  /// The same, but `b` has the first term's columns together, then the second's, and so on.
+  InterleavedTerms,
+  /// Columns of a packed weight: see Panels.
+  Packed,
+};
+
+struct TileKernel {
+  enum PointerSlot { kA, kB, kC, kEpilogue, kRows, kSegments, kErrand };
+  enum IntegerSlot {
+    kRowCount,
+    kSegmentCount,
+    kDepth,
+    kStepA,
+    kStepB,
+    kColumn,
+    kWidth,
+    kAccumulate,
+    kLookahead,
+    kColumnStride,
+    kResultsAhead,
+    kErrandStep,
+  };
+
+  /// The kernel for a panel of `width` columns. Packed ones take `bundle` terms at each step.
+  TileKernel(DType dtype, Lanes along, int64_t width, int bundle);
+
+  /// The most vectors in a row of a tile that is tall enough to run at full speed.
+  static int most_vectors();
+  /// That of the tallest tile.
+  int height() const;
+  /// The most bytes of its errand that a packed kernel can fetch at each step.
+  int64_t errand_bytes() const;
+
+  /// It takes any number of rows, and can accumulate.
+  Code plain(const Site* site) const;
+  /// It takes whole tiles of the greatest height, and applies the site's epilogue in registers.
+  Code fused(const Site& site) const;
+
+  DType dtype;
+  Lanes along;
+  int bundle;
+  /// The sums of one row.
+  int vectors;
+  /// The columns that the code is made for, or 0 if it takes their number from the call.
+  int width;
+};
+
+}  // namespace proa::cpu
