@@ -470,6 +470,10 @@ Regs rarely(const Reg& condition, const std::function<Regs()>& if_true, const Re
   return weighted_branch(condition, if_true, [&] { return otherwise; }, weights(1, 100000));
 }
 
+Regs usually(const Reg& condition, const std::function<Regs()>& if_true, const Regs& otherwise) {
+  return weighted_branch(condition, if_true, [&] { return otherwise; }, weights(100000, 1));
+}
+
 Reg call_libm(std::string_view name, const Regs& operands) {
   const int lanes = operands[0].lanes();
   if (lanes == 1) return call(name, operands);

@@ -141,6 +141,8 @@ Regs branch(const Reg& condition, const std::function<Regs()>& if_true,
 void when(const Reg& condition, const std::function<void()>& body);
 /// A branch that is seldom taken, and so stays out of the way of the code around it.
 Regs rarely(const Reg& condition, const std::function<Regs()>& if_true, const Regs& otherwise);
+/// A branch that is nearly always taken, and so has as much claim to registers as the code around.
+Regs usually(const Reg& condition, const std::function<Regs()>& if_true, const Regs& otherwise);
 
 /// Calls a function of the C library on each lane.
 Reg call_libm(std::string_view name, const Regs& operands);

@@ -192,7 +192,7 @@ Layer random_layer(int64_t stem_channels, Dice& dice) {
   Layer layer{dice.pick({Float32, Float32, Float64}),
               dice.between(1, 3),
               stem_channels,
-              dice.between(1, dice.pick({9, 40, 70})),
+              dice.one_in(10) ? 128 : dice.between(1, dice.pick({9, 40, 70})),
               std::vector<Axis>(dice.pick({1, 2, 2, 3})),
               stem_channels == 0 && dice.one_in(3),
               dice.one_in(2),

@@ -29,12 +29,17 @@ constexpr int kRowEntries = sizeof(StripRow) / 8, kSegmentEntries = sizeof(Strip
 /// A longer epilogue hides the cost of a loop, and would take long to compile for each output.
 constexpr int kMostUnrolledInstructions = 16;
 
+int64_t vectors_in(int64_t width, DType dtype) {
+  return divide_up(width, contraction_lanes(dtype));
+}
+
 class StripGenerator {
  public:
   StripGenerator(const StripForm& form, const Epilogue& epilogue)
       : form_(form),
         epilogue_(epilogue, form.dtype, kEpilogue),
         is_rolled_(instruction_count(epilogue) > kMostUnrolledInstructions),
+        length_(strip_length(form.dtype, form.width)),
         lanes_(static_cast<int>(std::bit_ceil<uint64_t>(form.width))),
         mask_(form.width < lanes_ ? first_lanes(form.width, lanes_) : Reg()),
         step_a_(form.input == StripForm::Input::Planar ? Reg(1) : integer_argument(kStepA)) {
@@ -93,7 +98,8 @@ class StripGenerator {
       std::vector<Pointer> taps{b + load(segment + 1)};
       while (std::ssize(taps) < form_.taps) taps.push_back(taps.back() + integer_argument(kStepB));
       // Weights for which there is no register are loaded at each use.
-      Regs held(std::min<int64_t>(form_.taps, target().vector_registers - length_ - 1));
+      const int64_t registers = target().vector_registers / vectors_in(form_.width, form_.dtype);
+      Regs held(std::min<int64_t>(form_.taps, registers - length_ - 1));
       for (size_t tap = 0; tap < held.size(); ++tap) held[tap] = load(taps[tap], lanes_, mask_);
       const Weights weights = [&](int tap) {
         return tap < std::ssize(held) ? held[tap] : load(taps[tap], lanes_, mask_);
@@ -124,22 +130,19 @@ class StripGenerator {
       }
       return added;
     };
-    const auto skip_own = [&] {
-      Regs same;
-      for (const Term& term : input->second) same.push_back(sums[term.output]);
-      return same;
-    };
+    Regs skipped;
+    for (const Term& term : input->second) skipped.push_back(sums[term.output]);
     const int64_t distance = input->first;
     const auto add_rest = [&] {
       const Regs own =
-          branch(distance < form_.reach() ? bounds.begin <= distance : true, add_own, skip_own);
+          usually(distance < form_.reach() ? bounds.begin <= distance : true, add_own, skipped);
       Regs all = sums;
       for (size_t i = 0; i < own.size(); ++i) all[input->second[i].output] = own[i];
       const auto next = std::next(input);
       if (next == terms_.end()) return all;
       return add_inputs(next, a + step_a_ * (next->first - distance), weights, bounds, all);
     };
-    return branch(distance < bounds.end, add_rest, [&] { return sums; });
+    return usually(distance < bounds.end, add_rest, sums);
   }
 
   /// Stores the first `count` outputs.
@@ -165,14 +168,18 @@ class StripGenerator {
   const StripForm& form_;
   EpilogueEmitter epilogue_;
   bool is_rolled_;
-  int length_ = strip_length(), lanes_;
+  int length_, lanes_;
   Reg mask_, step_a_;
   Terms terms_;
 };
 
 }  // namespace
 
-int strip_length() { return target().vector_registers / 2; }
+int strip_length(DType dtype, int64_t width) {
+  // Eight sums would only just hide the latency of their additions.
+  const int registers = target().vector_registers;
+  return vectors_in(width, dtype) > 1 ? registers / 4 : std::max(registers / 2, 10);
+}
 
 Strips::Strips(const Site& site, const StripForm& form) {
   const auto input = static_cast<int64_t>(form.input);

@@ -17,7 +17,7 @@ struct StripForm {
 
   DType dtype;
   Input input;
-  /// The columns in a vector. Only a result that has no more leaves lanes unused.
+  /// The columns of a strip: one vector, two, or all of a result that has fewer.
   int64_t width;
   /// Output i reads, for each k below `taps`, the input i * stride + k * dilation.
   int64_t taps, stride, dilation;
@@ -27,7 +27,7 @@ struct StripForm {
 };
 
 /// How many outputs a strip has.
-int strip_length();
+int strip_length(DType dtype, int64_t width);
 
 /// Offsets in elements: of a row of the filter in `b`, and of the row in `a` that it meets.
 struct StripSegment {
@@ -58,7 +58,7 @@ struct StripCall {
   const StripRow* rows;
   int64_t row_count;
   Interval outputs;
-  /// They start at a multiple of the width. A last, partial vector computes some columns again.
+  /// They start at a multiple of the width. A last, partial strip computes some columns again.
   Interval columns;
   int64_t first_input, inputs;
   int64_t step_a, step_b, step_c;

@@ -20,11 +20,19 @@ constexpr int64_t kMostTaps = 32;
 constexpr int64_t kBandRows = 8;
 
 /// The axes of the work, as a Slab has them.
-enum WorkAxis { kRows, kStrips, kVectors };
+enum WorkAxis { kRows, kStrips, kPanels };
 
 using Strides = ConvShape::ImageStrides;
 
 bool is_depthwise(const ConvShape& shape) { return shape.channels == 1 && shape.features == 1; }
+
+int64_t strip_width(const ConvShape& shape) {
+  const int64_t columns = shape.groups * shape.features, lanes = contraction_lanes(shape.dtype);
+  // Pixels this far apart crowd into a few sets of the cache. A wider, shorter strip spreads out.
+  constexpr int64_t kCrowdingBytes = 512;
+  const bool crowds = is_depthwise(shape) && columns * size_of(shape.dtype) % kCrowdingBytes == 0;
+  return crowds ? 2 * lanes : std::min(columns, lanes);
+}
 
 /// Those of an image whose channels are last.
 Strides image_strides(const ConvShape& shape, int64_t ConvShape::Axis::* size, int64_t pitch) {
@@ -82,7 +90,7 @@ class StripConv final : public Launch {
   void run_task(const Slab& part, std::byte* const* buffers, const EpilogueTable& epilogue) const;
 
   Arrays arrays_;
-  int64_t element_size_, columns_, width_;
+  int64_t element_size_, columns_, width_, length_;
   Strides a_, b_, c_;
   std::array<std::vector<Place>, 2> places_;
   /// A region is a pair of spans of the outer axes. Its segments end where the next one's start.
@@ -97,7 +105,8 @@ StripConv::StripConv(const Arrays& arrays, const ConvShape& shape, ConvPass pass
     : arrays_(arrays),
       element_size_(size_of(shape.dtype)),
       columns_(shape.groups * shape.features),
-      width_(std::min<int64_t>(columns_, contraction_lanes(shape.dtype))),
+      width_(strip_width(shape)),
+      length_(strip_length(shape.dtype, width_)),
       a_(shape.x),
       b_(lay_out_filter(arrays_, shape)),
       c_(image_strides(shape, &ConvShape::Axis::outputs, shape.y_pitch)) {
@@ -107,15 +116,16 @@ StripConv::StripConv(const Arrays& arrays, const ConvShape& shape, ConvPass pass
 
   int64_t strips = 0, outputs = 0, terms = shape.channels;
   for (const Phase& phase : phases_) {
-    strips = std::max(strips, divide_up(phase.call.outputs.end, strip_length()));
+    strips = std::max(strips, divide_up(phase.call.outputs.end, length_));
     outputs += phase.call.outputs.size();
   }
   for (const ConvShape::Axis& axis : shape.space) terms *= axis.taps;
   const int64_t rows = shape.batch * std::ssize(places_[0]) * std::ssize(places_[1]);
-  // A last, partial vector stays with the one that it overlaps.
+  // A last, partial panel stays with the one that it overlaps.
   const Slab whole{{{0, rows}, {0, strips}, {0, columns_ / width_}, {0, 1}, {0, 1}}};
   constexpr double kMultiplyCycles = 0.5, kOutputCycles = 3;
-  const double vectors = static_cast<double>(rows) * outputs * divide_up(columns_, width_);
+  const double vectors =
+      static_cast<double>(rows) * outputs * divide_up(columns_, contraction_lanes(shape.dtype));
   tasks_ = Grid(whole, task_count(vectors * (terms * kMultiplyCycles + kOutputCycles)));
   work_ = rows * outputs * columns_ * (terms + 1);
 }
@@ -191,8 +201,8 @@ void StripConv::add_phases(const ConvShape& shape, ConvPass pass) {
 
 void StripConv::run_task(const Slab& part, std::byte* const* buffers,
                          const EpilogueTable& epilogue) const {
-  const Interval outputs{part[kStrips].begin * strip_length(), part[kStrips].end * strip_length()};
-  Interval columns{part[kVectors].begin * width_, part[kVectors].end * width_};
+  const Interval outputs{part[kStrips].begin * length_, part[kStrips].end * length_};
+  Interval columns{part[kPanels].begin * width_, part[kPanels].end * width_};
   if (columns_ - columns.end < width_) columns.end = columns_;
 
   const int64_t depth = std::ssize(places_[0]), height = std::ssize(places_[1]);
