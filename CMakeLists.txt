@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(proa LANGUAGES C CXX) # LLVM's package runs C checks.
+project(proa VERSION 0.1.0 LANGUAGES C CXX) # LLVM's package runs C checks.
 
 option(PROA_TESTS "Build the C++ tests" OFF)
 option(PROA_PYTHON "Build the Python extension" ON)
+option(PROA_LIBRARY "Build libproa, the C++ API" ON)
 option(PROA_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/toolchain.cmake)
@@ -32,6 +33,9 @@ target_link_libraries(proa INTERFACE $<TARGET_OBJECTS:proa_ops> proa_model)
 
 if(PROA_PYTHON)
   include(cmake/python.cmake)
+endif()
+if(PROA_LIBRARY)
+  include(cmake/library.cmake)
 endif()
 if(PROA_TESTS)
   enable_testing()

@@ -6,13 +6,9 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/python/*.cpp)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
-proa_export_folder(_core python)
+proa_export_folder(_core python PRIVATE)
 target_link_libraries(_core PRIVATE proa)
-
-# Another LLVM in the process (PoCL's, Numba's) must never see this one's symbols.
-file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit_*; local: *; };")
-target_link_options(_core PRIVATE
-                    LINKER:--exclude-libs,ALL,--version-script=${PROJECT_BINARY_DIR}/exports.map)
+proa_export_only(_core "PyInit_*;")
 
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION proa)

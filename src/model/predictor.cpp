@@ -20,6 +20,14 @@ struct Held {
   std::shared_ptr<const std::vector<Batch>> recipe;
 };
 
+ModelFiles with_prefix(const std::string& prefix) {
+  for (const char* suffix : {".json", ".pdmodel"}) {
+    std::error_code ignored;
+    if (fs::exists(prefix + suffix, ignored)) return {prefix + suffix, prefix + ".pdiparams"};
+  }
+  fail(ErrorKind::Runtime, "there is no model file '{}.json' or '{}.pdmodel'", prefix, prefix);
+}
+
 Tensor tensor_of(Batch batch) {
   const Geometry geometry = Geometry::row_major(batch.array.dtype, batch.array.shape);
   Tensor x = make_ref<TensorState>(
@@ -37,27 +45,23 @@ ModelFiles find_model(const fs::path& first, const fs::path& second) {
     if (fs::exists(first, ignored)) return {first, second};
     fail(ErrorKind::Runtime, "there is no model file '{}'", first.string());
   }
-  std::vector<std::string> prefixes;
-  if (!second.empty()) {
-    prefixes.push_back((first / second).string());
-  } else if (fs::exists(first / "__model__", ignored)) {
-    return {first / "__model__", first / "__params__"};
-  } else {
-    for (const fs::path& file : fs::directory_iterator(first, ignored)) {
-      if (file.extension() == ".pdiparams") prefixes.push_back((first / file.stem()).string());
+  if (!second.empty()) return with_prefix((first / second).string());
+  for (const char* oldest : {"__model__", "__model__.json"}) {
+    // Without __params__, the folder has a file for each parameter.
+    const bool combined = fs::exists(first / "__params__", ignored);
+    if (fs::exists(first / oldest, ignored)) {
+      return {first / oldest, combined ? first / "__params__" : first};
     }
+  }
+  std::vector<std::string> prefixes;
+  for (const fs::path& file : fs::directory_iterator(first, ignored)) {
+    if (file.extension() == ".pdiparams") prefixes.push_back((first / file.stem()).string());
   }
   if (prefixes.size() != 1) {
     fail(ErrorKind::Runtime, "the folder '{}' must hold one .pdiparams file, and holds {}",
          first.string(), prefixes.size());
   }
-  for (const char* suffix : {".json", ".pdmodel"}) {
-    if (fs::exists(prefixes[0] + suffix, ignored)) {
-      return {prefixes[0] + suffix, prefixes[0] + ".pdiparams"};
-    }
-  }
-  fail(ErrorKind::Runtime, "there is no model file '{}.json' or '{}.pdmodel'", prefixes[0],
-       prefixes[0]);
+  return with_prefix(prefixes[0]);
 }
 
 Batch batch_of(const Tensor& x, bool shared) {

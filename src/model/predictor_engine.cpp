@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/rounding.h"
 #include "device/cpu/threads.h"
+#include "ops/signature.h"
 
 namespace proa::model {
 namespace {
@@ -17,6 +18,18 @@ using program::Variable;
 constinit std::mutex mutex;
 [[maybe_unused]] const int fork_handlers =
     pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+
+bool draws_numbers(const program::Apply& apply) {
+  const auto types = apply.op->parameters;
+  if (std::ranges::count(types, ops::ParameterKind::Seed, &ops::ParameterType::kind) == 0) {
+    return false;
+  }
+  return std::ranges::none_of(ops::parameters_of(*apply.op), [&](const ops::Parameter& parameter) {
+    if (parameter.name() != "is_test") return false;
+    const auto* flag = std::get_if<Scalar>(&apply.arguments[parameter.position].content);
+    return flag && flag->truth();
+  });
+}
 
 /// What a program does to each of its variables.
 struct Effects {
@@ -34,9 +47,9 @@ struct Effects {
     }
   }
   void add(const program::Apply& apply) {
+    draws |= draws_numbers(apply);
     std::optional<int> first_source;
     for (size_t index = 0; const ops::ParameterType& type : apply.op->parameters) {
-      draws |= type.kind == ops::ParameterKind::Seed;
       for_each_variable(apply.arguments[index++], [&](Variable variable) {
         first_source = first_source.value_or(source_of(variable));
         if (type.updated) assign(variable, source_of(variable));

@@ -12,6 +12,19 @@ foreach(layer core graph compile device run model)
   endif()
 endforeach()
 
+# The public API sees libproa alone. Its examples are built as a user would, against the package.
+if(PROA_LIBRARY)
+  set(models ${PROJECT_SOURCE_DIR}/tests/inference/models)
+  file(GLOB sources CONFIGURE_DEPENDS api/*.cpp)
+  add_executable(api_test ${sources})
+  target_compile_options(api_test PRIVATE ${PROA_WARNINGS} -O0)
+  target_compile_definitions(api_test PRIVATE PROA_MODELS="${models}")
+  target_link_libraries(api_test PRIVATE proa::proa GTest::gtest_main)
+  add_test(NAME api COMMAND api_test)
+  add_test(NAME examples COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/api/check_package ${PROJECT_BINARY_DIR})
+  set_tests_properties(examples PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+endif()
+
 # The code generators again, for the instruction sets that this machine would not choose.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   foreach(target avx2 sse2)
