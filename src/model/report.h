@@ -9,6 +9,8 @@ namespace proa::model {
 /// The figures are totals for one run of the model, in which a plan may run many times.
 struct StepFacts {
   std::string kind;
+  /// The other steps only check values, or move sizes between symbols and tensors.
+  bool is_kernel = true;
   /// What it reads and writes: in symbols, and at the sizes of its first run.
   std::string shapes, sizes;
   /// The labels of the instructions that it computes.

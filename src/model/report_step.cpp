@@ -65,14 +65,16 @@ std::string kind_of(const LoopNest& nest, const Ints& /*symbols*/) {
   return only_moves ? "copy" : "elementwise";
 }
 
-/// With sizes as `text` gives them.
+/// With sizes as `text` gives them. A nest has no shapes, so it is given those of its `last` op.
 template <class Text>
 std::string shapes_of(const Step& step, const Value& last, const Text& text) {
   const auto type = [&](DType dtype, const Shape& shape) {
     return (dtype == DType::Float32 ? "" : to_text(dtype)) + text(shape);
   };
   const auto* call = std::get_if<Call>(&step);
-  if (!call) return last.defined() ? "-> " + type(last.dtype(), last.shape()) : "";
+  if (!call && last.defined()) return "-> " + type(last.dtype(), last.shape());
+  if (!call) return "over " + text(std::get<LoopNest>(step).parallel_extents);
+  if (const auto* made = as<GenerateShape>(*call)) return "= " + text(made->sizes);
   std::vector<std::string> operands;
   for (const View& view : call->operands) operands.push_back(type(view.dtype, view.shape));
   if (call->result) operands.push_back("-> " + type(call->result->dtype, call->result->shape));
@@ -134,6 +136,24 @@ bool suits_winograd(const ConvGeometry& geometry, const Ints& filter) {
          std::min(filter[0], filter[1]) >= kLeastWinogradChannels;
 }
 
+/// A convolution's pairs of an output and a tap that do not meet its padding.
+double taps_inside(const ConvGeometry& geometry, const Ints& x, const Ints& filter, const Ints& y,
+                   const Ints& symbols) {
+  double pairs = 1;
+  for (size_t axis = 0; axis < geometry.strides.size(); ++axis) {
+    const int64_t padding = geometry.padding[axis].evaluate(symbols);
+    int64_t along = 0;
+    for (int64_t output = 0; output < y[2 + axis]; ++output) {
+      for (int64_t tap = 0; tap < filter[2 + axis]; ++tap) {
+        const int64_t at = output * geometry.strides[axis] + tap * geometry.dilations[axis];
+        along += at >= padding && at - padding < x[2 + axis];
+      }
+    }
+    pairs *= along;
+  }
+  return pairs;
+}
+
 Work work_of(const Call& call, const PlanReport& run) {
   if (!call.result) return {};
   const auto sizes = [&](const View& view) { return evaluate(view.shape, run.symbols); };
@@ -143,10 +163,11 @@ Work work_of(const Call& call, const PlanReport& run) {
   if (as<Matmul>(call)) {
     work.flops = 2 * results * sizes(call.operands[0]).back();
   } else if (as<Conv>(call) || as<ConvInputGrad>(call)) {
-    const Ints filter = sizes(call.operands[1]);
-    const double outputs = as<Conv>(call) ? results : count_of(sizes(call.operands[0]));
-    work.flops = 2 * outputs * count_of({filter.begin() + 1, filter.end()});
-    if (suits_winograd(as<attributes::Convolving>(call)->geometry, filter)) {
+    const ConvGeometry& geometry = as<attributes::Convolving>(call)->geometry;
+    Ints x = sizes(call.operands[0]), filter = sizes(call.operands[1]), y = sizes(*call.result);
+    if (as<ConvInputGrad>(call)) std::swap(x, y);
+    work.flops = 2.0 * y[0] * y[1] * filter[1] * taps_inside(geometry, x, filter, y, run.symbols);
+    if (suits_winograd(geometry, filter)) {
       work.avoidable_flops = work.flops * (1 - 1 / kWinogradSaving);
     }
   }
@@ -215,6 +236,8 @@ std::vector<StepFacts> describe_steps(const PlanReport& run) {
   for (const Step& step : run.plan.steps) {
     const auto describe = [&](const auto& which) {
       StepFacts facts{kind_of(which, run.symbols)};
+      const auto* call = std::get_if<Call>(&step);
+      facts.is_kernel = !call || (call->result && !as<GenerateShape>(*call));
       Value last;
       for (const int origin : which.origins) {
         if (origin < 0) continue;

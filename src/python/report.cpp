@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "model/model.h"
+#include "model/predictor.h"
 #include "python/objects.h"
 #include "run/host.h"
 
@@ -32,10 +33,10 @@ nb::object plain(const program::Port& port) {
 }
 
 nb::object plain(const StepFacts& step) {
-  return record("kind"_a = plain(step.kind), "shapes"_a = plain(step.shapes),
-                "sizes"_a = plain(step.sizes), "ops"_a = plain(step.ops),
-                "sources"_a = step.sources, "runs"_a = step.runs, "flops"_a = step.flops,
-                "least_flops"_a = step.least_flops, "bytes"_a = step.bytes,
+  return record("kind"_a = plain(step.kind), "is_kernel"_a = step.is_kernel,
+                "shapes"_a = plain(step.shapes), "sizes"_a = plain(step.sizes),
+                "ops"_a = plain(step.ops), "sources"_a = step.sources, "runs"_a = step.runs,
+                "flops"_a = step.flops, "least_flops"_a = step.least_flops, "bytes"_a = step.bytes,
                 "seconds"_a = step.seconds, "limit"_a = step.limit.seconds,
                 "bound"_a = plain(step.limit.bound));
 }
@@ -75,19 +76,6 @@ int64_t total_bytes(const std::vector<Packed>& arrays) {
   int64_t bytes = 0;
   for (const Packed& array : arrays) bytes += array.bytes();
   return bytes;
-}
-
-struct ModelFiles {
-  std::filesystem::path program, parameters;
-};
-ModelFiles find_model(const std::filesystem::path& first, std::filesystem::path second = {}) {
-  if (!std::filesystem::is_directory(first)) return {first, second};
-  for (const std::filesystem::path& file : std::filesystem::directory_iterator(first)) {
-    if (second.empty() && file.extension() == ".pdiparams") second = file.stem();
-  }
-  const std::string prefix = first / second;
-  const char* suffix = std::filesystem::exists(prefix + ".json") ? ".json" : ".pdmodel";
-  return {prefix + suffix, prefix + ".pdiparams"};
 }
 
 /// From a folder, either of the two files, or their common prefix.

@@ -84,10 +84,10 @@ def program(model: Any) -> Section:
 
 
 def _totals(model: Any, run: Any) -> str:
-    steps = sum(len(plan.steps) for plan in run.plans)
+    kernels = sum(step.is_kernel for plan in run.plans for step in plan.steps)
     arena = max((plan.arena_bytes for plan in run.plans), default=0)
     return (
-        f"{_counted(len(model.ops), 'op')} became {_counted(steps, 'kernel')} in "
+        f"{_counted(len(model.ops), 'op')} became {_counted(kernels, 'kernel')} in "
         f"{_counted(len(run.plans), 'plan')}. The arena takes {_size(arena)} at these sizes, "
         f"and the weights {_size(model.weight_bytes)}."
     )
@@ -96,7 +96,7 @@ def _totals(model: Any, run: Any) -> str:
 def _plan_section(number: int, plan: Any, table: Table, with_symbols: bool) -> Section:
     runs = f", run {plan.runs} times" * (plan.runs > 1)
     parts: list[str | Table] = [
-        f"{_counted(len(plan.steps), 'kernel')} for {_counted(plan.instructions, 'instruction')}"
+        f"{_counted(len(plan.steps), 'step')} for {_counted(plan.instructions, 'instruction')}"
         f"{runs}, in an arena of {_size(plan.arena_bytes)}"
     ]
     if with_symbols:
@@ -115,7 +115,7 @@ def plans(model: Any, run: Any) -> list[Section]:
             for index, step in enumerate(plan.steps)
         ]
         sections.append(
-            _plan_section(number, plan, Table(["#", "kernel", "shapes", "ops"], rows), True)
+            _plan_section(number, plan, Table(["#", "step", "shapes", "ops"], rows), True)
         )
     return [*sections, Section("In all", [_totals(model, run)], is_summary=True)]
 
@@ -151,8 +151,8 @@ def _machine(machine: Any) -> Section:
             f"FMA {machine.flops_per_second / 1e9:.0f} GFLOP/s; {levels} GB/s.",
             "A kernel's limit is its arithmetic at that peak, or its bytes at the rate of the "
             "level that they fit, whichever takes longer.",
-            "GFLOP/s counts a direct convolution. Where Winograd's algorithm applies, the limit "
-            "counts a quarter of that (FMA/4).",
+            "GFLOP/s counts a direct convolution, less its padding. Where Winograd's algorithm "
+            "applies, the limit counts a quarter of that (FMA/4).",
         ],
         is_summary=True,
     )
@@ -174,7 +174,7 @@ def timings(model: Any, run: Any) -> list[Section]:
             ]
             for index, step in enumerate(plan.steps)
         ]
-        table = Table(["#", "kernel", *_FIGURES, "bound", "shapes", "ops"], rows)
+        table = Table(["#", "step", *_FIGURES, "bound", "shapes", "ops"], rows)
         sections.append(_plan_section(number, plan, table, False))
 
     by_kind = defaultdict(list)
@@ -186,7 +186,7 @@ def timings(model: Any, run: Any) -> list[Section]:
     whole: list[str | Table] = [
         _totals(model, run),
         f"The first run, which plans and compiles, took {duration(run.first_seconds)}.",
-        f"The kernels' best times add up to {duration(in_kernels)}, and their limits to "
+        f"The steps' best times add up to {duration(in_kernels)}, and their limits to "
         f"{duration(limit)}.",
         f"A whole run takes {duration(best)} at best, {limit / best:.0%} of the limit; the median "
         f"of {len(run.seconds)} is {duration(statistics.median(run.seconds))}.",
@@ -194,6 +194,6 @@ def timings(model: Any, run: Any) -> list[Section]:
     return [
         *sections,
         _machine(run.machine),
-        Section("By kind", [Table(["count", "kernel", *_FIGURES], rows)], is_summary=True),
+        Section("By kind", [Table(["count", "step", *_FIGURES], rows)], is_summary=True),
         Section("In all", whole, is_summary=True),
     ]

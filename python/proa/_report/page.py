@@ -78,12 +78,13 @@ def _flow(steps: list[Any]) -> str:
             f"<span class=kind>{_text(step.kind)}</span>"
             f"<span class=ops>{_text(' '.join(op_names(step.ops)))}</span>{bar}</li>"
         )
-    legend = "A line joins each kernel to those that read its result."
+    legend = "A line joins each step to those that read its result."
     if longest:
         legend += " A bar is its time, and the solid part is its limit."
     return (
         f"<details open><summary>Flow</summary><p>{legend}</p>"
-        f'<div class=flow style="--row:{_ROW}px">{_edges(steps)}<ol>{"".join(rows)}</ol></div></details>'
+        f'<div class=flow style="--row:{_ROW}px">{_edges(steps)}'
+        f"<ol>{''.join(rows)}</ol></div></details>"
     )
 
 
