@@ -23,6 +23,10 @@ ConvShape square(int64_t batch, int64_t channels, int64_t features, Axis axis, i
   return {Float32, batch, groups, channels, features, {Axis{}, axis, axis}};
 }
 
+bool by_winograd(const ConvShape& shape, ConvPass pass, Weight* weight = nullptr) {
+  return winograd::best_method(Site({}, weight, false), shape, pass) != winograd::Method::Direct;
+}
+
 /// One pass over random arrays, which have the last `rank` axes of the shape's space.
 class Problem {
  public:
@@ -68,7 +72,7 @@ class Problem {
       magnitudes[in_c] += std::abs(a[in_a] * b[in_b]);
     });
     // Winograd's error is relative to a whole tile's terms, not to one sum's.
-    const double slack = winograd::best_tile(shape_, pass_) ? 1e-4 : 0;
+    const double slack = by_winograd(shape_, pass_, has_weight_ ? &weight : nullptr) ? 1e-4 : 0;
     const double precision = shape_.dtype == Float32 ? 2e-6 : 1e-14;
     for (size_t at = 0; at < c.size(); ++at) {
       if (std::isfinite(sums[at])) {
@@ -246,26 +250,10 @@ TEST(Conv, SumsOfNothingAreZero) {
   }
 }
 
-TEST(Conv, WinogradTiles) {
-  Dice dice(5);
-  std::array<int, 5> uses{};
-  for (int i = 0; i < 40 && !HasFailure(); ++i) {
-    ConvShape shape{Float32, dice.between(1, 6), 1, dice.between(16, 80), dice.between(16, 140)};
-    for (Axis& axis : std::span(shape.space).last(2)) {
-      axis = {.inputs = dice.between(5, 18), .taps = 3, .padding = dice.between(-1, 3)};
-      axis.outputs = axis.inputs + 2 * axis.padding - 2;
-    }
-    ++uses[winograd::best_tile(shape, Forward)];
-    check_passes(shape, 2, dice);
-  }
-  EXPECT_GT(uses[2], 0);
-  EXPECT_GT(uses[4], 0);
-}
-
 TEST(Conv, WhatIsNotFiniteReachesOnlyTheSumsThatReadIt) {
   Dice dice(6);
   const ConvShape tiled = square(2, 32, 32, padded(16, 3));
-  ASSERT_EQ(winograd::best_tile(tiled, Forward), 4);
+  ASSERT_TRUE(by_winograd(tiled, Forward));
   for (const ConvShape& shape :
        {tiled, square(2, 3, 5, padded(9, 3, 2)), square(2, 1, 1, padded(9, 3), 20)}) {
     for (ConvPass pass : kPasses) {

@@ -67,12 +67,8 @@ ConvShape shape_of(const ConvGeometry& geometry, std::span<const int64_t> symbol
 std::unique_ptr<Launch> bind_conv(const Arrays& given, const ConvShape& shape, ConvPass pass) {
   if (suits_strips(shape, pass)) return bind_strip_conv(given, shape, pass);
   if (const auto product = pointwise_product(shape, pass)) return bind_products(given, *product);
-  const bool is_plain = given.site->epilogue().empty() && !given.site->weight() &&
-                        shape.x_pitch == shape.channels && shape.y_pitch == shape.features;
-  std::unique_ptr<Launch> direct = bind_direct_conv(given, shape, pass);
-  const int tile = is_plain ? winograd::best_tile(shape, pass) : 0;
-  if (tile == 0) return direct;
-  return winograd::bind_conv(given, shape, pass, tile, std::move(direct));
+  if (auto launch = winograd::bind_conv(given, shape, pass)) return launch;
+  return bind_direct_conv(given, shape, pass);
 }
 
 }  // namespace proa::cpu

@@ -1,65 +1,115 @@
 // Finds tiles in an image, and moves them to and from Winograd's domain.
 #include "device/cpu/contraction/winograd/tiling.h"
 
-#include <cstring>
-
-#include "device/cpu/contraction/vectors.h"
-
 namespace proa::cpu::winograd {
 
-Tiling::Tiling(const ConvShape& shape, ConvPass pass, int m)
-    : m(m), reversed(pass == ConvPass::InputGrad), points((m + 2) * (m + 2)) {
+Tiling::Tiling(const ConvShape& shape, ConvPass pass) {
   const ConvShape::Axis &down = shape.space[1], &across = shape.space[2];
-  const Image x{down.inputs, across.inputs, shape.channels, 0, 0, m};
-  const Image y{down.outputs, across.outputs, shape.features, 0, 0, m};
+  const Image x{down.inputs, across.inputs, shape.channels, shape.x_pitch};
+  const Image y{down.outputs, across.outputs, shape.features, shape.y_pitch};
+  const bool reversed = pass == ConvPass::InputGrad;
   input = reversed ? y : x;
   output = reversed ? x : y;
-  input.top = reversed ? down.padding - 2 : -down.padding;
-  input.left = reversed ? across.padding - 2 : -across.padding;
-  input.side = m + 2;
-  tiles_down = divide_up(output.height, m);
-  tiles_across = divide_up(output.width, m);
+  tiles_down = divide_up(output.height, kTileSide);
+  tiles_across = divide_up(output.width, kTileSide);
   tiles = shape.batch * tiles_down * tiles_across;
+
+  output.top = tiles_down * kTileSide - output.height > 1 ? -1 : 0;
+  output.left = tiles_across * kTileSide - output.width > 1 ? -1 : 0;
+  input.top = output.top + (reversed ? down.padding - 2 : -down.padding);
+  input.left = output.left + (reversed ? across.padding - 2 : -across.padding);
+  input.side = kSide;
+
+  const auto& [taps, channel, feature] = shape.w;
+  filter = reversed ? Filter{2 * (taps[1] + taps[2]), -taps[1], -taps[2], feature, channel}
+                    : Filter{0, taps[1], taps[2], channel, feature};
+}
+
+Interval Tiling::tiles_needing(int line, Interval block) const {
+  const int64_t each = tiles_down * tiles_across;
+  if (line == 0 && output.top < 0) {
+    block.begin += std::clamp<int64_t>(tiles_across - block.begin % each, 0, block.size());
+  }
+  if (line == kSide - 1 && output.top + tiles_down * kTileSide > output.height) {
+    const int64_t after = round_up(block.end, each) - block.end;
+    block.end -= std::clamp<int64_t>(tiles_across - after, 0, block.size());
+  }
+  return block;
 }
 
 TileMover::TileMover(const Tiling& tiling, const Tiling::Image& image, const Transform& transform,
-                     const std::byte* pixels, int64_t channels, const std::byte* bias)
+                     const std::byte* pixels, Interval channels)
     : tiling_(tiling),
       image_(image),
       transform_(transform),
-      outside_(channels * kSize),
-      call_{.image = pixels, .channels = channels, .bias = bias, .not_finite = &not_finite_} {
-  std::memset(outside_.data(), 0, channels * kSize);
-}
-
-void TileMover::move(Interval tiles, const std::byte* points, int64_t point_stride,
-                     int64_t tile_stride) {
-  const auto [height, width, channels, first_top, first_left, side] = image_;
-  const int64_t outside =
-      (reinterpret_cast<intptr_t>(outside_.data()) - reinterpret_cast<intptr_t>(call_.image)) /
-      kSize;
-  std::array<int64_t, 36> places;
-  call_.places = places.data();
-  call_.point_stride = point_stride;
-  for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-    const int64_t line = tile / tiling_.tiles_across, sample = line / tiling_.tiles_down;
-    const int64_t top = first_top + line % tiling_.tiles_down * tiling_.m;
-    const int64_t left = first_left + tile % tiling_.tiles_across * tiling_.m;
-    auto place = places.begin();
-    for (int64_t y = top; y < top + side; ++y) {
-      for (int64_t x = left; x < left + side; ++x) {
-        const bool inside = y >= 0 && y < height && x >= 0 && x < width;
-        *place++ = inside ? ((sample * height + y) * width + x) * channels : outside;
-      }
-    }
-    call_.points = points + (tile - tiles.begin) * tile_stride * kSize;
-    transform_.run(call_);
+      pixels_(pixels + channels.begin * kSize),
+      channels_(channels) {
+  auto place = whole_.begin();
+  for (int y = 0; y < image.side; ++y) {
+    for (int x = 0; x < image.side; ++x) *place++ = (y * image.width + x) * image.pitch;
   }
 }
 
-int64_t most_panel_parts(const Tiles& tiles) {
-  const int64_t last = tiles.panel_count() - 1;
-  return last + (tiles.width(last) >= contraction_lanes(kDType));
+TileMover::TileMover(const Tiling& tiling, const Transform& transform, std::byte* pixels,
+                     Interval channels, const EpilogueTable& epilogue)
+    : TileMover(tiling, tiling.output, transform, pixels, channels) {
+  epilogue_ = &epilogue;
+}
+
+void TileMover::clip(int64_t top, int64_t left, const std::byte* corner, Places& places) const {
+  alignas(64) static constexpr float kZeros[kMostChannels] = {};
+  // Outputs that are not in the image go where another will overwrite them.
+  const int64_t outside =
+      epilogue_ ? whole_[Transform::kLastPlace]
+                : (reinterpret_cast<intptr_t>(kZeros) - reinterpret_cast<intptr_t>(corner)) / kSize;
+  const int64_t side = image_.side;
+  const int64_t rows = std::min(side, image_.height - top);
+  const int64_t columns = std::min(side, image_.width - left);
+  places.fill(outside);
+  for (int64_t y = std::max<int64_t>(-top, 0); y < rows; ++y) {
+    for (int64_t x = std::max<int64_t>(-left, 0); x < columns; ++x) {
+      places[y * side + x] = whole_[y * side + x];
+    }
+  }
+}
+
+std::array<Ahead, kTileSide> TileMover::new_pixels(Interval tiles) const {
+  const auto [height, width, channels, pitch, first_top, first_left, side] = image_;
+  const int64_t strip = tiles.begin / tiling_.tiles_across, shared = side - kTileSide;
+  const int64_t top = first_top + strip % tiling_.tiles_down * kTileSide + shared;
+  const int64_t left = first_left + tiles.begin % tiling_.tiles_across * kTileSide + shared / 2;
+  const int64_t first = (strip / tiling_.tiles_down * height + top) * width + left;
+  const int64_t count = 2 * channels_.size() > pitch ? tiles.size() * kTileSide : 0;
+  std::array<Ahead, kTileSide> rows;
+  for (int row = 0; row < kTileSide; ++row) {
+    rows[row] = Ahead(pixels_ + (first + row * width) * pitch * kSize, count * pitch * kSize);
+  }
+  return rows;
+}
+
+void TileMover::move(Interval tiles, const std::byte* points, PointStrides strides,
+                     int64_t tile_stride) {
+  const auto [height, width, channels, pitch, first_top, first_left, side] = image_;
+  Transform::Call call{.points = points,
+                       .strides = strides,
+                       .channels = channels_.size(),
+                       .not_finite = &not_finite_,
+                       .epilogue = epilogue_,
+                       .column = channels_.begin};
+  Places clipped;
+  for (int64_t tile = tiles.begin; tile < tiles.end;) {
+    const int64_t strip = tile / tiling_.tiles_across, sample = strip / tiling_.tiles_down;
+    const int64_t top = first_top + strip % tiling_.tiles_down * kTileSide;
+    const int64_t end = std::min(tiles.end, (strip + 1) * tiling_.tiles_across);
+    int64_t left = first_left + tile % tiling_.tiles_across * kTileSide;
+    for (; tile < end; ++tile, left += kTileSide, call.points += tile_stride * kSize) {
+      const bool inside = top >= 0 && top + side <= height && left >= 0 && left + side <= width;
+      call.image = pixels_ + ((sample * height + top) * width + left) * pitch * kSize;
+      call.places = inside ? whole_.data() : clipped.data();
+      if (!inside) clip(top, left, call.image, clipped);
+      transform_.run(call);
+    }
+  }
 }
 
 }  // namespace proa::cpu::winograd

@@ -2,65 +2,85 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
-#include "device/cpu/contraction/arrays.h"
 #include "device/cpu/contraction/conv_shape.h"
-#include "device/cpu/contraction/tile.h"
+#include "device/cpu/contraction/epilogue.h"
+#include "device/cpu/contraction/indices.h"
 #include "device/cpu/contraction/winograd/transforms.h"
-#include "device/cpu/scratch.h"
 
 namespace proa::cpu::winograd {
 
-inline constexpr DType kDType = DType::Float32;
-inline constexpr int64_t kSize = size_of(kDType), kTaps = 9;
 /// Elements between the arrays of two points, which keep those out of each other's cache sets.
 inline constexpr int64_t kGap = 16;
 /// The widest vector.
 inline constexpr int64_t kLeastChannels = 16;
+/// That one transform reads at a time.
+inline constexpr int64_t kMostChannels = 1024;
+
+/// Memory that will be needed soon. It need not all exist.
+using Ahead = std::span<const std::byte>;
 
 /// The pass as a forward convolution. An input gradient is one with the filter reversed.
 struct Tiling {
   /// The input or the output, with a square for each tile.
   struct Image {
-    int64_t height, width, channels;
-    /// Where the first square starts.
-    int64_t top, left;
-    int side;
+    int64_t height, width, channels, pitch;
+    /// Where the first square starts. An output's squares hang over both ends where they can, and
+    /// each has its Transform::kLastPlace inside.
+    int64_t top = 0, left = 0;
+    int side = kTileSide;
+  };
+  /// Offsets in the weights.
+  struct Filter {
+    int64_t first, down, across, term, column;
+
+    int64_t tap(int64_t index) const { return first + index / 3 * down + index % 3 * across; }
   };
 
-  Tiling(const ConvShape& shape, ConvPass pass, int m);
+  Tiling(const ConvShape& shape, ConvPass pass);
 
-  /// The side of an output tile.
-  int m;
-  bool reversed;
+  /// Those of `block` whose sums on this line reach an output. The first line reaches only a tile's
+  /// first row, and the last line its last.
+  Interval tiles_needing(int line, Interval block) const;
+
   Image input, output;
-  int64_t tiles_down, tiles_across, tiles, points;
+  Filter filter;
+  int64_t tiles_down, tiles_across, tiles;
 };
 
-/// Transforms tiles between one of the images and an array of [point, tile, channel].
+/// Transforms tiles between some channels of an image and their points.
 class TileMover {
  public:
-  /// For the `channels` that start at `pixels`. Outside the image it reads zeros, or writes to
-  /// nowhere.
+  /// Outside the image, it reads zeros.
   TileMover(const Tiling& tiling, const Tiling::Image& image, const Transform& transform,
-            const std::byte* pixels, int64_t channels, const std::byte* bias = nullptr);
+            const std::byte* pixels, Interval channels);
+  /// Writes to the output.
+  TileMover(const Tiling& tiling, const Transform& transform, std::byte* pixels, Interval channels,
+            const EpilogueTable& epilogue);
 
-  void move(Interval tiles, const std::byte* points, int64_t point_stride, int64_t tile_stride);
-  /// Of all that it has written to the image.
+  void move(Interval tiles, const std::byte* points, PointStrides strides, int64_t tile_stride);
+  /// The rows of pixels that these tiles are the first to reach, if they lie side by side. They are
+  /// empty if most of that memory holds other channels.
+  std::array<Ahead, kTileSide> new_pixels(Interval tiles) const;
+  /// Of the sums that it has written.
   bool all_finite() const { return !not_finite_; }
 
  private:
+  using Places = std::array<int64_t, kPoints>;
+
+  /// For a square that is partly outside the image, and whose corner would be at `corner`.
+  void clip(int64_t top, int64_t left, const std::byte* corner, Places& places) const;
+
   const Tiling& tiling_;
   const Tiling::Image& image_;
   const Transform& transform_;
-  Scratch outside_;
+  const std::byte* pixels_;
+  Interval channels_;
+  const EpilogueTable* epilogue_ = nullptr;
+  Places whole_;
   bool not_finite_ = false;
-  Transform::Call call_;
 };
-
-/// Into how many parts the panels can be cut. A transform needs a whole vector of channels, so a
-/// narrower last panel is never alone.
-int64_t most_panel_parts(const Tiles& tiles);
 
 class Pass {
  public:
@@ -69,8 +89,6 @@ class Pass {
   virtual bool run(std::byte* const* buffers) const = 0;
 };
 
-/// A forward convolution or an input gradient.
-std::unique_ptr<Pass> bind_image_pass(const Arrays& arrays, const Tiling& tiling);
 std::unique_ptr<Pass> bind_weight_pass(const Arrays& arrays, const Tiling& tiling);
 
 }  // namespace proa::cpu::winograd

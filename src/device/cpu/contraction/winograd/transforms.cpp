@@ -2,9 +2,9 @@
 #include "device/cpu/contraction/winograd/transforms.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/text.h"
+#include "device/cpu/contraction/epilogue.h"
 #include "device/cpu/contraction/vectors.h"
 
 namespace proa::cpu::winograd {
@@ -12,26 +12,11 @@ namespace {
 
 using Kind = Transform::Kind;
 
-// The slots of the pointers, as Transform::run passes them.
-enum PointerSlot { kImage, kPlaces, kPoints, kBias, kNotFinite };
+// The slots of the arguments, as Transform::run passes them.
+enum PointerSlot { kImage, kPlaces, kFirstPoint, kNotFinite, kEpilogue };
+enum IntegerSlot { kChannels, kLineStride, kPointStride, kColumn };
 
-// F(m, 3) evaluates polynomials at zero, at pairs of opposite points, and at infinity, in that
-// order. For m = 4, these points round about half as much as the usual 1 and 2, and their powers
-// are exact in float32.
-constexpr double p = 0.625, q = 1.5;
-constexpr double pp = p * p, qq = q * q;
-
-struct Pair {
-  double point;
-  /// Lagrange's factor, which the filter's transform applies.
-  double scale;
-};
-
-std::vector<Pair> pairs_of(int m) {
-  if (m == 2) return {{1, 0.5}};
-  return {{p, 1 / (2 * pp * (pp - qq))}, {q, 1 / (2 * qq * (qq - pp))}};
-}
-double scale_at_zero(int m) { return m == 2 ? -1 : 1 / (pp * qq); }
+constexpr double p = kPoint, pp = p * p;
 
 using Terms = std::vector<std::pair<double, Reg>>;
 
@@ -44,8 +29,8 @@ Reg weighted(Terms terms) {
   for (const auto& [factor, x] : terms) {
     if (!sum.defined()) {
       sum = factor == 1 ? x : x * factor;
-    } else if (std::abs(factor) == 1) {
-      sum = factor == 1 ? sum + x : sum - x;
+    } else if (factor == 1) {
+      sum = sum + x;
     } else {
       sum = multiply_add(x, constant(factor, x.dtype(), x.lanes()), sum);
     }
@@ -53,53 +38,39 @@ Reg weighted(Terms terms) {
   return sum;
 }
 
-void add_pair(Regs& line, const Reg& even, double point, const Reg& odd) {
-  for (double factor : {point, -point}) line.push_back(weighted({{1, even}, {factor, odd}}));
+/// The six points, of which `half` gives those at 0, p and -p.
+Regs mirrored(const Regs& elements, Regs (*half)(const Regs&)) {
+  const Regs front = half(elements), back = half({elements.rbegin(), elements.rend()});
+  return {front[0], front[1], front[2], back[1], back[2], back[0]};
 }
 
-Regs input_line(const Regs& d) {
-  if (d.size() == 4) return {d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]};
-  const auto end = [&](int i) {
-    return weighted({{1, d[i + 4]}, {-pp - qq, d[i + 2]}, {pp * qq, d[i]}});
-  };
-  Regs line{end(0)};
-  for (const auto& [point, other] : {std::pair{p, qq}, std::pair{q, pp}}) {
-    add_pair(line, weighted({{1, d[4]}, {-other, d[2]}}), point,
-             weighted({{1, d[3]}, {-other, d[1]}}));
-  }
-  line.push_back(end(1));
-  return line;
+Regs with_pair(const Reg& at_zero, const Reg& even, const Reg& odd) {
+  return {at_zero, weighted({{1, even}, {p, odd}}), weighted({{1, even}, {-p, odd}})};
 }
 
-/// The values at the points of the polynomial with these coefficients.
-Regs evaluate_line(const Regs& coefficients, int m, bool scaled) {
-  Regs line{weighted({{scaled ? scale_at_zero(m) : 1, coefficients.front()}})};
-  for (const auto& [point, scale] : pairs_of(m)) {
-    const double factor = scaled ? scale : 1;
-    Terms even, odd;
-    for (size_t i = 0; i < coefficients.size(); ++i) {
-      const double power = i < 2 ? 1 : point * point;
-      (i % 2 == 0 ? even : odd).emplace_back(i % 2 == 0 ? power * factor : power, coefficients[i]);
-    }
-    add_pair(line, weighted(even), point * factor, weighted(odd));
-  }
-  line.push_back(coefficients.back());
-  return line;
+/// The inputs times Lagrange's polynomials, but for a factor that collect_line applies.
+Regs input_half(const Regs& d) {
+  return with_pair(weighted({{1, d[0]}, {1, d[4]}, {-pp - 1 / pp, d[2]}}),
+                   weighted({{1, d[2]}, {-pp, d[4]}}), weighted({{1, d[1]}, {-pp, d[3]}}));
 }
 
-/// The adjoint of evaluate_line, for `count` coefficients.
-Regs collect_line(const Regs& values, int m, bool scaled, int count) {
+/// The values of the polynomial with these three or four coefficients.
+Regs evaluate_half(const Regs& c) {
+  return with_pair(c[0], weighted({{1, c[0]}, {pp, c[2]}}),
+                   c.size() == 3 ? c[1] : weighted({{1, c[1]}, {pp, c[3]}}));
+}
+
+/// The adjoint of the evaluation, for `count` coefficients.
+Regs collect_line(const Regs& values, int count) {
   std::vector<Terms> sums(count);
-  sums.front().emplace_back(scaled ? scale_at_zero(m) : 1, values.front());
+  sums.front().emplace_back(1, values.front());
   sums.back().emplace_back(1, values.back());
-  auto next = values.begin() + 1;
-  for (const auto& [point, scale] : pairs_of(m)) {
-    const Reg even = next[0] + next[1], odd = next[0] - next[1];
-    double factor = scaled ? scale : 1;
-    for (int i = 0; i < count; ++i, factor *= point) {
-      sums[i].emplace_back(factor, i % 2 == 0 ? even : odd);
+  for (const bool reversed : {false, true}) {
+    const Reg *pair = &values[reversed ? 3 : 1], even = pair[0] + pair[1], odd = pair[0] - pair[1];
+    double factor = 1 / (2 * pp * (1 - pp * pp));
+    for (int i = 0; i < count; ++i, factor *= p) {
+      sums[reversed ? count - 1 - i : i].emplace_back(factor, i % 2 == 0 ? even : odd);
     }
-    next += 2;
   }
   Regs line;
   for (const Terms& terms : sums) line.push_back(weighted(terms));
@@ -125,53 +96,94 @@ void transform_square(int side, const std::function<Regs(const Regs&)>& line,
   }
 }
 
-void generate(Kind kind, int m) {
-  constexpr DType dtype = DType::Float32;
-  const int lanes = contraction_lanes(dtype);
-  const bool is_filter = kind == Kind::Filter || kind == Kind::FilterGrad;
-  const int side = is_filter ? 3 : kind == Kind::Input ? m + 2 : m;
-  const Reg channels = integer_argument(0), point_stride = integer_argument(1);
-  loop(0, channels, lanes, [&](const Reg& start) {
-    // The last vector steps back over the one before it, so none needs a mask.
-    const Reg channel = smaller(start, channels - lanes);
-    const Pointer points = pointer_argument(kPoints, dtype) + channel;
-    const Pointer image = pointer_argument(kImage, dtype) + channel;
-    const auto point = [&](int i) { return points + point_stride * i; };
-    const auto place = [&](int i) {
-      const Pointer at = image + load(pointer_argument(kPlaces, DType::Int64) + i);
-      if (kind != Kind::Filter) prefetch(at + kStreamAheadBytes / size_of(dtype));
-      return at;
-    };
-    if (kind != Kind::Output && kind != Kind::FilterGrad) {
-      return transform_square(
-          side,
-          [&](const Regs& line) {
-            return kind == Kind::Input ? input_line(line) : evaluate_line(line, m, is_filter);
-          },
-          [&](int i) { return load(place(i), lanes); },
-          [&](int i, const Reg& value) { store(point(i), value); });
-    }
-    const Pointer biases = pointer_argument(kBias, dtype);
-    const Reg bias = branch(
-        address_of(biases) != 0, [&] { return Regs{load(biases + channel, lanes)}; },
-        [&] { return Regs{constant(-0.0, dtype, lanes)}; })[0];
-    Reg total;
+/// For one vector of channels.
+class TransformGenerator {
+ public:
+  TransformGenerator(Kind kind, const Reg& channel)
+      : kind_(kind),
+        side_(kind == Kind::Filter || kind == Kind::FilterGrad ? 3
+              : kind == Kind::Input                            ? kSide
+                                                               : kTileSide),
+        channel_(channel) {}
+
+  void to_points() const {
+    const auto half = kind_ == Kind::Input ? input_half : evaluate_half;
     transform_square(
-        m + 2, [&](const Regs& line) { return collect_line(line, m, is_filter, side); },
-        [&](int i) { return load(point(i), lanes); },
-        [&](int i, const Reg& sum) {
-          total = i == 0 ? sum : total + sum;
-          store(place(i), sum + bias);
-        });
-    when(any(total - total != 0),
+        side_, [&](const Regs& line) { return mirrored(line, half); },
+        [&](int i) { return load(place(i), lanes_); },
+        [&](int i, const Reg& value) { store(point(i), value); });
+  }
+
+  void from_points(const Epilogue& epilogue) const {
+    Regs sums;
+    transform_square(
+        kSide, [&](const Regs& line) { return collect_line(line, side_); },
+        [&](int i) { return load(point(i), lanes_); },
+        [&](int, const Reg& sum) { sums.push_back(sum); });
+    Regs totals = sums;
+    for (size_t i = 0; i + 1 < totals.size(); i += 2) totals.push_back(totals[i] + totals[i + 1]);
+    finish(sums, epilogue);
+    when(any(totals.back() - totals.back() != 0),
          [&] { store(pointer_argument(kNotFinite, DType::UInt8), constant(1, DType::UInt8)); });
+  }
+
+ private:
+  Pointer point(int i) const {
+    const Pointer line = points_ + integer_argument(kLineStride) * (i / kSide);
+    return line + integer_argument(kPointStride) * (i % kSide);
+  }
+  Pointer place(const Reg& i) const {
+    return image_ + load(pointer_argument(kPlaces, DType::Int64) + i);
+  }
+
+  void finish(const Regs& sums, const Epilogue& epilogue) const {
+    constexpr int kMostUnrolled = 6;
+    const EpilogueEmitter emitter(epilogue, kDType, kEpilogue);
+    const Regs columns = emitter.load_columns(integer_argument(kColumn) + channel_, lanes_);
+    const auto write = [&](const Reg& i, const Reg& sum) {
+      const Pointer at = place(i);
+      store(at, emitter.finished(sum, columns, at));
+    };
+    const int count = std::ssize(sums), first = Transform::kLastPlace + 1;
+    if (instruction_count(epilogue) <= kMostUnrolled) {
+      for (int i = first; i < first + count; ++i) write(i % count, sums[i % count]);
+      return;
+    }
+    const Pointer held = stack_array(kDType, count * lanes_);
+    for (int i = 0; i < count; ++i) store(held + i * lanes_, sums[i]);
+    loop(first, first + count, 1, [&](const Reg& step) {
+      const Reg i = select(step < count, step, step - count);
+      write(i, load(held + i * lanes_, lanes_));
+    });
+  }
+
+  Kind kind_;
+  int side_, lanes_ = contraction_lanes(kDType);
+  Reg channel_;
+  Pointer points_ = pointer_argument(kFirstPoint, kDType) + channel_;
+  Pointer image_ = pointer_argument(kImage, kDType) + channel_;
+};
+
+Code transform_code(Kind kind, const Epilogue& epilogue) {
+  const bool collects = kind == Kind::Output || kind == Kind::FilterGrad;
+  const std::string finish = collects ? to_text(epilogue) : "";
+  return code_for(format("winograd {}\n{}", static_cast<int>(kind), finish), [&] {
+    const int lanes = contraction_lanes(kDType);
+    const Reg channels = integer_argument(kChannels);
+    // Unless something aligns the stack, spilled vectors straddle cache lines.
+    stack_array(kDType, lanes);
+    loop(0, channels, lanes, [&](const Reg& start) {
+      // The last vector steps back over the one before it, so none needs a mask.
+      const TransformGenerator generator(kind, smaller(start, channels - lanes));
+      collects ? generator.from_points(epilogue) : generator.to_points();
+    });
   });
 }
 
 }  // namespace
 
-Transform::Transform(Kind kind, int m)
-    : code_(code_for(format("winograd {} {}", static_cast<int>(kind), m),
-                     [&] { generate(kind, m); })) {}
+Transform::Transform(Kind kind, const Site& site)
+    : code_(site.kept({static_cast<int>(kind)},
+                      [&] { return transform_code(kind, site.epilogue()); })) {}
 
 }  // namespace proa::cpu::winograd

@@ -3,7 +3,10 @@
 
 #include "device/cpu/contraction/chunks.h"
 #include "device/cpu/contraction/tasks.h"
+#include "device/cpu/contraction/tile.h"
+#include "device/cpu/contraction/vectors.h"
 #include "device/cpu/contraction/winograd/tiling.h"
+#include "device/cpu/scratch.h"
 #include "device/cpu/threads.h"
 
 namespace proa::cpu::winograd {
@@ -13,6 +16,13 @@ namespace {
 /// leave the caches.
 constexpr int64_t kMostTaskWidth = 128;
 constexpr int64_t kBlockTiles = 64;
+
+/// Into how many parts the panels can be cut. A transform needs a whole vector of channels, so a
+/// narrower last panel is never alone.
+int64_t most_panel_parts(const Tiles& tiles) {
+  const int64_t last = tiles.panel_count() - 1;
+  return last + (tiles.width(last) >= contraction_lanes(kDType));
+}
 
 class WeightPass final : public Pass {
  public:
@@ -38,17 +48,17 @@ WeightPass::WeightPass(const Arrays& arrays, const Tiling& tiling)
       tiling_(tiling),
       channels_(tiling.input.channels),
       features_(tiling.output.channels),
-      input_(Transform::Kind::Input, tiling.m),
-      output_(Transform::Kind::OutputGrad, tiling.m),
-      filter_(Transform::Kind::FilterGrad, tiling.m),
+      input_(Transform::Kind::Input, *arrays.site),
+      output_(Transform::Kind::OutputGrad, *arrays.site),
+      filter_(Transform::Kind::FilterGrad, *arrays.site),
       tiles_(kDType, features_),
       // A tile counts for half its positions, since each chunk must also transform its sums back.
       chunks_(kDType, kTaps * channels_, features_, 8 * tiling.tiles),
       split_{chunks_.count(), divide_up(channels_, kMostTaskWidth),
              std::min(divide_up(features_, kMostTaskWidth), most_panel_parts(tiles_))} {
   // Narrower tasks transform y more often, so there are only as many as keep the threads busy.
-  const Workload work{kDType,       tiling.points,        channels_,
-                      tiling.tiles, tiles_.panel_count(), tiles_.panel_stride()};
+  const Workload work{
+      kDType, kPoints, channels_, tiling.tiles, tiles_.panel_count(), tiles_.panel_stride()};
   const int64_t threads = std::min<int64_t>(task_count(work.cycles()), thread_count());
   const int64_t enough = divide_up(threads, split_.count());
   split_.rows = std::min(split_.rows * enough, channels_ / kLeastChannels);
@@ -75,16 +85,16 @@ bool WeightPass::run_task(std::byte* const* buffers, std::byte* result, Interval
                           Interval channels, Interval panels) const {
   const int64_t column = panels.begin * tiles_.panel_stride();
   const int64_t columns = std::min(features_, panels.end * tiles_.panel_stride()) - column;
-  TileMover x_reader(tiling_, tiling_.input, input_, arrays_.a.in(buffers) + channels.begin * kSize,
-                     channels.size());
-  TileMover y_reader(tiling_, tiling_.output, output_, arrays_.b.in(buffers) + column * kSize,
-                     columns);
+  TileMover x_reader(tiling_, tiling_.input, input_, arrays_.a.in(buffers), channels);
+  TileMover y_reader(tiling_, tiling_.output, output_, arrays_.b.in(buffers),
+                     {column, column + columns});
 
   // Each point has a block of x, then one of y, and then the sums.
   const int64_t x_stride = round_up(channels.size(), kGap), y_stride = round_up(columns, kGap);
   const int64_t y_start = kBlockTiles * x_stride, sums_start = y_start + kBlockTiles * y_stride;
   const int64_t point_stride = (sums_start + channels.size() * y_stride) | kGap;
-  const Scratch points(tiling_.points * point_stride * kSize);
+  const PointStrides strides = PointStrides::even(point_stride);
+  const Scratch points(kPoints * point_stride * kSize);
   const Scratch rows(channels.size() * sizeof(Offsets));
   for (int64_t row = 0; row < channels.size(); ++row) {
     rows.data<Offsets>()[row] = {row, sums_start + row * y_stride};
@@ -93,14 +103,14 @@ bool WeightPass::run_task(std::byte* const* buffers, std::byte* result, Interval
   const int64_t blocks = divide_up(tiles.size(), kBlockTiles);
   for (int64_t index = 0; index < blocks; ++index) {
     const Interval block = share(tiles.size(), blocks, index) + tiles.begin;
-    x_reader.move(block, points.data(), point_stride, x_stride);
-    y_reader.move(block, points.data() + y_start * kSize, point_stride, y_stride);
+    x_reader.move(block, points.data(), strides, x_stride);
+    y_reader.move(block, points.data() + y_start * kSize, strides, y_stride);
     TileCall call{.rows = rows.data<Offsets>(),
                   .row_count = channels.size(),
                   .depth = block.size(),
                   .step = {x_stride, y_stride},
                   .accumulate = index > 0};
-    for (int64_t point = 0; point < tiling_.points; ++point) {
+    for (int64_t point = 0; point < kPoints; ++point) {
       std::byte* const start = points.data() + point * point_stride * kSize;
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
         call.a = start;
@@ -118,7 +128,7 @@ bool WeightPass::run_task(std::byte* const* buffers, std::byte* result, Interval
     filter_.run({.image = result + ((channels.begin + row) * features_ + column) * kSize,
                  .places = places.data(),
                  .points = points.data() + (sums_start + row * y_stride) * kSize,
-                 .point_stride = point_stride,
+                 .strides = strides,
                  .channels = columns,
                  .not_finite = &not_finite});
   }

@@ -1,71 +1,114 @@
 // Decides when Winograd's convolution pays, and backs it with the direct one.
 #include "device/cpu/contraction/winograd/winograd.h"
 
-#include "device/cpu/contraction/conv_product.h"
-#include "device/cpu/contraction/winograd/tiling.h"
+#include "device/cpu/contraction/direct_conv.h"
+#include "device/cpu/contraction/vectors.h"
+#include "device/cpu/contraction/winograd/image_pass.h"
+#include "device/cpu/contraction/winograd/products.h"
 
 namespace proa::cpu::winograd {
 namespace {
 
-/// The transformed filters are four times the size of the weights, and each call makes them anew.
-constexpr int64_t kMostWeightsPerTap = 512 * 768;
-/// A sum over the channels is not blocked.
-constexpr int64_t kMostChannels = 1024;
+/// The most weights of one tap that are transformed whole: for one call, and to be kept.
+constexpr int64_t kMostTransformed = 512 * 768, kMostKept = 128 * 192;
 
-/// In multiplications of the tile kernel.
-double cost_of(const Tiling& tiling, ConvPass pass) {
-  constexpr double kPerImagePoint = 6, kPerFilterPoint = 12;
-  const double in = tiling.input.channels, out = tiling.output.channels;
-  double image_points = in + out;
-  // Each task of a weight gradient transforms its own copy of the tiles.
-  if (pass == ConvPass::WeightGrad) image_points = std::max(image_points, in * out / 64);
-  return tiling.points *
-         (tiling.tiles * (in * out + kPerImagePoint * image_points) + kPerFilterPoint * in * out);
+/// Of the direct convolution, which skips the padding.
+struct DirectWork {
+  explicit DirectWork(const ConvShape& shape) : taps(1), terms(shape.batch) {
+    for (const ConvShape::Axis& axis : shape.space) {
+      int64_t used = 0, total = 0;
+      for (int64_t tap = 0; tap < axis.taps; ++tap) {
+        const int64_t outputs =
+            steps_within(tap - axis.padding, 1, axis.outputs, {0, axis.inputs}).size();
+        used += outputs > 0, total += outputs;
+      }
+      taps *= used, terms *= total;
+    }
+  }
+
+  /// For each channel and feature: how many weights it reads, and how many it multiplies.
+  double taps, terms;
+};
+
+double direct_cycles(const ConvShape& shape) {
+  const DirectWork work(shape);
+  const double each = std::max(work.terms / 2 / contraction_lanes(kDType),
+                               work.taps * kSize / kCacheLine * kWeightLineCycles);
+  return each * shape.channels * shape.features;
 }
 
+/// The transforms would spread a NaN or an infinity to outputs that do not depend on it. So if any
+/// sum is not finite, a direct convolution runs after all.
 class CheckedLaunch final : public Launch {
  public:
-  CheckedLaunch(std::unique_ptr<Pass> pass, std::unique_ptr<Launch> direct)
-      : pass_(std::move(pass)), direct_(std::move(direct)) {}
+  CheckedLaunch(std::unique_ptr<Pass> pass, const Arrays& arrays, const ConvShape& shape,
+                ConvPass kind)
+      : pass_(std::move(pass)), arrays_(arrays), shape_(shape), kind_(kind) {}
 
   void run(std::byte* const* buffers) const override {
-    if (!pass_->run(buffers)) direct_->run(buffers);
+    if (!pass_->run(buffers)) bind_direct_conv(arrays_, shape_, kind_)->run(buffers);
   }
-  int64_t work() const override { return direct_->work(); }
+  int64_t work() const override {
+    return static_cast<int64_t>(DirectWork(shape_).terms) * shape_.channels * shape_.features;
+  }
 
  private:
   std::unique_ptr<Pass> pass_;
-  std::unique_ptr<Launch> direct_;
+  Arrays arrays_;
+  ConvShape shape_;
+  ConvPass kind_;
 };
 
 }  // namespace
 
-int best_tile(const ConvShape& shape, ConvPass pass) {
+Method best_method(const Site& site, const ConvShape& shape, ConvPass pass) {
   const auto suits = [](const ConvShape::Axis& axis) {
     return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   const auto [least, most] = std::minmax(shape.channels, shape.features);
   if (shape.dtype != kDType || shape.groups != 1 || shape.space[0] != ConvShape::Axis{} ||
-      !suits(shape.space[1]) || !suits(shape.space[2]) || least < kLeastChannels ||
-      most > kMostChannels || least * most > kMostWeightsPerTap) {
-    return 0;
+      !suits(shape.space[1]) || !suits(shape.space[2]) || least < kLeastChannels) {
+    return Method::Direct;
   }
+  const Tiling tiling(shape, pass);
+  const int64_t depth = tiling.input.channels, columns = tiling.output.channels;
+
   // Rounding is worse, so a small gain is not taken.
   constexpr double kLeastGain = 1.2;
-  double least_cost = ConvProduct(shape, ConvPass::Forward).terms * shape.features / kLeastGain;
-  int best = 0;
-  for (int m : {2, 4}) {
-    const double cost = cost_of(Tiling(shape, pass, m), pass);
-    if (cost < least_cost) best = m, least_cost = cost;
+  double least_cycles = direct_cycles(shape) / kLeastGain;
+  if (tiling.tiles == 0 || least_cycles == 0) return Method::Direct;
+  // Changing method means more code and one more form of a weight, which must save some time.
+  constexpr double kCyclesWorthAForm = 100'000;
+  const bool settles = site.weight() && site.sizes_vary();
+  if (settles) least_cycles = direct_cycles(shape) * kLeastGain + kCyclesWorthAForm;
+
+  Method best = Method::Direct;
+  const auto consider = [&](Method method, double more_cycles = 0) {
+    const double cycles = cycles_of(method, depth, tiling.tiles, columns) + more_cycles;
+    if (cycles < least_cycles) best = method, least_cycles = cycles;
+  };
+  if (site.weight()) {
+    const bool small = most <= kMostChannels && least * most <= kMostKept;
+    if (small) consider(Method::KeptPoints);
+    if (depth >= TapProduct::kTerms && !(small && settles)) consider(Method::Taps);
+  } else if (most <= kMostChannels && least * most <= kMostTransformed) {
+    // Each task of a weight gradient transforms its own copy of the tiles.
+    const double copies = std::max(least * most / 64.0 / (least + most) - 1, 0.0);
+    const double again = copies * cycles_of(Method::Points, least + most, tiling.tiles, 0);
+    consider(Method::Points, pass == ConvPass::WeightGrad ? again : 0);
   }
   return best;
 }
 
-std::unique_ptr<Launch> bind_conv(const Arrays& arrays, const ConvShape& shape, ConvPass pass,
-                                  int tile, std::unique_ptr<Launch> direct) {
-  const auto bind_pass = pass == ConvPass::WeightGrad ? bind_weight_pass : bind_image_pass;
-  return std::make_unique<CheckedLaunch>(bind_pass(arrays, Tiling(shape, pass, tile)),
-                                         std::move(direct));
+std::unique_ptr<Launch> bind_conv(const Arrays& arrays, const ConvShape& shape, ConvPass pass) {
+  const Method method = best_method(*arrays.site, shape, pass);
+  if (method == Method::Direct) return nullptr;
+  const Tiling tiling(shape, pass);
+  return std::make_unique<CheckedLaunch>(
+      pass == ConvPass::WeightGrad ? bind_weight_pass(arrays, tiling)
+      : method == Method::Taps     ? bind_tap_pass(arrays, tiling)
+                                   : bind_point_pass(arrays, tiling, method),
+      arrays, shape, pass);
 }
 
 }  // namespace proa::cpu::winograd

@@ -7,12 +7,17 @@
 
 namespace proa::cpu::winograd {
 
-/// The side of the output tiles that make this pass fastest: 2, 4, or 0 for a direct convolution.
-int best_tile(const ConvShape& shape, ConvPass pass);
+/// How the filters reach Winograd's domain.
+enum class Method : uint8_t {
+  Direct,      ///< They do not: another kind of convolution is better.
+  Points,      ///< Each call transforms them, or for a weight gradient, transforms them back.
+  KeptPoints,  ///< A weight is transformed once, which makes it four times as large.
+  Taps,        ///< A weight is only rearranged, and the product transforms it in registers.
+};
 
-/// The transforms would spread a NaN or an infinity to outputs that do not depend on it. So if any
-/// sum is not finite, `direct` runs after all.
-std::unique_ptr<Launch> bind_conv(const Arrays& arrays, const ConvShape& shape, ConvPass pass,
-                                  int tile, std::unique_ptr<Launch> direct);
+Method best_method(const Site& site, const ConvShape& shape, ConvPass pass);
+
+/// Null if the best method is Direct. The launch applies the site's epilogue.
+std::unique_ptr<Launch> bind_conv(const Arrays& arrays, const ConvShape& shape, ConvPass pass);
 
 }  // namespace proa::cpu::winograd
