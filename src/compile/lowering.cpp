@@ -89,7 +89,7 @@ ExprId Lowering::load(const View& view, const Dims& index, ExprId condition) {
 }
 
 ExprId Lowering::compute(const Value& value, const Dims& index, ExprId condition) {
-  if (!value.inputs().empty()) nest_.origins.insert(value.origin());
+  if (!value.inputs().empty() && !is_move(value)) nest_.origins.insert(value.origin());
   if (const auto* constant = value.as<Constant>()) {
     return nest_.constant(constant->number, constant->dtype);
   }
@@ -157,8 +157,18 @@ ExprId Lowering::picked_size(const Value& value, const Dims& index) {
 ExprId Lowering::reshaped(const Value& value, const Dims& index, ExprId condition) {
   const Value& source = value.input(0);
   const auto& groups = value.as<Reshape>()->groups;
-  // Undoing a merge would take a division for each element; strides do it for nothing.
-  if (std::ranges::any_of(groups, [](const auto& group) { return group.from.size() > 1; })) {
+  // Undoing a merge takes a division; strides do it for nothing. One by a constant costs little
+  // outside the innermost loop, and spares a copy of what is repeated, as in upsampling.
+  const auto is_dear = [&](const attributes::Regrouping::Group& group) {
+    if (group.from.size() < 2) return false;
+    const auto is_inner = [&](int64_t axis) {
+      return loops_.empty() || nest_.varies_with(index[axis], loops_.back());
+    };
+    const auto is_constant = [&](int64_t axis) { return provable(source.dim(axis) > 0) && source.dim(axis).constant(); };
+    return !source.as<Expand>() || std::ranges::any_of(group.to, is_inner) ||
+           !std::ranges::all_of(std::span(group.from).subspan(1), is_constant);
+  };
+  if (std::ranges::any_of(groups, is_dear)) {
     std::set<const Node*> seen;
     if (source.as<Elementwise>() && can_merge_operands(value, source, seen)) {
       return merged(value, source, index, condition);
@@ -173,7 +183,13 @@ ExprId Lowering::reshaped(const Value& value, const Dims& index, ExprId conditio
   Dims at(source.rank());
   for (const auto& [from, to] : groups) {
     if (from.empty()) continue;
-    for (const int64_t axis : to) at[from[0]] = at[from[0]] * value.dim(axis) + index[axis];
+    Dim place;
+    for (const int64_t axis : to) place = place * value.dim(axis) + index[axis];
+    for (const int64_t axis : std::span(from).subspan(1) | std::views::reverse) {
+      at[axis] = place % source.dim(axis);
+      place = place / source.dim(axis);
+    }
+    at[from[0]] = place;
   }
   return element(source, at, condition);
 }

@@ -14,7 +14,8 @@ namespace {
 
 /// Whether a kernel that wants the value does nothing for it but index.
 bool is_free(const Value& value) {
-  return is_move(value) || value.as<Pad>() || value.inputs().empty();
+  return is_move(value) || value.as<Pad>() || value.inputs().empty() ||
+ (value.as<Elementwise>() && value.inputs().size() == 1 && value.input(0).as<GenerateShape>());
 }
 
 /// Whether it is computed in the kernel that wants it, with its operands.

@@ -1,7 +1,6 @@
 #include "device/cpu/target.h"
 
-#include <unistd.h>
-
+#include <fstream>
 #include <mutex>
 #include <vector>
 
@@ -43,10 +42,12 @@ Target chosen_target() {
   fail(ErrorKind::Value, "PROA_CPU_TARGET must be one of {} on this CPU, got '{}'", names, wanted);
 }
 
-/// Arm hosts, and some hypervisors, do not tell.
-int64_t cache_bytes(int level, int64_t typical) {
-  const int64_t bytes = sysconf(level);
-  return bytes > 0 ? bytes : typical;
+/// Of the cache at `index` in Linux's list for a core, which some hypervisors leave empty. The C
+/// library's figure for the last level is the whole socket's, and most of that is other cores'.
+int64_t cache_bytes(int index, int64_t typical) {
+  int64_t kilobytes = 0;
+  std::ifstream(format("/sys/devices/system/cpu/cpu0/cache/index{}/size", index)) >> kilobytes;
+  return kilobytes > 0 ? kilobytes << 10 : typical;
 }
 
 }  // namespace
@@ -57,9 +58,9 @@ const Target& target() {
   static Target* chosen;
   std::call_once(once, [] {
     chosen = new Target(chosen_target());
-    chosen->l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 << 10);
-    chosen->l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10);
-    chosen->l3_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 8 << 20);
+    chosen->l1_bytes = cache_bytes(0, 32 << 10);
+    chosen->l2_bytes = cache_bytes(2, 512 << 10);
+    chosen->l3_bytes = cache_bytes(3, 8 << 20);
   });
   return *chosen;
 }
