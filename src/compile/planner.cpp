@@ -46,11 +46,7 @@ const Value& uncast(const Value& value) {
 
 /// The move that takes `value` back to its input, if it has one.
 Value undone(const Value& value) {
-  if (const auto* reshape = value.as<Reshape>()) {
-    auto groups = reshape->groups;
-    for (auto& group : groups) std::swap(group.from, group.to);
-    return make<Reshape>({value}, value.input(0).shape(), std::move(groups));
-  }
+  if (value.as<Reshape>()) return reshaped_back(value, value);
   if (const auto* permute = value.as<Permute>()) {
     return make<Permute>({value}, inverse_order(permute->order));
   }

@@ -15,9 +15,14 @@ class Simplifier {
   /// `value`, whose inputs are already simple.
   Value operator()(const Value& value) {
     if (value.as<Detach>() || value.as<CustomGradient>()) return value.input(0);
+    if (const auto* sizes = value.as<GenerateShape>();
+        sizes && value.rank() == 0 && sizes->sizes[0].constant()) {
+      return shared(prim::constant(sizes->sizes[0].offset(), DType::Int64));
+    }
     if (const Value joined = joined_moves(value); joined.defined()) return joined;
     if (value.as<Elementwise>()) {
-      for (const auto rule : {&Simplifier::folded, &Simplifier::before_expanding, &Simplifier::before_moving}) {
+      for (const auto rule :
+           {&Simplifier::folded, &Simplifier::before_expanding, &Simplifier::before_moving}) {
         if (const Value simpler = (this->*rule)(value); simpler.defined()) return simpler;
       }
     }
@@ -27,15 +32,16 @@ class Simplifier {
  private:
   Value shared(const Value& value) {
     if (value.as<Check>()) return value;
-    std::string key = format("{} {} {}", value.primitive().describe(), value.dtype(),
-                             spelling(value.shape()));
+    std::string key =
+        format("{} {} {}", value.primitive().describe(), value.dtype(), spelling(value.shape()));
     for (const Value& input : value.inputs()) {
       key += format(" {}", reinterpret_cast<uintptr_t>(input.node()));
     }
     const auto [place, is_new] = known_.try_emplace(std::move(key), value);
     const bool may_follow = value.as<Elementwise>() || value.as<Reshape>() || value.as<Permute>();
     const auto follows = [&](const Value& x) { return after_product_.contains(x.node()); };
-    if (is_new && (is_product(value) || (may_follow && std::ranges::any_of(value.inputs(), follows)))) {
+    if (is_new &&
+        (is_product(value) || (may_follow && std::ranges::any_of(value.inputs(), follows)))) {
       after_product_.insert(value.node());
     }
     return place->second;
@@ -78,13 +84,19 @@ class Simplifier {
 
   Value folded(const Value& value) {
     const ElementOp op = value.as<Elementwise>()->op;
+    if (const auto condition =
+            op == ElementOp::Select ? constant_in(value.input(0)) : std::nullopt) {
+      const Value& chosen = value.input(condition->truth() ? 1 : 2);
+      if (same(chosen.shape(), value.shape())) return chosen;
+    }
     std::vector<Scalar> numbers;
     for (const Value& input : value.inputs()) {
       if (const auto number = constant_in(input)) numbers.push_back(*number);
     }
     const DType from = value.inputs().back().dtype();
     // The host and a kernel may round these differently.
-    if (numbers.size() < value.inputs().size() || is_transcendental(op) || op == ElementOp::Fma) return {};
+    if (numbers.size() < value.inputs().size() || is_transcendental(op) || op == ElementOp::Fma)
+      return {};
     const Scalar number = evaluate(op, from, value.dtype(), numbers);
     return filled(shared(prim::constant(number, value.dtype())), value.shape());
   }
@@ -111,15 +123,21 @@ class Simplifier {
       const Value& small = operand.input(0);
       if (small.numel().is(1)) return filled(small, shape);
       if (permute) return expanded(permuted(small, inverse_order(permute->order)), shape);
-      if (shape.empty() || !small.numel().same(small.dim(-1)) || !small.dim(-1).same(shape.back())) return {};
+      if (shape.empty() || !small.numel().same(small.dim(-1)) || !small.dim(-1).same(shape.back()))
+        return {};
       Shape row(shape.size(), 1);
       row.back() = shape.back();
       const attributes::Regrouping::Group last{{small.rank() - 1}, {std::ssize(row) - 1}};
       return expanded((*this)(make<Reshape>({small}, row, std::vector{last})), shape);
     }
-    const bool moves_alike = permute ? operand.as<Permute>() && operand.as<Permute>()->order == permute->order
-                                     : operand.as<Reshape>() && same(operand.input(0).shape(), shape);
-    return moves_alike ? operand.input(0) : Value();
+    if (permute) return permuted(operand, inverse_order(permute->order));
+    if (operand.as<Reshape>() && same(operand.input(0).shape(), shape)) return operand.input(0);
+    // Such as a residual, which is likely to lie as the result of the last layer did.
+    if (!operand.as<Elementwise>() || shape.empty() || move.rank() == 0 ||
+        !same(operand.shape(), move.shape()) || !move.dim(-1).same(shape.back())) {
+      return {};
+    }
+    return (*this)(reshaped_back(operand, move));
   }
 
   /// Brings the work next to a contraction, whose epilogue it can then be.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/primitives.h"
 #include "graph/queries.h"
 
 namespace proa {
@@ -25,6 +26,12 @@ Graph rewrite(const Graph& graph, const std::function<Value(const Value&, Values
 Value with_inputs(const Value& value, Values inputs) {
   const bool is_same = std::ranges::equal(inputs, value.inputs(), &Value::is);
   return is_same ? value : Value(value.shared_primitive(), std::move(inputs));
+}
+
+Value reshaped_back(const Value& x, const Value& reshape) {
+  auto groups = reshape.as<Reshape>()->groups;
+  for (auto& group : groups) std::swap(group.from, group.to);
+  return make<Reshape>({x}, reshape.input(0).shape(), std::move(groups));
 }
 
 std::unordered_map<const Node*, int> count_uses(const Graph& graph) {

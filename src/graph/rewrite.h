@@ -14,6 +14,9 @@ Graph rewrite(const Graph& graph, const std::function<Value(const Value&, Values
 /// The value's primitive on these inputs.
 Value with_inputs(const Value& value, Values inputs);
 
+/// `x`, put through the reverse of the Reshape that made `reshape`.
+Value reshaped_back(const Value& x, const Value& reshape);
+
 /// How often each value is an operand or an output.
 std::unordered_map<const Node*, int> count_uses(const Graph& graph);
 
