@@ -104,7 +104,7 @@ Predictor::Predictor(const Predictor& original)
       threads_(original.threads_),
       ports_(std::make_unique<Ports>(engine_->ports().size())) {
   const Ports::Access access;
-  state_ = original.state_;
+  state_.values = original.state_.values;
 }
 
 Predictor::~Predictor() = default;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "model/model.h"
 #include "run/tensor.h"
@@ -67,8 +68,11 @@ class Predictor {
  private:
   class Engine;
   struct Ports;
-  /// The parameters that the model assigns.
-  using State = std::shared_ptr<const std::vector<Packed>>;
+  /// The parameters that the model assigns. If there are any, runs take turns.
+  struct State {
+    std::vector<Packed> values;
+    std::mutex turn;
+  };
   Predictor(const Predictor& original);
 
   Packed read(size_t port);

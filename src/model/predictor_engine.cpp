@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/rounding.h"
+#include "device/cpu/fork_gate.h"
 #include "device/cpu/threads.h"
 #include "ops/signature.h"
 
@@ -113,15 +114,14 @@ Predictor::Engine::Engine(Model model, State& state) {
   }
 
   // A parameter that the program assigns goes in and out of each run, after the user's arrays.
-  std::vector<Packed> changing, constants;
+  std::vector<Packed> constants;
   for (size_t index = 0; const program::Port& parameter : std::exchange(program.parameters, {})) {
     const bool changes = effects.assigned[static_cast<int>(parameter.variable)];
-    (changes ? changing : constants).push_back(std::move(model.parameters[index++]));
+    (changes ? state.values : constants).push_back(std::move(model.parameters[index++]));
     (changes ? program.inputs : program.parameters).push_back(parameter);
     if (changes) program.outputs.push_back(parameter);
   }
-  repeatable_ = changing.empty() && !effects.draws;
-  state = std::make_shared<const std::vector<Packed>>(std::move(changing));
+  repeatable_ = state.values.empty() && !effects.draws;
   runner_ = std::make_unique<Runner>(std::move(program), std::move(constants));
 }
 
@@ -149,28 +149,21 @@ void Predictor::Engine::check(size_t port, const Batch& input) const {
        declared.shape->size(), *declared.shape, array.shape);
 }
 
-std::vector<Packed> Predictor::Engine::run_with_state(const std::vector<Packed>& inputs,
-                                                      State& state, bool any_shared) const {
-  // A run that another overtakes starts again, so none holds a lock that a fork could inherit.
-  while (true) {
-    std::unique_lock guard(mutex);
-    const auto before = state;
-    guard.unlock();
-    std::vector<Packed> arrays = inputs;
-    arrays.insert(arrays.end(), before->begin(), before->end());
-    arrays = runner_->run(std::move(arrays));
-    for (Packed& array : arrays) {
-      if (any_shared && !array.buffer.unique()) array = copy_of(array);
-    }
-    if (before->empty()) return arrays;
-    const auto after =
-        std::make_shared<const std::vector<Packed>>(arrays.end() - before->size(), arrays.end());
-    arrays.resize(lod_sources_.size());
-    guard.lock();
-    if (state != before) continue;
-    state = after;
-    return arrays;
+std::vector<Packed> Predictor::Engine::run_with_state(std::vector<Packed> arrays, State& state,
+                                                      bool any_shared) const {
+  // A child must find no plan half made. This comes after all handlers that are set at start-up.
+  [[maybe_unused]] static const int installed = cpu::ForkGate<Runner>::install();
+  const auto inside = cpu::ForkGate<Runner>::enter();
+  std::unique_lock turn(state.turn, std::defer_lock);
+  if (!state.values.empty()) turn.lock();
+  arrays.insert(arrays.end(), state.values.begin(), state.values.end());
+  arrays = runner_->run(std::move(arrays));
+  for (Packed& array : arrays) {
+    if (any_shared && !array.buffer.unique()) array = copy_of(array);
   }
+  const std::lock_guard guard(mutex);
+  std::swap_ranges(state.values.begin(), state.values.end(), arrays.end() - state.values.size());
+  return arrays;
 }
 
 std::vector<Batch> Predictor::Engine::run(const std::vector<Batch>& inputs, State& state) const {
@@ -180,7 +173,7 @@ std::vector<Batch> Predictor::Engine::run(const std::vector<Batch>& inputs, Stat
     arrays.push_back(input.array);
   }
   try {
-    arrays = run_with_state(arrays, state, std::ranges::any_of(inputs, &Batch::shared));
+    arrays = run_with_state(std::move(arrays), state, std::ranges::any_of(inputs, &Batch::shared));
   } catch (const Error& error) {
     std::string given;
     for (size_t port = 0; const auto& [array, lod, shared] : inputs) {

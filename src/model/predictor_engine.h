@@ -1,8 +1,6 @@
 // What a predictor shares with its clones: the runner, and what is known of the model's ports.
 #pragma once
 
-#include <mutex>
-
 #include "model/predictor.h"
 #include "run/runner.h"
 
@@ -34,7 +32,8 @@ class Predictor::Engine {
 
  private:
   void check(size_t port, const Batch& input) const;
-  std::vector<Packed> run_with_state(const std::vector<Packed>& inputs, State& state,
+  /// The outputs come first in the result.
+  std::vector<Packed> run_with_state(std::vector<Packed> arrays, State& state,
                                      bool any_shared) const;
 
   std::vector<program::Port> ports_;

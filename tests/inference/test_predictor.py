@@ -299,15 +299,17 @@ assert is_right(output(predictor).copy_to_cpu(), x)
     def test_a_child_forked_among_them_can_run(self):
         in_child("""
 import signal
-predictor, x = load(), rows(MANY)
-answer(predictor, x)
 def work():
     while True:
-        answer(predictor, x)
+        for count in (0, 1, 2, MANY):
+            answer(predictor, rows(count))
+predictor = load()
 threading.Thread(target=work, daemon=True).start()
-for count in range(20):
+for count in range(30):
+    predictor = load()  # So that the fork finds the other thread planning.
+    threading.Event().wait(count / 20_000)
     if os.fork() == 0:
         signal.alarm(30)
-        os._exit(not is_right(answer(predictor, rows(count)), rows(count)))
+        os._exit(not is_right(answer(predictor, rows(3)), rows(3)))
     assert os.wait()[1] == 0
 """)

@@ -93,7 +93,7 @@ def _core_lines() -> Iterator[str]:
 
 def _op_lines(prefix: str, hidden: set[str]) -> Iterator[str]:
     functions = _modules.ops_under(prefix)
-    names = sorted(set(functions) - hidden)
+    names = sorted(set(functions) - hidden - set(keyword.kwlist))
     yield "from proa._core import Tensor"
     yield f"__all__ = {names}"
     for name in names:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NoReturn
@@ -47,7 +48,7 @@ class Tensor:
 
     def reshape(self, shape: Sequence[int]) -> None:
         """Keeps the elements if there are as many. `copy_from_cpu` sets the shape by itself."""
-        self._predictor.reshape(self._port, shape)
+        self._predictor.reshape(self._port, list(map(operator.index, shape)))
 
     def type(self) -> DataType:
         name = dtype_name(self._predictor.dtype(self._port))
@@ -62,7 +63,7 @@ class Tensor:
 
     def set_lod(self, lod: Lod) -> None:
         """Outputs that follow this input row by row get the same LoD."""
-        self._predictor.set_lod(self._port, lod)
+        self._predictor.set_lod(self._port, [list(map(operator.index, level)) for level in lod])
 
     def copy_from_cpu(self, data: np.ndarray) -> None:
         """Takes the array's shape, dtype and values."""

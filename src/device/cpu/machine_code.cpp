@@ -10,14 +10,13 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <fstream>
 #include <mutex>
-#include <shared_mutex>
 
 #include "core/error.h"
+#include "device/cpu/fork_gate.h"
 #include "device/cpu/instructions.h"
 #include "device/cpu/pages.h"
 #include "device/cpu/target.h"
@@ -27,23 +26,8 @@ namespace {
 
 constexpr const char* kEntryName = "kernel";
 
-/// Shared by the threads that are inside LLVM. A fork waits for them to leave, since the child
-/// would inherit whatever locks they hold.
-std::shared_mutex inside_llvm;
-/// A fork shuts this first, so that newcomers cannot keep it waiting.
-std::mutex door;
-
-[[maybe_unused]] const int fork_handlers = pthread_atfork(
-    [] {
-      door.lock();
-      const std::lock_guard emptied(inside_llvm);
-    },
-    [] { door.unlock(); }, [] { door.unlock(); });
-
-std::shared_lock<std::shared_mutex> enter_llvm() {
-  const std::lock_guard passing(door);
-  return std::shared_lock(inside_llvm);
-}
+using LlvmGate = ForkGate<llvm::Module>;
+[[maybe_unused]] const int fork_handlers = LlvmGate::install();
 
 /// The least processor that has the target's instructions.
 const char* baseline_processor() {
@@ -163,7 +147,7 @@ std::string host_processor() {
 }
 
 std::string compile_object(const std::function<void()>& generate, const std::string& dump_path) {
-  const auto inside = enter_llvm();
+  const auto inside = LlvmGate::enter();
   if (!dump_path.empty()) {
     std::string listing;
     std::ofstream(dump_path + ".s")
@@ -174,7 +158,7 @@ std::string compile_object(const std::function<void()>& generate, const std::str
 }
 
 std::pair<Code, int64_t> load_object(std::string_view object) {
-  const auto inside = enter_llvm();
+  const auto inside = LlvmGate::enter();
   auto file = llvm::object::ObjectFile::createObjectFile({object, kEntryName});
   PROA_INVARIANT(bool{file}, "cannot read a kernel: {}", llvm::toString(file.takeError()));
   // A stub takes no more room than the relocation that asks for it, nor padding than a header.
