@@ -11,6 +11,7 @@ foreach(layer core graph compile device run model)
     add_test(NAME ${layer} COMMAND ${layer}_test)
   endif()
 endforeach()
+target_compile_definitions(model_test PRIVATE PROA_TEST_MODELS="${PROJECT_SOURCE_DIR}/tests/models")
 
 # The public API sees libproa alone. Its examples are built as a user would, against the package.
 if(PROA_LIBRARY)
