@@ -252,13 +252,17 @@ void Builder::read_op(std::string_view name, const std::function<void()>& read) 
   label_ = std::move(outer_label);
 }
 
-Block Builder::read_block(const std::function<void()>& read) {
+void Builder::read_inline(const std::function<void()>& read) {
   if (++depth_ > kDeepestBlock) {
     fail(ErrorKind::Value, "blocks are nested more than {} deep", kDeepestBlock);
   }
-  Block outer = std::exchange(model_.program.body, {});
   read();
   --depth_;
+}
+
+Block Builder::read_block(const std::function<void()>& read) {
+  Block outer = std::exchange(model_.program.body, {});
+  read_inline(read);
   return std::exchange(model_.program.body, std::move(outer));
 }
 

@@ -20,6 +20,8 @@ class Builder {
 
   /// Runs `read`, whose instructions and errors get the label of the file's next op.
   void read_op(std::string_view name, const std::function<void()>& read);
+  /// Runs `read`, which reads a block of the file into the present one.
+  void read_inline(const std::function<void()>& read);
   /// What `read` adds, as a block of its own.
   program::Block read_block(const std::function<void()>& read);
 

@@ -127,6 +127,13 @@ class Reader {
         fail(ErrorKind::NotImplemented, "a condition that is not a scalar is not supported");
       }
       builder_.add(program::If{read(only_name(op.inputs, "Cond")), sub_block()});
+    } else if (op.type == "pylayer") {
+      // Its forward pass, and perhaps its gradient.
+      const Argument passes = op.attributes["blocks"];
+      const List& blocks = list_in(passes, "blocks");
+      builder_.read_inline([&] {
+        read_block(number_in(blocks.empty() ? Argument{} : blocks[0], "its block").integer());
+      });
     } else {
       read_plain(op);
     }

@@ -30,9 +30,15 @@ void apply_to(Call& call, const std::string& name, std::string op, Attributes ar
 
 /// Before 2.5 Paddle had no tensors of rank 0, so what gives one today then gave the shape [1].
 void keep_one_axis(Call& call) {
-  const bool had_one =
-      !call.op.results.empty() && call.declaration(call.op.results[0]).shape == Ints{1};
-  had_one ? call.add_then("reshape", {{"shape", list_of({-1})}}) : call.add();
+  std::vector<SavedOp> reshapes;
+  for (Variable& result : call.op.results) {
+    if (call.declaration(result).shape != Ints{1}) continue;
+    const Variable given = call.builder.add_variable();
+    reshapes.push_back(
+        {"reshape", {{"x", {given}}, {"shape", list_of({-1})}}, {std::exchange(result, given)}});
+  }
+  call.add();
+  for (SavedOp& reshape : reshapes) call.builder.add(std::move(reshape));
 }
 
 /// The operand of lower rank lines up with the other at `axis`, instead of at the end.
@@ -55,8 +61,9 @@ void elementwise(Call& call) {
 void matmul(Call& call) {
   const Argument alpha = call.take("alpha");
   if (number_in(alpha, "alpha").real() == 1) return keep_one_axis(call);
-  call.add_then("scale",
-                {{"scale", alpha}, {"bias", number(0.0)}, {"bias_after_scale", number(true)}});
+  const Variable product = call.builder.call("matmul", call.op.attributes);
+  call.op = {"scale", {{"x", {product}}, {"scale", alpha}}, call.op.results};
+  keep_one_axis(call);
 }
 
 /// A product of operands that are first flattened to matrices.
@@ -141,7 +148,27 @@ void slice(Call& call) {
       SavedOp{gives_array ? "slice_array" : "slice_array_dense", arguments, call.op.results});
 }
 
+/// With a negative stride, the end -1 meant the place before the first element.
+void open_reversed_ends(Call& call) {
+  const Argument strides = call["strides"];
+  const auto* steps = std::get_if<List>(&strides.content);
+  auto* ends = std::get_if<List>(&call.op.attributes["ends"].content);
+  for (size_t index = 0; steps && ends && index < std::min(steps->size(), ends->size()); ++index) {
+    const auto* step = std::get_if<Scalar>(&(*steps)[index].content);
+    if (!step || step->integer() > 0) continue;
+    Argument& end = (*ends)[index];
+    if (const auto* fixed = std::get_if<Scalar>(&end.content)) {
+      if (fixed->integer() == -1) end = number(INT32_MIN);
+    } else {
+      const Variable is_open = call.builder.call("equal", {{"x", end}, {"y", number(-1)}});
+      end = {call.builder.call("where",
+                               {{"condition", {is_open}}, {"x", number(INT32_MIN)}, {"y", end}})};
+    }
+  }
+}
+
 void strided_slice(Call& call) {
+  open_reversed_ends(call);
   const Argument dropped = call.take("decrease_axis");
   if (is_empty(dropped)) return call.add();
   const Variable sliced = call.builder.call(call.op.name, call.op.attributes);
@@ -256,7 +283,8 @@ constexpr Rename kRenames[] = {
    "str_value=str_value|''", "Out", fill},
   {"fill_constant_batch_size_like>full_batch_size_like", "value=value|0 str_value=str_value|''",
    "Out", fill},
-  {"gaussian_random>gaussian randint", "shape=ShapeTensor|ShapeTensorList[]|shape"},
+  {"gaussian_random>gaussian", "shape=ShapeTensor|ShapeTensorList[]|shape"},
+  {"randint", "shape=ShapeTensor|ShapeTensorList[]|shape seed==0"},
   {"uniform_random>uniform", "shape=ShapeTensor|ShapeTensorList[]|shape min=MinTensor|min "
    "max=MaxTensor|max diag_num==0 _=diag_step|diag_val"},
   {"linspace", "number=Num dtype=dtype|5"},
@@ -282,16 +310,16 @@ constexpr Rename kRenames[] = {
   {"reshape2>reshape reshape", "shape=ShapeTensor[]|Shape|shape"},
   {"reverse>flip", ""},
   {"roll", "shifts=ShiftsTensor|shifts"},
-  {"shuffle_channel>channel_shuffle", "groups=group"},
   {"split", "axis=AxisTensor|axis sections=SectionsTensorList[]|sections|[] num=num|0", "Out", split},
   {"squeeze2>squeeze squeeze", "axis=axes", "Out", keep_one_axis},
   {"stack", "x=X[]", "Y"},
   {"tile", "repeat_times=RepeatTimes|repeat_times_tensor[]|repeat_times"},
   {"transpose2>transpose transpose", "perm=axis _=data_format"},
   {"tril_triu", "lower=lower|False", "Out", triangle},
-  {"unbind", "input=X"},
+  {"unbind", "input=X", "Out", keep_one_axis},
+  {"unstack", "", "Y", keep_one_axis},
   {"unsqueeze2>unsqueeze unsqueeze", "axis=AxesTensorList[]|AxesTensor|axes"},
-  {"unstack unfold fold masked_select", "", "Y"},
+  {"unfold fold masked_select", "", "Y"},
 
   // Indexing and search.
   {"arg_max>argmax arg_min>argmin", "", "Out", keep_one_axis},
@@ -327,7 +355,7 @@ constexpr Rename kRenames[] = {
    "reduce_all=reduce_all|False _=in_dtype|out_dtype", "Out", reduction},
   {"frobenius_norm", "axis=dim reduce_all=reduce_all|False _=in_dtype|out_dtype", "Out", reduction},
   {"logsumexp", "reduce_all=reduce_all|False", "Out", reduction},
-  {"mean>mean_all p_norm", "", "Out", keep_one_axis},
+  {"mean>mean_all p_norm dot gather_nd", "", "Out", keep_one_axis},
   {"einsum", "x=Operands[]"},
   {"matmul_v2>matmul", "transpose_x=trans_x transpose_y=trans_y", "Out", keep_one_axis},
   {"matmul", "alpha=alpha|1 head_number==1", "Out", matmul},
@@ -408,14 +436,9 @@ Argument Call::take(std::string_view name) {
 }
 
 const Ints& Call::declared_shape(std::string_view name) const {
-  return declaration(variable_in((*this)[name], name)).shape;
-}
-
-void Call::add() { builder.add(std::move(op)); }
-
-void Call::add_then(std::string name, Attributes arguments) {
-  arguments["x"] = {builder.call(op.name, op.attributes)};
-  builder.add(SavedOp{std::move(name), std::move(arguments), op.results});
+  const Declaration& declared = declaration(variable_in((*this)[name], name));
+  if (!declared.dtype) fail(ErrorKind::Value, "{} is not declared as a tensor", name);
+  return declared.shape;
 }
 
 std::pair<const Rename&, std::string_view> rename_of(std::string_view type) {

@@ -27,10 +27,7 @@ struct Call {
   /// Removes it.
   Argument take(std::string_view name);
   const Ints& declared_shape(std::string_view name) const;
-  /// Adds the op.
-  void add();
-  /// Adds the op, and then the op `name`, which takes its result as `x`.
-  void add_then(std::string name, Attributes arguments);
+  void add() { builder.add(std::move(op)); }
 };
 
 /// The row of the table for an op's type, and the op's new name.

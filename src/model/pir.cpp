@@ -264,7 +264,7 @@ class Reader {
       }
       results[0] = op.operands[*target];
       // For these the operand is only the place of the result.
-      if (op.name == "assign_out_" || op.name == "assign_value_" || op.name == "full_") {
+      if (op.name == "assign_out_" || op.name == "assign_value_") {
         op.operands.erase(op.operands.begin() + static_cast<int>(*target));
         op.name.pop_back();
       }
@@ -320,7 +320,7 @@ class Reader {
       assign(carried, op.operands);
       builder_.add(program::While{condition, read_region(item, 0, carried, results)});
     } else if (name == "pylayer") {
-      read_ops(only_block(item, 0), results);
+      builder_.read_inline([&] { read_ops(only_block(item, 0), results); });
     } else {
       // The stacks on which a training graph leaves values for its gradient.
       return name == "stack_create" || name == "tuple_push";

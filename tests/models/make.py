@@ -7,6 +7,7 @@ old_ops.tar.xz hold the same for each case of `op_cases.py`.
 
 import io
 import shutil
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -17,7 +18,7 @@ import paddle
 from paddle import nn, static
 from paddle.base.proto import framework_pb2
 
-HERE = Path(__file__).parent
+HERE = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent
 PREFIX, SUFFIX = ("old_", ".pdmodel") if paddle.__version__ < "3" else ("", ".json")
 
 
@@ -47,7 +48,12 @@ def arrays(x):
         return [i + 1]
 
     static.nn.while_loop(lambda i: i < 3, append, [paddle.zeros([1], "int64")])
-    return paddle.stack(items), paddle.concat(items[1:]), items[2], paddle.tensor.array_length(items)
+    return (
+        paddle.stack(items),
+        paddle.concat(items[1:]),
+        items[2],
+        paddle.tensor.array_length(items),
+    )
 
 
 class Mutations(nn.Layer):
@@ -125,8 +131,17 @@ def main():
     folder = Path(tempfile.mkdtemp())
     for name, (function, inputs, suffixes) in op_cases.CASES.items():
         if SUFFIX in suffixes:
-            try: save(folder / f"{PREFIX}{name}{SUFFIX}", function, inputs)
-            except Exception as error: import traceback; print("FAILED", name, [f.line for f in traceback.extract_tb(error.__traceback__)][2:4], str(error).strip()[-300:])
+            try:
+                save(folder / f"{PREFIX}{name}{SUFFIX}", function, inputs)
+            except Exception as error:
+                import traceback
+
+                print(
+                    "FAILED",
+                    name,
+                    [f.line for f in traceback.extract_tb(error.__traceback__)][2:4],
+                    str(error).strip()[-300:],
+                )
     with tarfile.open(HERE / f"{PREFIX}ops.tar.xz", "w:xz") as archive:
         for path in sorted(folder.iterdir(), key=lambda path: (path.suffix, path.name)):
             entry = tarfile.TarInfo(path.name)

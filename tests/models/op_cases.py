@@ -99,7 +99,7 @@ both("lists", lambda x: [paddle.concat([x, x], 1), paddle.concat([x]), paddle.st
     x.split(2, 1), x.split([1, -1], 1), x.unbind(0), paddle.unstack(x, 1),
     paddle.meshgrid(x[0], x[:, 0]), paddle.broadcast_tensors([x, x[0]])], X)
 both("slices", lambda x, i: [x[1], x[:, 1:3], x[i[2]], x[:, i[2]:], x[:, ::2, ::-1], x[1, ::2],
-    x[1, 2, 3]], CUBE, INDEX)
+    x[1, 2, 3], x[:, i[2]::-1]], CUBE, INDEX)
 both("assigned", assigned, X, INDEX)
 both("gathers", lambda x, i: [paddle.gather(x, i, 1), paddle.gather_nd(x, i[:2].unsqueeze(0)),
     paddle.index_select(x, i, 1), paddle.index_sample(x, i.unsqueeze(1)), F.embedding(i, x, 1),
