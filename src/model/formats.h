@@ -11,7 +11,8 @@ namespace proa::model {
 void read_pir(std::string_view text, Builder& builder);
 /// A `.pdmodel`.
 void read_legacy(std::string_view bytes, Builder& builder);
-/// A `.pdiparams` of `size` bytes, into the parameters that have names.
-void read_weights(std::FILE* file, int64_t size, Model& model);
+/// A `.pdiparams` of `size` bytes, which must hold just these weights, in this order.
+std::vector<Packed> read_weights(std::FILE* file, int64_t size,
+                                 std::span<const program::Port* const> weights);
 
 }  // namespace proa::model

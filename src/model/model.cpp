@@ -42,7 +42,8 @@ class Source {
     std::error_code error;
     const std::filesystem::file_status status = std::filesystem::status(path, error);
     if (!error && !is_regular_file(status)) {
-      fail(ErrorKind::Runtime, "it is {}", is_directory(status) ? "a directory" : "not a plain file");
+      fail(ErrorKind::Runtime, "it is {}",
+           is_directory(status) ? "a directory" : "not a plain file");
     }
     if (!error) size_ = static_cast<int64_t>(file_size(path, error));
     if (error) fail(ErrorKind::Runtime, "{}", error.message());
@@ -95,43 +96,69 @@ void naming(const std::string& file, const std::function<void()>& read) {
     std::string cause = error.what();
     // A corrupt name can be of any length, and need not be text.
     if (cause.size() > kLongestCause) cause = cause.substr(0, kLongestCause) + "...";
-    if (!is_utf8(cause)) std::ranges::replace_if(cause, [](char c) { return (c & 0x80) != 0; }, '?');
+    if (!is_utf8(cause))
+      std::ranges::replace_if(cause, [](char c) { return (c & 0x80) != 0; }, '?');
     fail(error.kind(), "cannot read {}: {}", file, cause);
   }
 }
 
-/// Each of `program` and `parameters` is a path, or a file's contents.
-Model read(const auto& program, const std::string& program_name, const auto& parameters,
-           const std::string& parameters_name) {
-  Model model;
-  naming(program_name, [&] { model = read_program(Source(program)); });
+using Weights = std::vector<const program::Port*>;
+
+/// In the order of their records, which is that of their names.
+Weights weights_of(const Model& model) {
+  Weights weights;
+  for (const program::Port& port : model.program.parameters) {
+    if (!port.name.empty()) weights.push_back(&port);
+  }
+  std::ranges::sort(weights, {}, &program::Port::name);
+  return weights;
+}
+
+/// `file` is a path, or a file's contents.
+void load(Model& model, const Weights& weights, const auto& file, const std::string& name) {
   // Paddle writes no .pdiparams for a model without weights.
-  if (std::ranges::all_of(model.program.parameters, &std::string::empty, &program::Port::name)) {
-    return model;
-  }
-  if (parameters.empty()) {
-    fail(ErrorKind::Value, "{} has weights, and no .pdiparams was given", program_name);
-  }
-  naming(parameters_name, [&] {
-    const Source source(parameters);
+  if (weights.empty()) return;
+  if (file.empty()) fail(ErrorKind::Value, "the program has weights, and no .pdiparams was given");
+  naming(name, [&] {
+    const Source source(file);
     if (source.contents() != Contents::Weights) {
       fail(ErrorKind::Value, "it holds a program, not weights");
     }
-    read_weights(source.file(), source.size(), model);
+    std::vector<Packed> values = read_weights(source.file(), source.size(), weights);
+    for (size_t index = 0; index < weights.size(); ++index) {
+      model.parameters[weights[index] - model.program.parameters.data()] = std::move(values[index]);
+    }
   });
-  return model;
 }
 
 }  // namespace
 
 Model read_model(const std::filesystem::path& program_file,
                  const std::filesystem::path& parameters_file) {
-  return read(program_file, format("the program '{}'", program_file.string()), parameters_file,
-              format("the weights '{}'", parameters_file.string()));
+  Model model;
+  naming(format("the program '{}'", program_file.string()),
+         [&] { model = read_program(Source(program_file)); });
+  const std::string path = parameters_file.string();
+  if (std::error_code error; !is_directory(parameters_file, error)) {
+    load(model, weights_of(model), parameters_file, format("the weights '{}'", path));
+    return model;
+  }
+  for (const program::Port* weight : weights_of(model)) {
+    const std::filesystem::path file = weight->name;
+    const std::string name = format("the weight '{}' from the directory '{}'", weight->name, path);
+    if (file.is_absolute() || std::ranges::count(file, "..") > 0) {
+      fail(ErrorKind::Value, "cannot read {}: its name leads outside", name);
+    }
+    load(model, {weight}, parameters_file / file, name);
+  }
+  return model;
 }
 
 Model parse_model(std::string_view program, std::string_view parameters) {
-  return read(program, "the program", parameters, "the weights");
+  Model model;
+  naming("the program", [&] { model = read_program(Source(program)); });
+  load(model, weights_of(model), parameters, "the weights");
+  return model;
 }
 
 }  // namespace proa::model

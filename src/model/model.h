@@ -16,7 +16,8 @@ struct Model {
 };
 
 /// A PIR `.json` or a `.pdmodel`, told apart by its contents, with its `.pdiparams`. That path may
-/// be empty for a model without weights. Each error names the file and the cause.
+/// be empty for a model without weights, or a directory with a file for each weight, of its name.
+/// Each error names the file and the cause.
 Model read_model(const std::filesystem::path& program_file,
                  const std::filesystem::path& parameters_file);
 /// The same, from the files' contents.

@@ -1,4 +1,4 @@
-// Reads a `.pdiparams`: one record for each weight, in the order of their names.
+// Reads a `.pdiparams`, which is one record for each weight.
 //
 // A record is u32 0; a u64 count of LoD levels, each a u64 count of bytes and those bytes; u32 0;
 // an i32 length and a protobuf of the dtype and sizes; and the elements.
@@ -55,14 +55,17 @@ class Records {
   /// A lone number has had the shapes [1] and [], depending on Paddle's version.
   static bool fits(const Ints& shape, const Ints& declared) {
     const auto is_lone = [](const Ints& sizes) { return sizes.empty() || sizes == Ints{1}; };
-    const auto fits_size = [](int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; };
+    const auto fits_size = [](int64_t size, int64_t wanted) {
+      return wanted < 0 || size == wanted;
+    };
     return (is_lone(shape) && is_lone(declared)) || std::ranges::equal(shape, declared, fits_size);
   }
 
   /// Counts bytes as read, before any memory is taken for them.
   int64_t claim(uint64_t bytes) {
     if (bytes > static_cast<uint64_t>(left_)) {
-      fail(ErrorKind::Value, "it is cut short: {} more bytes are due, and {} are left", bytes, left_);
+      fail(ErrorKind::Value, "it is cut short: {} more bytes are due, and {} are left", bytes,
+           left_);
     }
     left_ -= static_cast<int64_t>(bytes);
     return static_cast<int64_t>(bytes);
@@ -91,24 +94,22 @@ class Records {
 
 }  // namespace
 
-void read_weights(std::FILE* file, int64_t size, Model& model) {
-  const std::vector<program::Port>& ports = model.program.parameters;
-  std::map<std::string_view, size_t> by_name;
-  for (size_t index = 0; index < ports.size(); ++index) {
-    if (!ports[index].name.empty()) by_name.emplace(ports[index].name, index);
-  }
+std::vector<Packed> read_weights(std::FILE* file, int64_t size,
+                                 std::span<const program::Port* const> weights) {
   Records records(file, size);
-  for (const auto& [name, index] : by_name) {
+  std::vector<Packed> values;
+  for (const program::Port* weight : weights) {
     try {
-      model.parameters[index] = records.next(ports[index]);
+      values.push_back(records.next(*weight));
     } catch (const Error& error) {
-      fail(error.kind(), "{}, at the weight '{}'", error.what(), name);
+      fail(error.kind(), "{}, at the weight '{}'", error.what(), weight->name);
     }
   }
   if (records.left() > 0) {
     fail(ErrorKind::Value, "it belongs to another program: {} bytes follow the last of {} weights",
-         records.left(), by_name.size());
+         records.left(), weights.size());
   }
+  return values;
 }
 
 }  // namespace proa::model
