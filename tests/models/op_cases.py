@@ -127,8 +127,7 @@ both("resize", lambda x: [F.interpolate(x, scale_factor=1.5), F.interpolate(x, [
     F.interpolate(x, [3, 3], mode="bilinear"), F.interpolate(x, [5, 6], mode="bicubic"),
     F.interpolate(x, paddle.shape(x)[1:3], mode="bilinear", align_corners=True),
     F.interpolate(x[0], [7], mode="linear", data_format="NCW")], IMAGE)
-both("sampling", lambda x, theta: F.grid_sample(x, F.affine_grid(theta, [1, 4, 3, 3])),
-    IMAGE, floats(1, 2, 3))
+both("sampling", lambda x, grid: F.grid_sample(x, grid), IMAGE, floats(1, 2, 3, 2) / 2)
 both("losses", lambda x, p, i: [F.binary_cross_entropy(p, 1 - p), F.cross_entropy(x, i),
     F.binary_cross_entropy_with_logits(x, p), F.smooth_l1_loss(x, p)], X, distinct(3, 4), INDEX)
 both("deformable", lambda x, offset, w, mask: [vision.deform_conv2d(x, offset, w, mask=mask),

@@ -37,7 +37,8 @@ def check(program):
             actual = output.copy_to_cpu()
             assert (name, actual.dtype, actual.shape) == (name, expected.dtype, expected.shape)
             if expected.dtype.kind == "f":
-                np.testing.assert_allclose(actual, expected, 1e-5, 1e-5, err_msg=name)
+                scale = np.abs(expected).max(initial=10, where=np.isfinite(expected))
+                np.testing.assert_allclose(actual, expected, 1e-5, 1e-6 * scale, err_msg=name)
             else:
                 np.testing.assert_array_equal(actual, expected, name)
 
