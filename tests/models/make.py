@@ -131,17 +131,7 @@ def main():
     folder = Path(tempfile.mkdtemp())
     for name, (function, inputs, suffixes) in op_cases.CASES.items():
         if SUFFIX in suffixes:
-            try:
-                save(folder / f"{PREFIX}{name}{SUFFIX}", function, inputs)
-            except Exception as error:
-                import traceback
-
-                print(
-                    "FAILED",
-                    name,
-                    [f.line for f in traceback.extract_tb(error.__traceback__)][2:4],
-                    str(error).strip()[-300:],
-                )
+            save(folder / f"{PREFIX}{name}{SUFFIX}", function, inputs)
     with tarfile.open(HERE / f"{PREFIX}ops.tar.xz", "w:xz") as archive:
         for path in sorted(folder.iterdir(), key=lambda path: (path.suffix, path.name)):
             entry = tarfile.TarInfo(path.name)
