@@ -86,7 +86,8 @@ void set_python_error() noexcept {
   } catch (nb::python_error& error) {
     error.restore();
   } catch (const Error& error) {
-    PyErr_SetString(exception_for(error.kind()), error.what());
+    // A path in the message need not be UTF-8, and this replaces what is not.
+    PyErr_Format(exception_for(error.kind()), "%s", error.what());
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
   } catch (const std::length_error&) {

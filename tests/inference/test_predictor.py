@@ -80,6 +80,7 @@ class TestConfig:
         ("arguments", "message"),
         [
             (["nowhere.json", "x"], "nowhere.json"),
+            (["not text \udcff", "x"], "no model file 'not text"),
             ([MODELS, "other"], "other.pdmodel"),
             ([MODELS], "must hold one"),
             ([], "no model"),
