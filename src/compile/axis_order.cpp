@@ -1,7 +1,10 @@
 #include "compile/axis_order.h"
 
 #include <algorithm>
+#include <unordered_map>
 
+#include "compile/bands.h"
+#include "graph/loop.h"
 #include "graph/primitives.h"
 #include "graph/suppress.h"
 
@@ -47,13 +50,27 @@ Ints reshaped(const Reshape& reshape, const Ints& source) {
   return preference;
 }
 
+/// What the result would prefer if it had no band.
+Ints of_band(const Value& band, const std::function<Ints(const Value&)>& of) {
+  const Graph& body = band.as<Band>()->body;
+  std::unordered_map<const Node*, Ints> known;
+  for (const Value& input : body.inputs) known.emplace(input.node(), of(band.input(known.size())));
+  for (const Value& value : body.sorted()) {
+    if (known.contains(value.node())) continue;
+    known.emplace(value.node(),
+                  preference_of(value, [&](const Value& x) { return known[x.node()]; }));
+  }
+  return known[body.outputs[0].node()];
+}
+
 Ints unfiltered_preference(const Value& value, const std::function<Ints(const Value&)>& of) {
   const int64_t rank = value.rank();
   const std::span<const Value> inputs = value.inputs();
   if (value.as<Conv>() || value.as<ConvInputGrad>()) return channels_last(rank);
   if (value.as<ConvWeightGrad>()) return filter_order(rank);
-  if (value.as<Matmul>() || value.as<Fft>() || value.as<ArgSort>() || value.as<Suppress>() ||
-      inputs.empty()) {
+  if (value.as<Band>()) return of_band(value, of);
+  if (value.as<Matmul>() || value.as<Fft>() || value.as<ArgSort>() || value.as<Recurrence>() ||
+      value.as<RecurrenceResult>() || value.as<Suppress>() || inputs.empty()) {
     return all_axes(rank);
   }
   if (value.as<Elementwise>() || value.as<Concat>()) return strongest(inputs, of);

@@ -15,14 +15,14 @@ class Hazards {
   // that `accumulates`.
   void add(const LoopNest& nest, bool accumulates);
   void add(const Call& call);
+  /// A write that no step shows.
+  void write(int buffer);
   /// A need for the old value that no step shows.
   void read(int buffer);
 
   std::optional<int> first_hazard() const { return first_hazard_; }
 
  private:
-  void write(int buffer);
-
   int input_count_;
   std::set<int> overwritten_;
   std::optional<int> first_hazard_;

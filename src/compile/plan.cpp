@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "compile/axis_order.h"
+#include "compile/bands.h"
 #include "compile/planner.h"
 
 namespace proa {
@@ -29,14 +31,30 @@ std::string describe(const Call& call) {
   return call.result ? text + format("to {}\n", describe(*call.result)) : text;
 }
 
+std::string describe(const Nested& nested) {
+  std::string text = format("{} turns of blocks of {} from {}, on buffers", spelling(nested.turns),
+                            spelling(nested.block), spelling(nested.extents));
+  for (const Nested::Link& link : nested.links) text += format(" {}", link.buffer);
+  return text + " (\n" + to_text(*nested.body) + ")\n";
+}
+
 }  // namespace
 
 Plan make_plan(const Graph& graph, int symbol_count, const std::vector<Layout>& layouts,
                const std::vector<Destination>& destinations) {
+  std::vector<Given> inputs;
+  for (const Value& input : graph.inputs) {
+    const Layout& layout = layouts.at(inputs.size());
+    Dims strides = layout.symbolic_strides(input.shape(), symbol_count);
+    inputs.push_back({{0, input.dtype(), input.shape(), std::move(strides), 0},
+                      preference_of(layout),
+                      layout.is_fixed});
+  }
+  const Graph banded = with_attention_bands(with_batch_bands(graph));
   // Writing straight over an input is usually safe, so try that first.
   std::set<int> staged;
   while (true) {
-    Planner planner(graph, symbol_count, layouts, staged);
+    Planner planner(banded, symbol_count, inputs, staged);
     Plan plan = planner.plan(destinations);
     const std::optional<int> input = planner.overwritten_too_early();
     if (!input) return plan;

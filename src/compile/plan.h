@@ -15,6 +15,7 @@ struct Destination {
     Fresh,  ///< A new buffer of its own, packed in whichever axis order suits the kernels.
     Plain,  ///< The same, in row-major order.
     Input,  ///< Over the elements of `input`, which has the same type, and overlaps no other input.
+    Slot,   ///< The same, for an input that is there only to take it.
   };
   Kind kind = Kind::Fresh;
   int input = 0;
@@ -43,7 +44,33 @@ struct Call {
   Origins origins;
 };
 
-using Step = std::variant<LoopNest, Call>;
+struct Plan;
+
+/// A plan that runs for each of some independent blocks, and within a block for each of some turns.
+struct Nested {
+  /// Where one of the body's inputs is: in this buffer, so many bytes on for each turn, and for
+  /// each position along each of the extents. The body's results go to inputs too.
+  struct Link {
+    int buffer;
+    Dim per_turn;
+    Dims per_position;
+  };
+
+  std::shared_ptr<const Plan> body;
+  std::vector<Link> links;
+  Dim turns = 1;
+  bool reversed = false;
+  /// What the blocks divide, outermost first. A block's size along each is a symbol of the body,
+  /// from `first_symbol` on.
+  Dims extents;
+  int first_symbol = 0;
+  /// How many positions a block should have. It follows from sizes alone, as the order of a sum may
+  /// follow from a block's.
+  Dim block = 1;
+  Origins origins;
+};
+
+using Step = std::variant<LoopNest, Call, Nested>;
 
 struct Plan {
   /// The size of each buffer in bytes. The graph's inputs come first, and have none here.

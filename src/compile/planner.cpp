@@ -4,9 +4,11 @@
 #include <unordered_set>
 
 #include "compile/axis_order.h"
+#include "compile/bands.h"
 #include "compile/kernels.h"
 #include "compile/lowering.h"
 #include "compile/stem.h"
+#include "graph/loop.h"
 #include "graph/primitives.h"
 #include "graph/queries.h"
 #include "graph/rewrite.h"
@@ -33,6 +35,10 @@ bool reads_any_image(const Value& value) {
   const Ints filter = evaluate(value.input(1).shape(), {});
   return is_stem(conv->geometry.groups.constant().value_or(0), filter[1],
                  std::span(filter).subspan(2), conv->geometry.strides.back());
+}
+
+bool is_nested(const Value& value) {
+  return value.as<Band>() || value.as<Recurrence>() || value.as<RecurrenceResult>();
 }
 
 bool has_pieces(const Value& value) {
@@ -84,7 +90,7 @@ Place region_of(const Place& place, const Value& whole, const std::vector<Range>
 
 }  // namespace
 
-Planner::Planner(const Graph& graph, int symbol_count, const std::vector<Layout>& layouts,
+Planner::Planner(const Graph& graph, int symbol_count, const std::vector<Given>& inputs,
                  std::set<int> staged)
     : graph_(graph),
       sorted_(graph.sorted()),
@@ -94,11 +100,10 @@ Planner::Planner(const Graph& graph, int symbol_count, const std::vector<Layout>
       hazards_(static_cast<int>(graph.inputs.size())) {
   for (int buffer = 0; buffer < std::ssize(graph.inputs); ++buffer) {
     const Value& input = graph.inputs[buffer];
-    const Dims strides = layouts.at(buffer).symbolic_strides(input.shape(), symbol_count_);
-    const Ints preference = preference_of(layouts[buffer]);
-    inputs_.push_back({{buffer, input.dtype(), input.shape(), strides, 0},
-                       complete_order(preference, input.rank())});
-    fixed_.push_back(layouts[buffer].is_fixed);
+    const auto& [view, preference, is_fixed] = inputs.at(buffer);
+    inputs_.push_back({view, complete_order(preference, input.rank())});
+    inputs_.back().view.buffer = buffer;
+    fixed_.push_back(is_fixed);
     held_.try_emplace(input.node(), inputs_.back().view);
     preferences_.try_emplace(input.node(), moving_axes(preference, input.shape()));
   }
@@ -178,6 +183,7 @@ Plan Planner::plan(const std::vector<Destination>& destinations) {
 }
 
 Place Planner::place_output(const Value& value, const Destination& destination) {
+  if (destination.kind == Destination::Kind::Slot) return inputs_.at(destination.input);
   const auto reordered_twin = std::ranges::find_if(inputs_, [&](const Place& input) {
     return same(input.view.shape, value.shape()) &&
            !std::ranges::is_sorted(moving_axes(input.order, value.shape()));
@@ -231,7 +237,8 @@ void Planner::run_effects() {
       length = std::max(length, chain[operand.node()]);
     // It costs least to end a chain at a value that is in memory anyway.
     const bool ends = length >= (is_stored(value) ? kLongestChain / 2 : kLongestChain);
-    if (ends && !is_complex(value.dtype()) && !fusions_.inner.contains(value.node())) {
+    if (ends && !is_complex(value.dtype()) && !value.as<Recurrence>() &&
+        !fusions_.inner.contains(value.node())) {
       held_.try_emplace(value.node(), hold(value));
       length = 0;
     }
@@ -256,6 +263,7 @@ void Planner::write_outputs() {
     if (output.is_readable) held_.try_emplace(output.write.value.node(), output.write.place.view);
   };
   for (Output& output : outputs_) {
+    if (output.write.value.as<RecurrenceResult>()) hold(output.write.value);
     if (output.is_done) continue;
     if (!is_mapped(output)) {
       const auto& [value, place] = output.write;
@@ -285,7 +293,7 @@ Planner::Output* Planner::output_for(const Value& value) {
 
 bool Planner::is_stored(const Value& value) const {
   return is_held(value) || is_call(value) || has_pieces(value) || value.as<Scan>() ||
-         value.as<Arrange>() || fusions_.products.contains(value.node());
+         value.as<Arrange>() || is_nested(value) || fusions_.products.contains(value.node());
 }
 
 std::optional<View> Planner::view_of(const Value& value) {
@@ -300,6 +308,7 @@ std::optional<View> Planner::view_of(const Value& value) {
 }
 
 View Planner::hold(const Value& value) {
+  if (value.as<RecurrenceResult>() && !is_held(value)) run_loop(value.input(0));
   if (is_held(value) || is_move(value) || value.as<Arrange>()) {
     if (std::optional<View> view = view_of(value)) return std::move(*view);
     // What is repeated or shared is held once, and seen through strides.
@@ -317,7 +326,8 @@ View Planner::hold(const Value& value) {
 
 View Planner::hold_packed(const Value& value, const Ints& order) {
   std::optional<View> view;
-  if (output_for(value) || is_call(value) || fusions_.products.contains(value.node())) {
+  if (output_for(value) || is_call(value) || is_nested(value) ||
+      fusions_.products.contains(value.node())) {
     view = hold(value);
   } else if (is_held(value) || is_move(value) || value.as<Arrange>()) {
     view = view_of(value);
@@ -359,6 +369,7 @@ void Planner::write(const Value& value, const Place& place) {
 
 void Planner::compute(const Value& value, const Place& place) {
   if (value.numel().is(0)) return;
+  if (value.as<RecurrenceResult>()) hold(value);
   const auto held = held_.find(value.node());
   if (held != held_.end() && same(held->second, place.view)) {
     return hazards_.read(place.view.buffer);
@@ -375,6 +386,8 @@ void Planner::compute(const Value& value, const Place& place) {
   } else if (is_held(value) || !is_stored(value) || value.as<Arrange>()) {
     const Write whole{value, place};
     emit_map(*this, {&whole});
+  } else if (value.as<Band>()) {
+    run_band(value, place);
   } else if (value.as<Scan>()) {
     emit_scan(*this, value, place);
   } else if (has_pieces(value)) {

@@ -25,10 +25,18 @@ struct Write {
   Place place;
 };
 
+/// One of a graph's inputs. The view's buffer is ignored: each input has its own.
+struct Given {
+  View view;
+  /// See compile/axis_order.h.
+  Ints preference;
+  bool is_fixed = false;
+};
+
 class Planner {
  public:
   /// The `staged` inputs are overwritten only at the end, from a copy.
-  Planner(const Graph& graph, int symbol_count, const std::vector<Layout>& layouts,
+  Planner(const Graph& graph, int symbol_count, const std::vector<Given>& inputs,
           std::set<int> staged);
 
   Plan plan(const std::vector<Destination>& destinations);
@@ -82,6 +90,15 @@ class Planner {
   Values siblings_of(const Value& reduction) const;
   void emit(Call call);
   Output* output_for(const Value& value);
+
+  // In nesting.cpp.
+
+  Given given(const Value& value);
+  /// Its last links are those that are `written`.
+  void emit(Nested nested, size_t written);
+  void run_band(const Value& band, const Place& place);
+  /// Leaves all of its results held.
+  void run_loop(const Value& loop);
 
   const Graph& graph_;
   Values sorted_;

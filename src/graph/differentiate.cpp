@@ -1,9 +1,11 @@
 #include "graph/differentiate.h"
 
+#include <algorithm>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/loop.h"
 #include "graph/primitives.h"
 
 namespace proa {
@@ -115,11 +117,34 @@ Values differentiate(const Graph& graph, const Values& output_grads,
   for (size_t index = 0; index < graph.outputs.size(); ++index) {
     contribute(graph.outputs[index], output_grads.at(index), {});
   }
+  // A loop's results come after it, and leave their gradients for it to take together.
+  std::unordered_map<const Node*, Values> loop_results;
+  const auto gradients_through = [&](const Value& value) -> Values {
+    if (value.as<RecurrenceResult>()) {
+      loop_results[value.input(0).node()].push_back(value);
+      return {};
+    }
+    const auto* loop = value.as<Recurrence>();
+    if (!loop) {
+      const Value grad = collect(value);
+      return grad.defined() ? value.primitive().gradient(value, grad) : Values();
+    }
+    Values results(loop->body.outputs.size()), grads(results.size());
+    for (const Value& result : loop_results[value.node()]) {
+      const size_t index = result.as<RecurrenceResult>()->index;
+      results[index] = result;
+      if (const Value grad = collect(result); grad.defined()) {
+        grads[index] = grads[index].defined() ? grads[index] + grad : grad;
+      }
+    }
+    if (std::ranges::none_of(grads, &Value::defined)) return {};
+    std::vector<bool> needs;
+    for (const Value& input : value.inputs()) needs.push_back(active.contains(input.node()));
+    return loop->gradients(value, results, grads, needs);
+  };
   for (const Value& value : std::views::reverse(sorted)) {
     if (cut.contains(value.node())) continue;
-    const Value grad = collect(value);
-    if (!grad.defined()) continue;
-    const Values grads = value.primitive().gradient(value, grad);
+    const Values grads = gradients_through(value);
     for (size_t index = 0; index < grads.size(); ++index) {
       if (value.primitive().passes_gradient(index)) {
         contribute(value.input(index), grads[index], value);

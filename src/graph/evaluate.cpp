@@ -7,6 +7,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "graph/loop.h"
 #include "graph/primitives.h"
 #include "graph/suppress.h"
 
@@ -323,6 +324,39 @@ struct Evaluation {
   }
 };
 
+/// Each of a loop's results.
+std::vector<Array> evaluate_loop(const Recurrence& loop, const std::vector<Array>& operands,
+                                 Ints& symbols) {
+  const int64_t turns = loop.turns.evaluate(symbols);
+  std::vector<Array> results;
+  for (const Value& output : loop.body.outputs) {
+    Ints shape = evaluate(output.shape(), symbols);
+    shape.insert(shape.begin(), turns + (results.size() < loop.carried ? 1 : 0));
+    results.push_back({output.dtype(), shape, std::vector<Scalar>(element_count(shape))});
+  }
+  const auto store = [&](size_t index, int64_t place, const Array& item) {
+    std::ranges::copy(item.elements,
+                      results[index].elements.begin() + place * std::ssize(item.elements));
+  };
+  std::vector<Array> inputs = operands;
+  for (size_t i = 0; i < loop.carried; ++i) store(i, turns * loop.before(), inputs[i]);
+  for (int64_t turn = 0; turn < turns; ++turn) {
+    const int64_t place = loop.reversed ? turns - 1 - turn : turn;
+    for (size_t i = loop.carried; i < loop.carried + loop.sequences; ++i) {
+      inputs[i].shape = evaluate(loop.body.inputs[i].shape(), symbols);
+      const int64_t count = element_count(inputs[i].shape);
+      const auto first = operands[i].elements.begin() + place * count;
+      inputs[i].elements.assign(first, first + count);
+    }
+    const std::vector<Array> outputs = evaluate(loop.body, inputs, symbols);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      store(i, place + (i < loop.carried ? loop.after() : 0), outputs[i]);
+      if (i < loop.carried) inputs[i] = outputs[i];
+    }
+  }
+  return results;
+}
+
 }  // namespace
 
 Array evaluate(const Primitive& primitive, DType dtype, const Ints& shape,
@@ -347,11 +381,18 @@ std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& inputs
     for (const Value& value : values) found.push_back(known.at(value.node()));
     return found;
   };
+  std::unordered_map<const Node*, std::vector<Array>> loops;
   for (const Value& value : graph.sorted()) {
     if (known.contains(value.node())) continue;
-    known.emplace(value.node(),
-                  evaluate(value.primitive(), value.dtype(), evaluate(value.shape(), symbols),
-                           arrays(value.inputs()), symbols));
+    if (const auto* loop = value.as<Recurrence>()) {
+      loops.emplace(value.node(), evaluate_loop(*loop, arrays(value.inputs()), symbols));
+    } else if (const auto* result = value.as<RecurrenceResult>()) {
+      known.emplace(value.node(), loops.at(value.input(0).node())[result->index]);
+    } else {
+      known.emplace(value.node(),
+                    evaluate(value.primitive(), value.dtype(), evaluate(value.shape(), symbols),
+                             arrays(value.inputs()), symbols));
+    }
   }
   return arrays(graph.outputs);
 }

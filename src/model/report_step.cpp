@@ -34,6 +34,60 @@ std::vector<View> views_read(const Call& call) {
   return views;
 }
 
+/// A step that holds no plan. Within one that does, it stands for all blocks and turns together.
+struct Leaf {
+  const Step* step;
+  Ints symbols;
+  /// For each of its plan's buffers, a number among those of all plans, and its size.
+  std::vector<int> buffers;
+  Ints bytes;
+  int64_t turns = 1;
+  std::string remark;
+};
+
+void add_leaves(const Plan& plan, Leaf leaf, int& buffer_count, std::vector<Leaf>& leaves) {
+  while (leaf.buffers.size() < plan.buffer_bytes.size()) {
+    leaf.bytes.push_back(plan.buffer_bytes[leaf.buffers.size()].evaluate(leaf.symbols));
+    leaf.buffers.push_back(buffer_count++);
+  }
+  for (const Step& step : plan.steps) {
+    const auto* nested = std::get_if<Nested>(&step);
+    if (!nested) {
+      leaves.emplace_back(leaf).step = &step;
+      continue;
+    }
+    Leaf inner{.symbols = leaf.symbols,
+               .turns = leaf.turns * nested->turns.evaluate(leaf.symbols),
+               .remark = nested->turns.is(1) ? " in a band" : " in a loop"};
+    inner.symbols.resize(nested->first_symbol);
+    for (const Dim& extent : nested->extents)
+      inner.symbols.push_back(extent.evaluate(leaf.symbols));
+    for (const Nested::Link& link : nested->links) {
+      inner.buffers.push_back(leaf.buffers[link.buffer]);
+      inner.bytes.push_back(leaf.bytes[link.buffer]);
+    }
+    add_leaves(*nested->body, std::move(inner), buffer_count, leaves);
+  }
+}
+
+std::vector<Leaf> leaves_of(const PlanReport& run) {
+  Leaf outermost{.symbols = run.symbols};
+  int buffer_count = 0;
+  for (const Value& input : run.graph.inputs) {
+    outermost.buffers.push_back(buffer_count++);
+    outermost.bytes.push_back(input.numel().evaluate(run.symbols) * size_of(input.dtype()));
+  }
+  std::vector<Leaf> leaves;
+  add_leaves(run.plan, std::move(outermost), buffer_count, leaves);
+  return leaves;
+}
+
+template <class Visitor>
+auto visit(const Leaf& leaf, const Visitor& visitor) {
+  const auto* call = std::get_if<Call>(leaf.step);
+  return call ? visitor(*call) : visitor(std::get<LoopNest>(*leaf.step));
+}
+
 // Kinds and shapes.
 
 std::string kind_of(const Call& call, const Ints& symbols) {
@@ -154,19 +208,19 @@ double taps_inside(const ConvGeometry& geometry, const Ints& x, const Ints& filt
   return pairs;
 }
 
-Work work_of(const Call& call, const PlanReport& run) {
+Work work_of(const Call& call, const Leaf& leaf) {
   if (!call.result) return {};
-  const auto sizes = [&](const View& view) { return evaluate(view.shape, run.symbols); };
+  const auto sizes = [&](const View& view) { return evaluate(view.shape, leaf.symbols); };
   const double results = count_of(sizes(*call.result));
-  Work work{.bytes = distinct_bytes(*call.result, run.symbols)};
-  for (const View& view : views_read(call)) work.bytes += distinct_bytes(view, run.symbols);
+  Work work{.bytes = distinct_bytes(*call.result, leaf.symbols)};
+  for (const View& view : views_read(call)) work.bytes += distinct_bytes(view, leaf.symbols);
   if (as<Matmul>(call)) {
     work.flops = 2 * results * sizes(call.operands[0]).back();
   } else if (as<Conv>(call) || as<ConvInputGrad>(call)) {
     const ConvGeometry& geometry = as<attributes::Convolving>(call)->geometry;
     Ints x = sizes(call.operands[0]), filter = sizes(call.operands[1]), y = sizes(*call.result);
     if (as<ConvInputGrad>(call)) std::swap(x, y);
-    work.flops = 2.0 * y[0] * y[1] * filter[1] * taps_inside(geometry, x, filter, y, run.symbols);
+    work.flops = 2.0 * y[0] * y[1] * filter[1] * taps_inside(geometry, x, filter, y, leaf.symbols);
     if (suits_winograd(geometry, filter)) {
       work.avoidable_flops = work.flops * (1 - 1 / kWinogradSaving);
     }
@@ -193,8 +247,8 @@ Ints extents_of(const LoopNest& nest, const Ints& symbols) {
   return extents;
 }
 
-Work work_of(const LoopNest& nest, const PlanReport& run) {
-  const Ints extents = extents_of(nest, run.symbols);
+Work work_of(const LoopNest& nest, const Leaf& leaf) {
+  const Ints extents = extents_of(nest, leaf.symbols);
   const std::vector<std::vector<int>> varied = loops_varied_with(nest);
   const auto turns = [&](const std::vector<int>& loops) {
     double count = 1;
@@ -216,11 +270,7 @@ Work work_of(const LoopNest& nest, const PlanReport& run) {
   // Windows and repeated passes meet the same elements again.
   for (const auto* accesses : {&loaded, &stored}) {
     for (const auto& [buffer, bytes] : *accesses) {
-      const Value* input =
-          buffer < std::ssize(run.graph.inputs) ? &run.graph.inputs[buffer] : nullptr;
-      const Dim size =
-          input ? input->numel() * size_of(input->dtype()) : run.plan.buffer_bytes[buffer];
-      work.bytes += std::min<double>(bytes, size.evaluate(run.symbols));
+      work.bytes += std::min<double>(bytes, leaf.bytes[buffer]);
     }
   }
   return work;
@@ -233,9 +283,10 @@ std::vector<StepFacts> describe_steps(const PlanReport& run) {
   for (const Value& value : run.graph.sorted()) last_values[value.origin()] = value;
   std::map<int, Ints> writers;
   std::vector<StepFacts> steps;
-  for (const Step& step : run.plan.steps) {
+  for (const Leaf& leaf : leaves_of(run)) {
+    const Step& step = *leaf.step;
     const auto describe = [&](const auto& which) {
-      StepFacts facts{kind_of(which, run.symbols)};
+      StepFacts facts{kind_of(which, leaf.symbols)};
       const auto* call = std::get_if<Call>(&step);
       facts.is_kernel = !call || (call->result && !as<GenerateShape>(*call));
       Value last;
@@ -247,29 +298,33 @@ std::vector<StepFacts> describe_steps(const PlanReport& run) {
       }
       facts.shapes = shapes_of(step, last, [](const Shape& shape) { return spelling(shape); });
       facts.sizes = shapes_of(
-          step, last, [&](const Shape& shape) { return to_text(evaluate(shape, run.symbols)); });
+          step, last, [&](const Shape& shape) { return to_text(evaluate(shape, leaf.symbols)); });
+      facts.shapes += leaf.remark;
+      facts.sizes += leaf.remark;
       std::set<int64_t> sources;
       for (const int read : buffers_read(which)) {
-        sources.insert(writers[read].begin(), writers[read].end());
+        sources.insert(writers[leaf.buffers[read]].begin(), writers[leaf.buffers[read]].end());
       }
       facts.sources.assign(sources.begin(), sources.end());
-      for (const int buffer : buffers_written(which)) writers[buffer].push_back(std::ssize(steps));
+      for (const int buffer : buffers_written(which))
+        writers[leaf.buffers[buffer]].push_back(std::ssize(steps));
       return facts;
     };
-    steps.push_back(std::visit(describe, step));
+    steps.push_back(visit(leaf, describe));
   }
   return steps;
 }
 
 void count_work(const PlanReport& run, std::vector<StepFacts>& steps) {
+  const std::vector<Leaf> leaves = leaves_of(run);
   for (size_t index = 0; index < steps.size(); ++index) {
-    const Work work =
-        std::visit([&](const auto& which) { return work_of(which, run); }, run.plan.steps[index]);
+    const Leaf& leaf = leaves[index];
+    const Work work = visit(leaf, [&](const auto& which) { return work_of(which, leaf); });
     StepFacts& facts = steps[index];
     ++facts.runs;
-    facts.flops += work.flops;
-    facts.least_flops += work.flops - work.avoidable_flops;
-    facts.bytes += work.bytes;
+    facts.flops += work.flops * leaf.turns;
+    facts.least_flops += (work.flops - work.avoidable_flops) * leaf.turns;
+    facts.bytes += work.bytes * leaf.turns;
   }
 }
 

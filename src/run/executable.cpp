@@ -8,6 +8,7 @@
 #include "device/cpu/threads.h"
 #include "run/arena.h"
 #include "run/host_steps.h"
+#include "run/nested.h"
 
 namespace proa {
 namespace {
@@ -17,13 +18,34 @@ constexpr int64_t kDoubtfulBytes = int64_t{1} << 30;
 constexpr size_t kStepsWorthThreads = 8;
 
 thread_local int64_t steps_so_far = 0;
+/// Where this thread adds up the times of the steps that it runs, if it does.
+thread_local double* timings = nullptr;
+
+class TimingScope {
+ public:
+  explicit TimingScope(double* seconds) : outer_(std::exchange(timings, seconds)) {}
+  ~TimingScope() { timings = outer_; }
+  TimingScope(const TimingScope&) = delete;
+  TimingScope& operator=(const TimingScope&) = delete;
+
+ private:
+  double* outer_;
+};
 
 std::set<int> buffers_of(const Step& step) {
   if (const auto* nest = std::get_if<LoopNest>(&step)) {
     return {nest->buffers.begin(), nest->buffers.end()};
   }
-  const auto& call = std::get<Call>(step);
   std::set<int> buffers;
+  if (const auto* nested = std::get_if<Nested>(&step)) {
+    for (const Step& inner : nested->body->steps) {
+      for (const int buffer : buffers_of(inner)) {
+        if (buffer < std::ssize(nested->links)) buffers.insert(nested->links[buffer].buffer);
+      }
+    }
+    return buffers;
+  }
+  const auto& call = std::get<Call>(step);
   for (size_t index = 0; index < call.operands.size(); ++index) {
     if (index != 1 || !call.has_weight) buffers.insert(call.operands[index].buffer);
   }
@@ -49,12 +71,19 @@ Executable::Executable(Plan plan, Device& device, std::vector<std::shared_ptr<We
     const Step& step = plan_.steps[index];
     if (const auto* nest = std::get_if<LoopNest>(&step)) {
       kernels_[index] = device.compile(*nest);
+    } else if (const auto* nested = std::get_if<Nested>(&step)) {
+      kernels_[index] = std::make_unique<NestedKernel>(*nested, device, weights_);
     } else if (!is_host_step(step)) {
       const Call& call = std::get<Call>(step);
       Weight* weight = call.has_weight ? weights_.at(call.operands[1].buffer).get() : nullptr;
       kernels_[index] = device.compile(call, weight);
     }
   });
+
+  for (const auto& kernel : kernels_) {
+    const auto* nested = dynamic_cast<const NestedKernel*>(kernel.get());
+    first_leaves_.push_back(leaf_count() + (nested ? nested->body().leaf_count() : 1));
+  }
 
   const auto input_count = static_cast<int>(plan_.better_orders.size());
   std::vector<int> first(plan_.buffer_bytes.size(), -1);
@@ -85,12 +114,18 @@ void Executable::prepare(const Ints& symbols) const {
     if (bytes.evaluate(symbols) >= kDoubtfulBytes) return;
   }
   for_each_step(known, [&](int64_t index) {
-    if (kernels_[index]) kernels_[index]->bind(symbols);
+    if (const auto* nested = dynamic_cast<const NestedKernel*>(kernels_[index].get())) {
+      nested->prepare(symbols);
+    } else if (kernels_[index]) {
+      kernels_[index]->bind(symbols);
+    }
   });
 }
 
 BoundExecutable::BoundExecutable(std::shared_ptr<const Executable> executable, Ints symbols)
-    : executable_(std::move(executable)), symbols_(std::move(symbols)), first_(bind_stage(0, symbols_)) {
+    : executable_(std::move(executable)),
+      symbols_(std::move(symbols)),
+      first_(bind_stage(0, symbols_)) {
   for (const auto& launch : first_.launches) work_ += launch ? launch->work() : 0;
 }
 
@@ -119,6 +154,9 @@ BoundExecutable::Stage BoundExecutable::bind_stage(size_t begin, const Ints& sym
     const Kernel* kernel = whole.kernels_[stage.end].get();
     stage.launches.push_back(kernel ? kernel->bind(symbols)
                                     : bind_host_step(std::get<Call>(steps[stage.end]), symbols));
+    if (kernel && stage.launches.back()) {
+      stage.kernel_count += whole.first_leaves_[stage.end + 1] - whole.first_leaves_[stage.end];
+    }
     reads_size = size_read_by(steps[stage.end]) != nullptr;
   }
   stage.arena_bytes = arena.bytes();
@@ -132,26 +170,21 @@ void BoundExecutable::run(std::span<std::byte* const> inputs, std::span<Buffer> 
   std::byte** addresses = address_room.data();
   std::ranges::copy(inputs, addresses);
 
+  const TimingScope timing(seconds);
   // Returns the arena.
-  const auto run_stage = [&](const Stage& stage) {
+  const auto allocate_and_run = [&](const Stage& stage) {
     for (const auto& [buffer, bytes] : stage.outputs) {
-      Buffer& output = outputs[std::ranges::find(plan.outputs, buffer, &View::buffer) - plan.outputs.begin()];
+      Buffer& output =
+          outputs[std::ranges::find(plan.outputs, buffer, &View::buffer) - plan.outputs.begin()];
       output = Buffer::allocate(bytes);
       addresses[buffer] = output.data();
     }
     Buffer arena = stage.intermediates.empty() ? Buffer() : Buffer::allocate(stage.arena_bytes);
-    for (const auto& [buffer, offset] : stage.intermediates) addresses[buffer] = arena.data() + offset;
-    using Clock = std::chrono::steady_clock;
-    for (size_t index = 0; index < stage.launches.size(); ++index) {
-      if (!stage.launches[index]) continue;
-      const Clock::time_point start = seconds ? Clock::now() : Clock::time_point();
-      stage.launches[index]->run(addresses);
-      steps_so_far += executable_->kernels_[stage.begin + index] ? 1 : 0;
-      if (seconds) seconds[stage.begin + index] = std::chrono::duration<double>(Clock::now() - start).count();
-    }
+    run_stage(stage, arena ? arena.data() : nullptr, addresses);
+    steps_so_far += stage.kernel_count;
     return arena;
   };
-  const Buffer first_arena = run_stage(first_);
+  const Buffer first_arena = allocate_and_run(first_);
   if (!executable_->has_data_sizes_) return;
 
   Ints known = symbols_;
@@ -162,10 +195,29 @@ void BoundExecutable::run(std::span<std::byte* const> inputs, std::span<Buffer> 
     known[size_read_by(read)->size.as_symbol().value()] =
         *proa::bind(count, std::span<const int64_t>(known)).data<int64_t>(addresses);
     const Stage stage = bind_stage(end, known);
-    arenas.push_back(run_stage(stage));
+    arenas.push_back(allocate_and_run(stage));
     end = stage.end;
   }
   if (symbols) *symbols = std::move(known);
+}
+
+void BoundExecutable::run_stage(const Stage& stage, std::byte* arena, std::byte** addresses) const {
+  for (const auto& [buffer, offset] : stage.intermediates) addresses[buffer] = arena + offset;
+  double* const seconds = timings;
+  for (size_t step = stage.begin; const auto& launch : stage.launches) {
+    if (launch && seconds) {
+      double* const own = seconds + executable_->first_leaves_[step];
+      const TimingScope timing(own);
+      const auto start = std::chrono::steady_clock::now();
+      launch->run(addresses);
+      if (!std::holds_alternative<Nested>(executable_->plan_.steps[step])) {
+        *own += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      }
+    } else if (launch) {
+      launch->run(addresses);
+    }
+    ++step;
+  }
 }
 
 int64_t steps_run() { return steps_so_far; }

@@ -18,6 +18,9 @@ class Executable {
   /// Whether a kernel reads the input where the caller has it.
   bool reads(int input) const { return inputs_read_[input]; }
 
+  /// How many steps there are, with those of a nested plan in place of the step that holds it.
+  size_t leaf_count() const { return first_leaves_.back(); }
+
   /// Does on all threads what the first binding would do on one: compiling and packing weights.
   void prepare(const Ints& symbols) const;
 
@@ -36,6 +39,8 @@ class Executable {
   std::vector<std::unique_ptr<Kernel>> kernels_;
   std::vector<Lifetimes> lifetimes_;
   std::vector<bool> inputs_read_;
+  /// For each step, and for the end.
+  std::vector<size_t> first_leaves_{0};
   bool has_data_sizes_ = false;
 };
 
@@ -49,9 +54,14 @@ class BoundExecutable {
   /// `inputs` holds the address of each input's first element; any, for one that is not read.
   /// Each output that is not written over an input gets its new buffer in `outputs`.
   /// With data sizes, `symbols` receives the value of every symbol, for Plan::outputs.
-  /// `seconds`, if given, receives the time of each step.
+  /// `seconds`, if given, has the time of each leaf added to it: in a band, this thread's part.
   void run(std::span<std::byte* const> inputs, std::span<Buffer> outputs, Ints* symbols = nullptr,
            double* seconds = nullptr) const;
+
+  /// For the body of a nested step. `addresses` has room for all buffers, and holds the inputs'.
+  void run_in(std::byte* arena, std::byte** addresses) const {
+    run_stage(first_, arena, addresses);
+  }
 
   const Executable& executable() const { return *executable_; }
   /// These two count up to the first size that is read from data.
@@ -68,12 +78,13 @@ class BoundExecutable {
     };
     size_t begin = 0, end = 0;
     std::vector<Placed> outputs, intermediates;
-    int64_t arena_bytes = 0;
+    int64_t arena_bytes = 0, kernel_count = 0;
     /// For each step. Null if there is nothing to do.
     std::vector<std::unique_ptr<Launch>> launches;
   };
 
   Stage bind_stage(size_t begin, const Ints& symbols) const;
+  void run_stage(const Stage& stage, std::byte* arena, std::byte** addresses) const;
 
   std::shared_ptr<const Executable> executable_;
   Ints symbols_;
@@ -82,7 +93,8 @@ class BoundExecutable {
   int64_t work_ = 0;
 };
 
-/// How many kernels this thread has run, for tests that count them.
+/// How many kernels this thread has run, for tests that count them. Each of a nested plan's counts
+/// once.
 int64_t steps_run();
 
 }  // namespace proa

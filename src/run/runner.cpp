@@ -153,7 +153,7 @@ class Runner::State {
       *address++ = reinterpret_cast<std::byte*>(&seed.calls);
     }
     std::vector<Buffer> buffers(segment.results.size());
-    std::vector<double> seconds(observer ? steps.steps.size() : 0);
+    std::vector<double> seconds(observer ? bound->executable().leaf_count() : 0);
     bound->run(addresses, buffers, &symbols, observer ? seconds.data() : nullptr);
     if (observer) {
       observer({block, begin, segment.end, plan->graph(), segment.generated_shapes,

@@ -24,7 +24,7 @@ struct PlanReport {
   const Plan& plan;
   const Ints& symbols;
   int64_t arena_bytes;
-  /// For each step.
+  /// For each step, with those of a nested plan in place of the step that holds it.
   std::vector<double> seconds;
 };
 

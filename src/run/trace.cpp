@@ -55,28 +55,30 @@ Graph backward_graph(const Graph& forward, const Values& known, const std::vecto
 /// Adds the kept values that backward reads to the outputs, and finds all that it reads.
 void prepare_for_backward(Trace& trace, const Values& kept) {
   Graph& graph = trace.graph;
-  const auto reads = [&](const Values& known) {
+  const auto reads = [&](const Graph& forward) {
     std::vector<int> results;
-    return backward_graph(graph, known, trace.differentiable, trace.wanted, results).inputs_read();
+    std::vector<bool> given = trace.differentiable;
+    given.resize(forward.outputs.size());
+    const Values known = joined(forward.inputs, forward.outputs);
+    return backward_graph(forward, known, given, trace.wanted, results).inputs_read();
   };
   trace.differentiable = differentiable_outputs(graph, trace.wanted);
   trace.any_differentiable = any(trace.differentiable);
   if (!trace.any_differentiable) return;
 
   const size_t first_kept = graph.inputs.size() + graph.outputs.size();
-  std::vector<bool> read = reads(joined(joined(graph.inputs, graph.outputs), kept));
+  std::vector<bool> read = reads({graph.inputs, joined(graph.outputs, kept), graph.effects});
   for (size_t index = 0; index < kept.size(); ++index) {
     if (read[first_kept + index] && kept[index].rank() <= kMaxRank) {
       graph.outputs.push_back(kept[index]);
     }
   }
-  const Values known = joined(graph.inputs, graph.outputs);
   if (!kept.empty()) {
     // At the second order the kept values have gradients too, which may read more.
     trace.differentiable = differentiable_outputs(graph, trace.wanted);
-    read = reads(known);
+    read = reads(graph);
   }
-  for (size_t index = 0; index < known.size(); ++index) {
+  for (size_t index = 0; index < graph.inputs.size() + graph.outputs.size(); ++index) {
     if (read[index]) trace.saved.push_back(static_cast<int>(index));
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/differentiate.h"
+#include "graph/loop.h"
 #include "graph/prim.h"
 
 namespace proa::fuzz {
@@ -445,6 +446,54 @@ class Grower {
     return prim::squeeze(prim::reduce(prim::unfold(padded, windows), combine, taps), taps);
   }
 
+  /// A recurrence along the first axis, with any other step in its body.
+  Value loop(Value x) {
+    x = floating(ranked(x, random_.one_of({1, 3, 3}), kMostAxes - 1));
+    const Shape shape(x.shape().begin() + 1, x.shape().end());
+    Values first{shaped(x.dtype(), shape)};
+    if (random_.one_in(2)) first.push_back(prim::expand(partner(x.dtype(), shape), shape));
+    const Values outer_values = values_, outer_shown = shown_;
+    const auto body = [&](const Values& carried, const Values& items) {
+      Value h = carried.back();
+      if (h.rank() > 1) h = prim::matmul(h, shaped(h.dtype(), {h.dim(-1), h.dim(-1)}));
+      h = prim::tanh(h * partner(h) + items[0]);
+      if (random_.one_in(2)) prim::keep(h);
+      Values results{h * partner(h)};
+      if (carried.size() > 1) results.push_back(random_.one_of({carried[0], items[0], h}));
+      values_.insert(values_.end(), {h, carried[0], items[0]});
+      if (random_.one_in(2)) results.push_back(prim::real((this->*random_.one_of(kSteps))(h)));
+      return results;
+    };
+    const prim::LoopResults results = prim::loop(first, {x}, random_.one_in(2), body);
+    values_ = outer_values;
+    shown_ = outer_shown;
+    shown(random_.one_of(results.last));
+    shown(GraphScope::current().kept.back());
+    return results.stacked.back();
+  }
+  /// Work on the rows of one batched product, and a product of that.
+  Value attention(Value x) {
+    x = floating(ranked(x, 3, 4));
+    Shape shape = x.shape();
+    shape.end()[-2] = any_size();
+    const Value keys = shaped(x.dtype(), shape);
+    const Value scores = prim::matmul(x, prim::move_axis(keys, x.rank() - 1, x.rank() - 2));
+    Value weights = scores + partner(scores);
+    if (random_.one_in(2)) weights = weights - prim::reduce(weights, Combine::Max, {x.rank() - 1});
+    return prim::matmul(weights, shaped(x.dtype(), shape));
+  }
+  /// Layers with weights of fixed sizes, and any other step among them.
+  Value network(Value x) {
+    x = floating(ranked(x, 2, 4));
+    x = prim::sum(x, {x.rank() - 1});
+    for (int layer = 0; layer < 6; ++layer) {
+      const Value weight = new_input(x.dtype(), {x.dim(-1), random_.between(1, 3)});
+      x = prim::matmul(x, weight);
+      if (layer == 0) x = floating(ranked((this->*random_.one_of(kSteps))(x), 2, 4));
+    }
+    return x;
+  }
+
   // Endings.
 
   Value where_true(const Value& x) {
@@ -496,7 +545,8 @@ const std::vector<Grower::Step> Grower::kSteps{
     &Grower::reduce,     &Grower::reduce,     &Grower::scan,       &Grower::gather,
     &Grower::scatter,    &Grower::matmul,     &Grower::conv,       &Grower::fft,
     &Grower::sort,       &Grower::diagonal,   &Grower::normalize,  &Grower::normalize,
-    &Grower::pool};
+    &Grower::pool,       &Grower::loop,       &Grower::loop,       &Grower::attention,
+    &Grower::network};
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "graph/loop.h"
 #include "graph/primitives.h"
 
 namespace proa::fuzz {
@@ -230,6 +231,92 @@ struct Propagation {
   }
 };
 
+using Estimates = std::vector<Estimate>;
+
+std::optional<Estimates> propagate(const Graph& graph, const Estimates& inputs, Ints& symbols);
+
+Estimate item_of(const Estimate& sequence, int64_t place) {
+  const auto part = [&](const Array& all) {
+    const Ints shape(all.shape.begin() + 1, all.shape.end());
+    const auto first = all.elements.begin() + place * element_count(shape);
+    return Array{all.dtype, shape, {first, first + element_count(shape)}};
+  };
+  return {part(sequence.value), sequence.slack ? std::optional(part(*sequence.slack)) : std::nullopt};
+}
+
+Estimate stacked(const Estimates& items, DType dtype, Ints shape) {
+  shape.insert(shape.begin(), std::ssize(items));
+  Estimate all{{dtype, shape, {}}, Array{DType::Float64, shape, {}}};
+  for (const Estimate& item : items) {
+    for (size_t i = 0; i < item.value.elements.size(); ++i) {
+      all.value.elements.push_back(item.value.elements[i]);
+      all.slack->elements.emplace_back(item.slack_at(i));
+    }
+  }
+  if (std::ranges::none_of(all.slack->elements, &Scalar::truth)) all.slack.reset();
+  return all;
+}
+
+Estimates turn_by_turn(const Recurrence& loop, const std::vector<const Estimate*>& operands,
+                       Ints& symbols) {
+  Estimates inputs;
+  for (const Estimate* operand : operands) inputs.push_back(*operand);
+  std::vector<Estimates> items(loop.body.outputs.size());
+  for (size_t i = 0; i < loop.carried; ++i) items[i].push_back(inputs[i]);
+  const int64_t turns = loop.turns.evaluate(symbols);
+  for (int64_t turn = 0; turn < turns; ++turn) {
+    for (size_t i = loop.carried; i < loop.carried + loop.sequences; ++i) {
+      inputs[i] = item_of(*operands[i], loop.reversed ? turns - 1 - turn : turn);
+    }
+    const Estimates outputs = propagate(loop.body, inputs, symbols).value();
+    std::copy_n(outputs.begin(), loop.carried, inputs.begin());
+    for (size_t i = 0; i < items.size(); ++i) items[i].push_back(outputs[i]);
+  }
+  Estimates results;
+  for (const Value& output : loop.body.outputs) {
+    Estimates& each = items[results.size()];
+    if (loop.reversed) std::ranges::reverse(each);
+    results.push_back(stacked(each, output.dtype(), evaluate(output.shape(), symbols)));
+  }
+  return results;
+}
+
+std::optional<Estimates> propagate(const Graph& graph, const Estimates& inputs,
+                                              Ints& symbols) {
+  std::unordered_map<const Node*, Estimate> known;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    known.emplace(graph.inputs[i].node(), inputs[i]);
+  }
+  std::unordered_map<const Node*, Estimates> loops;
+  for (const Value& value : graph.sorted()) {
+    if (known.contains(value.node())) continue;
+    if (const auto* result = value.as<RecurrenceResult>()) {
+      known.emplace(value.node(), loops.at(value.input(0).node())[result->index]);
+      continue;
+    }
+    std::vector<const Estimate*> operands;
+    std::vector<Array> arrays;
+    for (const Value& input : value.inputs()) {
+      operands.push_back(&known.at(input.node()));
+      arrays.push_back(operands.back()->value);
+    }
+    if (const auto* loop = value.as<Recurrence>()) {
+      loops.emplace(value.node(), turn_by_turn(*loop, operands, symbols));
+      continue;
+    }
+    if ((value.as<Check>() || value.as<ReadSize>()) && operands[0]->slack) return std::nullopt;
+    Array out = evaluate(value.primitive(), value.dtype(), evaluate(value.shape(), symbols), arrays,
+                         symbols);
+    std::optional<Array> slack;
+    if (!value.as<Check>()) slack = Propagation{value, operands, out, symbols}.slack();
+    if (slack && std::ranges::none_of(slack->elements, &Scalar::truth)) slack.reset();
+    known.emplace(value.node(), Estimate{std::move(out), std::move(slack)});
+  }
+  std::vector<Estimate> outputs;
+  for (const Value& output : graph.outputs) outputs.push_back(known.at(output.node()));
+  return outputs;
+}
+
 }  // namespace
 
 bool Estimate::admits(size_t i, const Scalar& got) const {
@@ -245,29 +332,9 @@ bool Estimate::admits(size_t i, const Scalar& got) const {
 
 std::optional<std::vector<Estimate>> estimate(const Graph& graph, const std::vector<Array>& inputs,
                                               Ints& symbols) {
-  std::unordered_map<const Node*, Estimate> known;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    known.emplace(graph.inputs[i].node(), Estimate{inputs[i], std::nullopt});
-  }
-  for (const Value& value : graph.sorted()) {
-    if (known.contains(value.node())) continue;
-    std::vector<const Estimate*> operands;
-    std::vector<Array> arrays;
-    for (const Value& input : value.inputs()) {
-      operands.push_back(&known.at(input.node()));
-      arrays.push_back(operands.back()->value);
-    }
-    if ((value.as<Check>() || value.as<ReadSize>()) && operands[0]->slack) return std::nullopt;
-    Array out = evaluate(value.primitive(), value.dtype(), evaluate(value.shape(), symbols), arrays,
-                         symbols);
-    std::optional<Array> slack;
-    if (!value.as<Check>()) slack = Propagation{value, operands, out, symbols}.slack();
-    if (slack && std::ranges::none_of(slack->elements, &Scalar::truth)) slack.reset();
-    known.emplace(value.node(), Estimate{std::move(out), std::move(slack)});
-  }
-  std::vector<Estimate> outputs;
-  for (const Value& output : graph.outputs) outputs.push_back(known.at(output.node()));
-  return outputs;
+  Estimates exact;
+  for (const Array& input : inputs) exact.push_back({input, std::nullopt});
+  return propagate(graph, exact, symbols);
 }
 
 }  // namespace proa::fuzz

@@ -14,6 +14,7 @@
 #include "device/cpu/threads.h"
 #include "fuzz_graphs.h"
 #include "fuzz_oracle.h"
+#include "graph/loop.h"
 #include "graph/primitives.h"
 #include "run/executable.h"
 
@@ -125,6 +126,10 @@ double plain_cost(const Graph& graph, const Ints& symbols) {
     if (std::ranges::any_of(graph.inputs, [&](const Value& input) { return input.is(x); }))
       continue;
     if (x.as<Matmul>()) cost += count(x, 0) * count(x.input(0), x.rank() - 1);
+    if (const auto* loop = x.as<Recurrence>()) {
+      const auto turns = static_cast<double>(loop->turns.evaluate(symbols));
+      cost += (turns + 1) * plain_cost(loop->body, symbols);
+    }
     if (x.as<Fft>()) cost += count(x, 0) * count(x, x.rank() - 2) / 8;
     if (x.as<Conv>()) cost += count(x, 0) * count(x.input(1), 1);
     if (x.as<ConvInputGrad>()) cost += count(x.input(0), 0) * count(x.input(1), 1);

@@ -7,12 +7,11 @@ from functools import partial
 from typing import Any
 
 import proa
-from proa import Tensor
-from proa.nn import functional as F
+from proa import Tensor, _C_ops
 from proa.nn.layer.arguments import check_choice, check_positive, check_rank, refusal
 from proa.nn.layer.container import LayerList
 from proa.nn.layer.layers import Layer
-from proa.nn.layer.rnn_cell import GRUCell, LSTMCell, SimpleRNNCell, _StandardCell
+from proa.nn.layer.rnn_cell import GRUCell, LSTMCell, SimpleRNNCell, _StandardCell, _weight_list
 from proa.nn.layer.rnn_cell import RNNCellBase as RNNCellBase
 from proa.nn.param_attr import AttrLike
 from proa.utils import flatten, map_structure, pack_sequence_as
@@ -30,15 +29,34 @@ def _within(sequence_length: Tensor, inputs: Tensor, time_major: bool) -> Tensor
     return proa.arange(steps).unsqueeze(1) < sequence_length.astype("int64")
 
 
-def _choose(condition: Tensor, chosen: Tensor, other: Tensor | float) -> Tensor:
+def _choose(condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     """`where`, for a condition on the leading axes."""
     return proa.where(condition[(..., *[None] * (chosen.ndim - condition.ndim))], chosen, other)
 
 
 def _is_unaltered(cell: Layer) -> bool:
-    """Whether nothing but a standard cell's own two halves would run if it were called."""
+    """Whether nothing but a standard cell's own step would run if it were called."""
     has_hooks = cell._forward_pre_hooks or cell._forward_post_hooks
     return getattr(cell.forward, "__func__", None) is _StandardCell.forward and not has_hooks
+
+
+def _run_cells(
+    cells: Sequence[Any],
+    inputs: Tensor,
+    states: list[Tensor],
+    time_major: bool,
+    sequence_length: Tensor | None = None,
+    directions: int = 1,
+    dropout: float = 0.0,
+) -> tuple[Tensor, list[Tensor]]:
+    """Standard cells along a sequence, as one op. Each state is [cells, batch, size]."""
+    first = cells[0]
+    outputs, _, *states = _C_ops.rnn(
+        inputs if time_major else inputs.transpose([1, 0, 2]), states, _weight_list(cells),
+        sequence_length, None, dropout, directions == 2, first.input_size, first.hidden_size,
+        len(cells) // directions, first._mode, 0, not dropout,
+    )  # fmt: skip
+    return outputs if time_major else outputs.transpose([1, 0, 2]), states
 
 
 def _unroll(
@@ -53,14 +71,17 @@ def _unroll(
     time = 0 if time_major else 1
     if states is None:
         states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=1 - time)
-    step = cell
-    if _is_unaltered(cell):
-        inputs, step = cell._project(inputs), cell._step
+    if _is_unaltered(cell) and sequence_length is None and not kwargs:
+        stacks = [each.unsqueeze(0) for each in flatten(states)]
+        inputs = inputs.flip(time) if is_reverse else inputs
+        stacked, stacks = _run_cells([cell], inputs, stacks, time_major)
+        last = tuple(each.squeeze(0) for each in stacks)
+        return stacked.flip(time) if is_reverse else stacked, last if len(last) > 1 else last[0]
 
     first = flatten(inputs)[0]
     count = first.shape[time]
     if count == 0:  # One step on zeros tells the outputs' shapes.
-        outputs, _ = step(map_structure(lambda x: x.sum(time), inputs), states, **kwargs)
+        outputs, _ = cell(map_structure(lambda x: x.sum(time), inputs), states, **kwargs)
         return map_structure(lambda y: y.unsqueeze(time).slice([time], [0], [0]), outputs), states
 
     # Indexing step by step would give each step a gradient as large as the whole sequence.
@@ -74,7 +95,7 @@ def _unroll(
 
     outputs = [None] * count
     for t in reversed(range(count)) if is_reverse else range(count):
-        outputs[t], new_states = step(steps[t], states, **kwargs)
+        outputs[t], new_states = cell(steps[t], states, **kwargs)
         if running is not None:
             new_states = map_structure(partial(_choose, running[t]), new_states, states)
         states = new_states
@@ -202,39 +223,25 @@ class RNNBase(LayerList):
     def flatten_parameters(self) -> None:
         """A hint for cuDNN. Kernels here read each weight where it is."""
 
-    def _split_states(self, states: Any) -> list[Any]:
-        """The states of each level, nested as its RNN or BiRNN takes them."""
-        stacks, count = flatten(states), self.num_layers * self.num_directions
-        if [each.shape[:1] for each in stacks] != [[count]] * self.state_components:
-            expected = f"{self.state_components} of shape [{count}, batch, size]"
-            raise refusal(self, "initial_states", expected, [list(each.shape) for each in stacks])
-        rows = [each.unbind() for each in stacks]
-        cells = rows[0] if self.state_components == 1 else list(zip(*rows, strict=True))
-        return (
-            cells if self.num_directions == 1 else list(zip(cells[::2], cells[1::2], strict=True))
-        )
-
-    def _join_states(self, states: list[Any]) -> Any:
-        rows = flatten(states)
-        if self.state_components == 1:
-            return proa.stack(rows)
-        return proa.stack(rows[::2]), proa.stack(rows[1::2])
-
     def forward(
         self, inputs: Tensor, initial_states: Any = None, sequence_length: Tensor | None = None
     ) -> tuple[Tensor, Any]:
         check_rank(self, inputs, 3)
-        states = (
-            [None] * len(self) if initial_states is None else self._split_states(initial_states)
+        cells = [cell for level in self for cell in level.children()]
+        if initial_states is None:
+            batch = inputs.shape[1 if self.time_major else 0]
+            sizes = flatten(cells[0].state_shape)
+            states = [proa.zeros([len(cells), batch, size], inputs.dtype) for size in sizes]
+        else:
+            states = flatten(initial_states)
+        if [each.shape[:1] for each in states] != [[len(cells)]] * self.state_components:
+            expected = f"{self.state_components} of shape [{len(cells)}, batch, size]"
+            raise refusal(self, "initial_states", expected, [list(each.shape) for each in states])
+        dropout = self.dropout if self.training else 0.0
+        outputs, states = _run_cells(
+            cells, inputs, states, self.time_major, sequence_length, self.num_directions, dropout
         )
-        for level, rnn in enumerate(self):
-            if level and self.training and self.dropout:
-                inputs = F.dropout(inputs, self.dropout)
-            inputs, states[level] = rnn(inputs, states[level], sequence_length)
-        if sequence_length is not None:
-            running = _within(sequence_length, inputs, self.time_major)
-            inputs = _choose(running if self.time_major else running.T, inputs, 0.0)
-        return inputs, self._join_states(states)
+        return outputs, tuple(states) if len(states) > 1 else states[0]
 
     def extra_repr(self) -> str:
         usual = {"num_layers": 1, "time_major": False, "dropout": 0}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import proa
@@ -53,7 +54,9 @@ class RNNCellBase(Layer):
 
 
 class _StandardCell(RNNCellBase):
-    """A cell that first projects its inputs, which can be done for a whole sequence at once."""
+    """A cell of one of the kinds that `_C_ops.rnn` runs along a whole sequence."""
+
+    _mode: str
 
     def __init__(
         self,
@@ -83,19 +86,21 @@ class _StandardCell(RNNCellBase):
     def state_shape(self) -> Any:
         return (self.hidden_size,)
 
-    def _project(self, inputs: Tensor) -> Tensor:
-        return _C_ops.rnn_projection(inputs, self.weight_ih, self.bias_ih)
-
-    def _step(self, projected: Tensor, states: Any) -> tuple[Tensor, Any]:
-        raise NotImplementedError
-
     def forward(self, inputs: Tensor, states: Any = None) -> tuple[Tensor, Any]:
         if states is None:
             states = self.get_initial_states(inputs)
-        return self._step(self._project(inputs), states)
+        new = _C_ops.rnn_step(inputs, flatten(states), _weight_list([self]), self._mode)
+        return new[0], new if len(new) > 1 else new[0]
 
     def extra_repr(self) -> str:
         return f"{self.input_size}, {self.hidden_size}"
+
+
+def _weight_list(cells: Sequence[Any]) -> list[Tensor]:
+    """The cells' parameters, in the order that `_C_ops.rnn` takes them."""
+    weights = [each for cell in cells for each in (cell.weight_ih, cell.weight_hh)]
+    weights += [each for cell in cells for each in (cell.bias_ih, cell.bias_hh)]
+    return weights + [cell.weight_ho for cell in cells if getattr(cell, "proj_size", 0)]
 
 
 class SimpleRNNCell(_StandardCell):
@@ -116,10 +121,7 @@ class SimpleRNNCell(_StandardCell):
         attrs = [weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr]
         super().__init__(1, input_size, hidden_size, attrs)
         self.activation = activation
-
-    def _step(self, projected: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
-        h = _C_ops.simple_rnn_step(projected, states, self.weight_hh, self.bias_hh, self.activation)
-        return h, h
+        self._mode = f"RNN_{activation.upper()}"
 
     def extra_repr(self) -> str:
         activation = "" if self.activation == "tanh" else f", activation={self.activation}"
@@ -128,6 +130,8 @@ class SimpleRNNCell(_StandardCell):
 
 class LSTMCell(_StandardCell):
     """The states are (h, c). The gates are in the order input, forget, candidate, output."""
+
+    _mode = "LSTM"
 
     def __init__(
         self,
@@ -152,16 +156,11 @@ class LSTMCell(_StandardCell):
     def state_shape(self) -> Any:
         return (self.proj_size or self.hidden_size,), (self.hidden_size,)
 
-    def _step(self, projected: Tensor, states: Any) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        h, c = states
-        h, c = _C_ops.lstm_step(projected, h, c, self.weight_hh, self.bias_hh)
-        if self.proj_size:
-            h = proa.matmul(h, self.weight_ho)
-        return h, (h, c)
-
 
 class GRUCell(_StandardCell):
     """The gates are in the order reset, update, candidate."""
+
+    _mode = "GRU"
 
     def __init__(
         self,
@@ -175,7 +174,3 @@ class GRUCell(_StandardCell):
     ) -> None:
         attrs = [weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr]
         super().__init__(3, input_size, hidden_size, attrs)
-
-    def _step(self, projected: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
-        h = _C_ops.gru_step(projected, states, self.weight_hh, self.bias_hh)
-        return h, h

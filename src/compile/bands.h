@@ -1,0 +1,32 @@
+// Finds parts of a graph that are better computed block by block, from start to end.
+//
+// One thread takes a block through all of its steps. What lies between them is then never stored
+// whole, stays in that core's caches, and needs no barrier.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace proa {
+
+/// The one output of `body`, whose inputs are this primitive's. Only the planner meets it.
+struct Band final : Primitive {
+  Graph body;
+  /// Those of the output along which blocks are independent, outermost first.
+  Ints axes;
+  /// How many positions along all of those together make a good block.
+  Dim block;
+  /// Whether the body may hold attention that has no band yet.
+  bool is_network = false;
+
+  std::string describe() const override;
+  Type infer(const Values& inputs) const override;
+  bool passes_gradient(size_t /*input*/) const override { return false; }
+  Values gradient(const Value& /*out*/, const Value& /*grad*/) const override { return {}; }
+};
+
+/// A batched product, work on its rows, and a product of that: for each matrix and block of rows.
+Graph with_attention_bands(const Graph& graph);
+/// A network that leads to an output: for each block of its batch.
+Graph with_batch_bands(const Graph& graph);
+
+}  // namespace proa

@@ -1,0 +1,169 @@
+#include "run/nested.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/rounding.h"
+#include "core/short_array.h"
+#include "device/cpu/scratch.h"
+#include "device/cpu/threads.h"
+
+namespace proa {
+namespace {
+
+/// The least work, in Launch's units, that repays waking other threads for whole blocks.
+constexpr int64_t kWorkWorthThreads = 1 << 18;
+/// The least at each turn for which a block is better shared between threads than left to one.
+constexpr int64_t kWorkWorthSharing = 1 << 23;
+
+/// A block has one position along the outer extents, a run along one, and all of the inner ones.
+struct Blocks {
+  Blocks(const Nested& nested, std::span<const int64_t> symbols)
+      : extents(evaluate(nested.extents, symbols)), sizes(extents) {
+    if (extents.empty()) return;
+    int64_t wanted = std::max<int64_t>(nested.block.evaluate(symbols), 1);
+    for (axis = extents.size() - 1; axis > 0 && extents[axis] < wanted; --axis) {
+      wanted = divide_up(wanted, std::max<int64_t>(extents[axis], 1));
+    }
+    std::fill_n(sizes.begin(), axis, 1);
+    for (size_t outer = 0; outer < axis; ++outer) count *= extents[outer];
+    runs = std::max<int64_t>(extents[axis] / wanted, 1);
+    // Threads mostly come in even numbers.
+    if (count % 2 == 1 && wanted > 1 && runs > 1) runs -= runs % 2;
+    sizes[axis] = std::max<int64_t>(divide_up(extents[axis], runs), 1);
+    runs = divide_up(extents[axis], sizes[axis]);
+    count *= std::ranges::count(extents, 0) > 0 ? 0 : runs;
+  }
+
+  /// Whether it is the last of its run, and shorter than the others.
+  bool is_short(int64_t block) const {
+    return !extents.empty() && block % runs == runs - 1 && extents[axis] % sizes[axis] != 0;
+  }
+  Ints symbols_for(int64_t block, const Nested& nested, std::span<const int64_t> outer) const {
+    Ints symbols(outer.begin(), outer.end());
+    symbols.resize(nested.first_symbol);
+    symbols.insert(symbols.end(), sizes.begin(), sizes.end());
+    if (is_short(block)) symbols[nested.first_symbol + axis] = extents[axis] % sizes[axis];
+    return symbols;
+  }
+  /// Where the block starts, given how far apart positions are along each extent.
+  int64_t start(int64_t block, const Ints& steps) const {
+    if (extents.empty()) return 0;
+    int64_t offset = block % runs * sizes[axis] * steps[axis];
+    block /= runs;
+    for (size_t outer = axis; outer-- > 0; block /= extents[outer]) {
+      offset += block % extents[outer] * steps[outer];
+    }
+    return offset;
+  }
+
+  Ints extents, sizes;
+  size_t axis = 0;
+  int64_t runs = 1, count = 1;
+};
+
+class NestedLaunch final : public Launch {
+ public:
+  NestedLaunch(const Nested& nested, const std::shared_ptr<const Executable>& body, Blocks blocks,
+               std::span<const int64_t> symbols)
+      : blocks_(std::move(blocks)),
+        turns_(nested.turns.evaluate(symbols)),
+        reversed_(nested.reversed),
+        buffer_count_(nested.body->buffer_bytes.size()) {
+    for (int slot = 0; slot < std::ssize(nested.links); ++slot) {
+      if (!body->reads(slot)) continue;
+      const auto& [buffer, per_turn, per_position] = nested.links[slot];
+      links_.push_back({slot, buffer, per_turn.evaluate(symbols), evaluate(per_position, symbols)});
+    }
+    const auto bind_for = [&](int64_t block, bool is_alone) -> const BoundExecutable& {
+      auto& bound = bodies_[is_alone][blocks_.is_short(block)];
+      const cpu::ThreadLimit limit(is_alone ? 1 : 0);
+      if (!bound) bound.emplace(body, blocks_.symbols_for(block, nested, symbols));
+      return *bound;
+    };
+    const int64_t count = blocks_.count, threads = cpu::thread_count();
+    const int64_t work = bind_for(0, count > 1).work();
+    work_ = work * turns_ * count;
+    // The last few blocks would leave most threads idle.
+    const int64_t rest = count % threads;
+    const bool shares = count == 1 || (work >= kWorkWorthSharing && 2 * rest <= threads);
+    alone_ = shares ? count - (count == 1 ? 1 : rest) : count;
+    is_parallel_ = threads > 1 && work_ >= kWorkWorthThreads;
+    for (const int64_t block : {blocks_.runs - 1, count - 1}) bind_for(block, block < alone_);
+    for (int64_t block = alone_; block < count; ++block) bind_for(block, false);
+  }
+
+  void run(std::byte* const* buffers) const override {
+    const auto run_alone = [&](int64_t block) { run_block(block, true, buffers); };
+    if (is_parallel_ && alone_ > 0) {
+      cpu::parallel_for(alone_, run_alone);
+    } else {
+      for (int64_t block = 0; block < alone_; ++block) run_alone(block);
+    }
+    for (int64_t block = alone_; block < blocks_.count; ++block) run_block(block, false, buffers);
+  }
+  int64_t work() const override { return work_; }
+
+ private:
+  struct Link {
+    int slot;
+    int buffer;
+    int64_t per_turn;
+    Ints per_position;
+  };
+
+  void run_block(int64_t block, bool is_alone, std::byte* const* buffers) const {
+    const BoundExecutable& body = *bodies_[is_alone][blocks_.is_short(block)];
+    const cpu::Scratch arena(body.arena_bytes());
+    ShortArray<std::byte*> room(buffer_count_);
+    std::byte** addresses = room.data();
+    for (const Link& link : links_) {
+      addresses[link.slot] = buffers[link.buffer] + blocks_.start(block, link.per_position) +
+                             (reversed_ ? turns_ - 1 : 0) * link.per_turn;
+    }
+    for (int64_t turn = 1;; ++turn) {
+      body.run_in(arena.data(), addresses);
+      if (turn == turns_) break;
+      for (const Link& link : links_) {
+        addresses[link.slot] += reversed_ ? -link.per_turn : link.per_turn;
+      }
+    }
+  }
+
+  Blocks blocks_;
+  int64_t turns_;
+  bool reversed_;
+  size_t buffer_count_;
+  std::vector<Link> links_;
+  /// By whether one thread runs it, and by whether it is short.
+  std::array<std::array<std::optional<BoundExecutable>, 2>, 2> bodies_;
+  /// So many blocks go to one thread each. All threads share each of the rest.
+  int64_t alone_ = 0;
+  bool is_parallel_ = false;
+  int64_t work_ = 0;
+};
+
+}  // namespace
+
+NestedKernel::NestedKernel(const Nested& nested, Device& device,
+                           const std::vector<std::shared_ptr<Weight>>& weights)
+    : nested_(nested) {
+  std::vector<std::shared_ptr<Weight>> inner;
+  for (const Nested::Link& link : nested.links) {
+    inner.push_back(link.buffer < std::ssize(weights) ? weights[link.buffer] : nullptr);
+  }
+  body_ = std::make_shared<const Executable>(*nested.body, device, std::move(inner));
+}
+
+std::unique_ptr<Launch> NestedKernel::bind(std::span<const int64_t> symbols) const {
+  Blocks blocks(nested_, symbols);
+  if (blocks.count == 0 || nested_.turns.evaluate(symbols) <= 0) return nullptr;
+  return std::make_unique<NestedLaunch>(nested_, body_, std::move(blocks), symbols);
+}
+
+void NestedKernel::prepare(const Ints& symbols) const {
+  const Blocks blocks(nested_, symbols);
+  if (blocks.count > 0) body_->prepare(blocks.symbols_for(0, nested_, symbols));
+}
+
+}  // namespace proa
