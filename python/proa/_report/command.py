@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import signal
 import sys
 from typing import Any, NoReturn
@@ -69,7 +70,7 @@ def _run(inspector: Any, feed: inputs.Feed, seconds: float) -> tuple[Any, list[i
     raise ValueError(refusals[0])
 
 
-def _report(options: argparse.Namespace) -> None:
+def _report(command: str, options: argparse.Namespace) -> None:
     if options.threads:
         _core.set_thread_count(options.threads)
     inspector = _core.Inspector(options.model)
@@ -92,7 +93,11 @@ def _report(options: argparse.Namespace) -> None:
         from proa._report import page
 
         with replacing(options.html) as file:
-            file.write(page.render(options.model, sections).encode())
+            file.write(
+                page.render(
+                    f"proa {command}: {os.path.basename(os.path.abspath(options.model))}", sections
+                ).encode()
+            )
 
 
 def main(command: str, arguments: list[str]) -> int:
@@ -102,7 +107,7 @@ def main(command: str, arguments: list[str]) -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        _report(options)
+        _report(command, options)
     except Exception as error:
         message = text.printable(str(error) or type(error).__name__)
         print(f"proa {command}: {message}", file=sys.stderr)

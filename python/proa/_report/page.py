@@ -64,7 +64,7 @@ def _flow(steps: list[Any]) -> str:
     longest = max(step.seconds for step in steps)
     rows = []
     for index, step in enumerate(steps):
-        bar = ""
+        bar = f"<span class=ops>{_text(step.shapes)}</span>"
         if longest:
             reached = min(step.limit / step.seconds, 1) if step.seconds else 0
             bar = (

@@ -123,6 +123,7 @@ Results prior_box(const Value& input, const Value& image, const Attribute& min_s
   check_float("input", input);
   check_rank("input", input, 4);
   check_rank("image", image, 4);
+  require(image.dim(2) * image.dim(3) > 0, "image must have pixels, got shape {}", image.shape());
   const std::vector<double> least = reals_in("min_sizes", min_sizes),
                             most = reals_in("max_sizes", max_sizes),
                             spreads = reals_in("variances", variances);

@@ -48,15 +48,15 @@ Value roi_align(const Value& x, const Value& given, const std::optional<Value>& 
                 int64_t sampling_ratio, bool aligned) {
   constexpr int64_t kMostSamples = 1 << 14;
   check_images(x);
-  check_same_dtype("x", x, "boxes", given);
   require(guard(pooled_height > 0) && guard(pooled_width > 0),
           "the output's size must be positive, got {} by {}", pooled_height, pooled_width);
   require(spatial_scale > 0, "spatial_scale must be positive, got {}", spatial_scale);
   require(sampling_ratio <= kMostSamples, "sampling_ratio must be at most {}, got {}", kMostSamples,
           sampling_ratio);
-  const Value boxes = checked_boxes("boxes", given, 2) * spatial_scale - (aligned ? 0.5 : 0);
+  const DType dtype = wide_of(x.dtype());
+  const Value boxes =
+      prim::cast(checked_boxes("boxes", given, 2), dtype) * spatial_scale - (aligned ? 0.5 : 0);
   const Dim count = boxes.dim(0);
-  const DType dtype = boxes.dtype();
   const Value images = boxes_num ? checked_images("boxes_num", *boxes_num, count)
                                  : prim::full({count}, 0, DType::Int64);
   require(x.dim(0) == (boxes_num ? boxes_num->dim(0) : 1),
