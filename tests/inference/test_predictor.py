@@ -76,6 +76,11 @@ class TestConfig:
             assert is_right(answer(predictor, rows(2)), rows(2))
         assert inference.Config(tmp_path, "affine").prog_file() == files[0]
 
+    def test_a_folder_may_have_a_file_for_each_parameter(self, tmp_path):
+        shutil.copy(MODELS / "affine.json", tmp_path / "__model__.json")
+        shutil.copy(MODELS / "affine.pdiparams", tmp_path / "affine_0.w_0")
+        assert is_right(answer(inference.Predictor(inference.Config(tmp_path)), rows(2)), rows(2))
+
     @pytest.mark.parametrize(
         ("arguments", "message"),
         [
@@ -170,6 +175,12 @@ class TestHandles:
         kept = output(predictor, index).copy_to_cpu()
         answer(predictor, x + 1)
         assert np.array_equal(kept, expected)
+
+    def test_bfloat16_is_read_as_float32(self, predictor):
+        source = predictor.get_input_handle("x")
+        source.share_external_data(paddle.to_tensor([1.5, -2], "bfloat16"))
+        assert source.type() == inference.DataType.BFLOAT16
+        assert source.copy_to_cpu().tolist() == [1.5, -2]
 
     def test_random_outputs_read_the_same_twice(self):
         predictor = load("noise")

@@ -83,8 +83,11 @@ class Tensor:
         raise NotImplementedError("share_external_data_by_ptr_name: use share_external_data")
 
     def copy_to_cpu(self) -> np.ndarray:
-        """An array that nothing else reads or writes."""
-        return self._predictor.take(self._port)
+        """An array that is the caller's alone. It is float32 for bfloat16, which NumPy lacks."""
+        array = self._predictor.take(self._port)
+        if array.dtype == np.uint16 and dtype_name(self._predictor.dtype(self._port)) == "bfloat16":
+            return _core.tensor_from(array, None).astype("float32").numpy()
+        return array
 
 
 class Predictor:
