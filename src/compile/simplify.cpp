@@ -140,17 +140,30 @@ class Simplifier {
     return (*this)(reshaped_back(operand, move));
   }
 
+  bool is_moved_product(const Value& value) const {
+    return (value.as<Reshape>() || value.as<Permute>()) && after_product_.contains(value.node());
+  }
+
   /// Brings the work next to a contraction, whose epilogue it can then be.
   Value before_moving(const Value& value) {
-    const auto move = std::ranges::find_if(value.inputs(), [&](const Value& input) {
-      return (input.as<Reshape>() || input.as<Permute>()) && after_product_.contains(input.node());
-    });
-    if (move == value.inputs().end()) return {};
+    const auto move =
+        std::ranges::find_if(value.inputs(), [&](const Value& x) { return is_moved_product(x); });
+    return move == value.inputs().end() ? Value()
+                                        : before_moves_of(value, move - value.inputs().begin());
+  }
+
+  /// It keeps to one operand: the others gain the moves that this one loses.
+  Value before_moves_of(const Value& value, size_t which) {
+    const Value& move = value.input(which);
+    if (!is_moved_product(move)) return {};
     Values operands;
     for (const Value& input : value.inputs()) {
-      if (!operands.emplace_back(unmoved(input, *move)).defined()) return {};
+      if (!operands.emplace_back(input.is(move) ? move.input(0) : unmoved(input, move)).defined())
+        return {};
     }
-    return (*this)(with_inputs(*move, {(*this)(with_inputs(value, std::move(operands)))}));
+    const Value inner = with_inputs(value, std::move(operands));
+    const Value deeper = before_moves_of(inner, which);
+    return (*this)(with_inputs(move, {deeper.defined() ? deeper : shared(inner)}));
   }
 
   std::unordered_map<std::string, Value> known_;
