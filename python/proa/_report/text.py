@@ -16,9 +16,9 @@ def printable(text: str) -> str:
 def _table_lines(table: Table) -> Iterator[str]:
     if not table.rows:
         return
-    cells = [
+    cells = [table.columns] + [
         [printable(cell.text if isinstance(cell, Number) else cell) for cell in row]
-        for row in [table.columns, *table.rows]
+        for row in table.rows
     ]
     widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
     aligns = [str.rjust if isinstance(cell, Number) else str.ljust for cell in table.rows[0]]

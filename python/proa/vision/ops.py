@@ -127,9 +127,10 @@ def generate_proposals(
     name: str | None = None,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """A region proposal network's boxes, their scores, and their number in each image."""
-    tensors = scores, bbox_deltas, img_size, anchors, variances
     settings = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset
-    boxes, worth, counts = _C_ops.generate_proposals(*tensors, *settings)
+    boxes, worth, counts = _C_ops.generate_proposals(
+        scores, bbox_deltas, img_size, anchors, variances, *settings
+    )
     return boxes, worth, counts if return_rois_num else None
 
 
