@@ -139,7 +139,8 @@ def op_call(rng):
                 defaults[keywords[0]] = default[0]
         if name + "_" in paddle._core.functions and rng.random() < 0.3:
             name += "_"
-    places = [*range(len(args)), *{**defaults, **kwargs}]
+    places = [at for at, given in enumerate(args) if not isinstance(given, paddle.CPUPlace)]
+    places += {**defaults, **kwargs}
     for place in rng.sample(places, min(rng.choice([1, 2]), len(places))):
         if isinstance(place, int):
             args[place] = changed(rng, args[place])

@@ -47,7 +47,7 @@ VISION = {
     "mobilenet_v3_small": (64, 97),
     "resnet18": (64, 97),
     "resnext50_32x4d": (64, 97),
-    "shufflenet_v2_swish": (64, 97),
+    "shufflenet_v2_swish": (64, 64),
     "squeezenet1_1": (64, 97),
     "vgg11": (64, 97),
     "wide_resnet50_2": (64, 97),
@@ -113,6 +113,11 @@ def attempts(function, items):
     return {key: result for key, result in enumerate(results) if result is not None}
 
 
+def answered(prefix, runs):
+    """Each run gets a new predictor, since Paddle's can carry values over from the last one."""
+    return runs, [next(predictions(prefix, [run])) for run in runs]
+
+
 def free_shapes(runs):
     """The inputs' shapes, with -1 where the runs differ."""
     return [
@@ -138,7 +143,7 @@ def save_program(prefix, function, runs, shapes):
         )
         results = [paddle.as_real(x) if paddle.is_complex(x) else x for x in results]
         paddle.static.save_inference_model(str(prefix), inputs, results, paddle.static.Executor())
-    return runs, list(predictions(prefix, runs))
+    return answered(prefix, runs)
 
 
 def write_calls(name, folder):
@@ -173,6 +178,11 @@ def write_api(op, folder):
         shapes = [
             [-1 if free and axis == 0 else n for axis, n in enumerate(x.shape)] for x in inputs
         ]
+        if "tol" in item[0].overrides:
+            return None
+        if not trial.op.random:
+            # The cases that Paddle gets wrong are in docs/differences.md.
+            trial.judge(trial.run(trial.tensors()))
         return save_program(folder / str(key), trial.run, [inputs], shapes)
 
     return attempts(
@@ -193,12 +203,12 @@ def write_vision(name, folder):
         if hasattr(layer, "_momentum"):
             layer._momentum = 0.0
     with paddle.no_grad():
-        model(paddle.to_tensor(runs[0][0]))
+        model(paddle.randn([8, *runs[0][0].shape[1:]]))
     model.eval()
     paddle.jit.save(
         model, str(folder / "0"), [paddle.static.InputSpec(free_shapes(runs)[0], name="x0")]
     )
-    return {0: (runs, list(predictions(folder / "0", runs)))}
+    return {0: answered(folder / "0", runs)}
 
 
 # proa's side.

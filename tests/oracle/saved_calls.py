@@ -286,10 +286,6 @@ def sliced(d):
 @calls("slice")
 def slice_(d):
     x, axes, starts, ends, _, single = sliced(d)
-    ends = [
-        0 if start == -1 and axis in single else end
-        for axis, start, end in zip(axes, starts, ends, strict=True)
-    ]
     return x, axes, starts, ends, [-1] * len(axes), single
 
 

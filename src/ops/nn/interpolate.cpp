@@ -76,10 +76,9 @@ std::vector<Resizing> sized_axes(const Image& image, const Dims& size) {
 
 /// How often each pixel is repeated along the axis, if that is a fixed whole number.
 std::optional<int64_t> whole_factor(const Resizing& axis) {
-  const std::optional<int64_t> times = (axis.to / axis.from).constant();
-  if (!times || !axis.to.same(axis.from * *times)) return std::nullopt;
-  return !axis.factor || axis.factor->numerator == *times * axis.factor->denominator ? times
-                                                                                     : std::nullopt;
+  if (axis.factor && axis.factor->denominator != 1) return std::nullopt;
+  const auto times = axis.factor ? axis.factor->numerator : (axis.to / axis.from).constant();
+  return times && axis.to.same(axis.from * *times) ? times : std::nullopt;
 }
 
 /// Whole factors repeat each pixel, which needs no gather, nor a scatter in the gradient.

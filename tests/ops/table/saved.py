@@ -170,7 +170,7 @@ def assigned(x, index, value):
     return x
 
 
-def embedding(x, weight, row, sparse=False):
+def embedding(x, weight, row, sparse):
     return F.embedding(x, weight, None if row == -1 else row)
 
 
@@ -196,7 +196,7 @@ ROWS = [
         bad=(1, T(5), "broadcast"),
         grad=0,
     ),
-    saved("increment", paddle.add, [T(1), 2.0], bad=(0, X, "one element")),
+    saved("increment", lambda x, step: x + step, [T(1), 2.0], bad=(0, X, "one element")),
     saved("silu", F.silu, [X], bad=NO_INTEGERS),
     saved("hardtanh", F.hardtanh, [X, -0.5, 1.0], bad=NO_INTEGERS),
     saved(
@@ -404,12 +404,17 @@ ROWS = [
     saved(
         "set_value_with_tensor",
         lambda x, value, *_: assigned(x, np.s_[:, None, -1], value),
-        [X, T(3, 1), [-1], [0], [1], [1], [1], [1]],
+        [X, T(3, 1), [-1], [4], [1], [1], [1], [1]],
         bad=(1, T(2), "broadcast"),
     ),
     *[
         saved(
-            name, embedding, [PLACES, X, -1], [PLACES, X, 1], bad=(2, 3, "padding_idx"), grad=grad
+            name,
+            embedding,
+            [PLACES, X, -1, False],
+            [PLACES, X, 1, False],
+            bad=(2, 3, "padding_idx"),
+            grad=grad,
         )
         for name, grad in (("embedding", 1), ("embedding_with_scaled_gradient", 0))
     ],
