@@ -1,24 +1,41 @@
 #include "run/arena.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "core/dim.h"
 
 namespace proa {
+namespace {
 
-int64_t ArenaLayout::place(int64_t bytes) {
-  constexpr int64_t kAlignment = 64;
-  bytes = ((Dim(std::max<int64_t>(bytes, 1)) + (kAlignment - 1)).offset() / kAlignment) * kAlignment;
-  // The lowest gap that fits, so that a run of steps keeps to the same cached memory.
-  int64_t start = 0;
-  for (const auto& [begin, end] : live_) {
-    if (begin - start >= bytes) break;
-    start = end;
-  }
-  bytes_ = std::max(bytes_, live_[start] = (Dim(start) + bytes).offset());
-  return start;
+constexpr int64_t kAlignment = 64;
+
+}  // namespace
+
+int ArenaLayout::take(int64_t bytes) {
+  // The smallest free slot that is large enough, or else the largest, which grows.
+  const auto rank = [&](const Slot& slot) {
+    const bool grows = slot.bytes < bytes;
+    return std::tuple(!slot.is_free, grows, grows ? -slot.bytes : slot.bytes);
+  };
+  auto best = std::ranges::min_element(slots_, {}, rank);
+  if (best == slots_.end() || !best->is_free) best = slots_.emplace(slots_.end());
+  *best = {.bytes = std::max(best->bytes, bytes), .is_free = false};
+  return static_cast<int>(best - slots_.begin());
 }
 
-void ArenaLayout::release(int64_t offset) { live_.erase(offset); }
+int64_t ArenaLayout::close() {
+  int64_t end = 0;
+  for (Slot& slot : slots_) {
+    slot.start = end;
+    end = (Dim(end) + std::max<int64_t>(slot.bytes, 1) + (kAlignment - 1)).offset() / kAlignment *
+          kAlignment;
+  }
+  return end;
+}
+
+int64_t ArenaLayout::offset(int slot, int64_t bytes) const {
+  return slots_[slot].start + (slots_[slot].bytes - bytes) / 2 / kAlignment * kAlignment;
+}
 
 }  // namespace proa

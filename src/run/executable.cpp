@@ -142,14 +142,19 @@ BoundExecutable::Stage BoundExecutable::bind_stage(size_t begin, const Ints& sym
   };
   Stage stage{begin, begin};
   ArenaLayout arena;
-  Ints offsets(whole.plan_.buffer_bytes.size(), -1);
+  std::vector<int> slots(whole.plan_.buffer_bytes.size(), -1);
   for (bool reads_size = false; !reads_size && stage.end <= steps.size(); ++stage.end) {
     const Executable::Lifetimes& lifetimes = whole.lifetimes_[stage.end];
     for (const int buffer : lifetimes.outputs) stage.outputs.push_back({buffer, bytes_of(buffer)});
     for (const int buffer : lifetimes.born) {
-      stage.intermediates.push_back({buffer, offsets[buffer] = arena.place(bytes_of(buffer))});
+      const int64_t bytes = bytes_of(buffer);
+      slots[buffer] = arena.take(bytes);
+      stage.intermediates.push_back({buffer, bytes});
     }
-    for (const int buffer : lifetimes.dead) arena.release(offsets[buffer]);
+    for (const int buffer : lifetimes.dead) {
+      // One that an earlier stage made is in that stage's arena.
+      if (slots[buffer] >= 0) arena.release(slots[buffer]);
+    }
     if (stage.end == steps.size()) continue;
     const Kernel* kernel = whole.kernels_[stage.end].get();
     stage.launches.push_back(kernel ? kernel->bind(symbols)
@@ -159,7 +164,8 @@ BoundExecutable::Stage BoundExecutable::bind_stage(size_t begin, const Ints& sym
     }
     reads_size = size_read_by(steps[stage.end]) != nullptr;
   }
-  stage.arena_bytes = arena.bytes();
+  stage.arena_bytes = arena.close();
+  for (auto& [buffer, bytes] : stage.intermediates) bytes = arena.offset(slots[buffer], bytes);
   return stage;
 }
 
