@@ -90,6 +90,7 @@ std::vector<Json::Item> Json::Item::items() const {
   std::vector<Item> items;
   for (uint32_t item = index_ + 1; item < end; item = json_->after(item)) {
     items.emplace_back(*json_, item);
+    check_item_count(items.size());
   }
   return items;
 }

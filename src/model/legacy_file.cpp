@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/limits.h"
 #include "model/protobuf.h"
 
 namespace proa::model::legacy {
@@ -65,7 +66,8 @@ Scalar parse_scalar(std::string_view bytes) {
     if (message.field() == 4) scalar = message.real64();
     if (message.field() != 5) return;
     std::array<double, 2> parts{};
-    for_each_field(message.text(), [&](Message& part) { parts[part.field() != 1] = part.real64(); });
+    for_each_field(message.text(),
+                   [&](Message& part) { parts[part.field() != 1] = part.real64(); });
     scalar = {parts[0], parts[1]};
   });
   return scalar;
@@ -80,7 +82,10 @@ void parse_attribute(std::string_view bytes, Op& op) {
   if (is_hint(name)) return;
   Argument::List items;
   bool is_list = true;
-  const auto add = [&](auto number) { items.push_back({Scalar(number)}); };
+  const auto add = [&](auto number) {
+    items.push_back({Scalar(number)});
+    check_item_count(items.size());
+  };
   for_each_field(bytes, [&](Message& message) {
     const int field = message.field();
     switch (field) {
@@ -115,10 +120,13 @@ void parse_attribute(std::string_view bytes, Op& op) {
 
 std::vector<Block> parse_blocks(std::string_view bytes) {
   std::vector<Block> blocks;
+  size_t count = 0;
   for_each_field(bytes, [&](Message& program) {
     if (program.field() != 1) return;
+    check_item_count(++count);
     Block& block = blocks.emplace_back();
     for_each_field(program.text(), [&](Message& message) {
+      check_item_count(++count);
       if (message.field() == 3) block.variables.push_back(parse_variable(message.text()));
       if (message.field() == 4) block.ops.push_back(message.text());
     });

@@ -99,23 +99,32 @@ void reduction(Call& call) {
   keep_one_axis(call);
 }
 
-/// `str_value` holds what the float `value` cannot.
+/// Old files write as text what a float32 cannot hold.
+Argument number_written(const std::string& text, std::string_view what) {
+  const auto parses = [&](auto& value) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    return error == std::errc() && end == text.data() + text.size();
+  };
+  if (int64_t whole = 0; parses(whole)) return number(whole);
+  if (double real = 0; parses(real)) return number(real);
+  if (text == "True" || text == "False") return number(text == "True");
+  fail(ErrorKind::Value, "{} must be a number, got '{}'", what, text);
+}
+
 void fill(Call& call) {
   const std::string text = text_in(call.take("str_value"), "str_value");
   if (std::holds_alternative<Variable>(call["value"].content)) {
     if (call.op.name == "full") call.op.name = "full_with_tensor";
   } else if (!text.empty()) {
-    const char* end = text.data() + text.size();
-    int64_t whole = 0;
-    double real = 0;
-    if (const auto read = std::from_chars(text.data(), end, whole);
-        read.ptr == end && read.ec == std::errc()) {
-      call.op.attributes["value"] = number(whole);
-    } else if (std::from_chars(text.data(), end, real).ptr == end) {
-      call.op.attributes["value"] = number(real);
-    } else if (text != "True" && text != "False") {
-      fail(ErrorKind::Value, "str_value must be a number, got '{}'", text);
-    }
+    call.op.attributes["value"] = number_written(text, "str_value");
+  }
+  call.add();
+}
+
+void closeness(Call& call) {
+  for (auto& [name, argument] : call.op.attributes) {
+    const auto* text = std::get_if<std::string>(&argument.content);
+    if (text) argument = number_written(*text, name);
   }
   call.add();
 }
@@ -255,7 +264,7 @@ constexpr Rename kRenames[] = {
   {"elementwise_add>add elementwise_sub>subtract elementwise_mul>multiply elementwise_div>divide "
    "elementwise_floordiv>floor_divide elementwise_mod>remainder elementwise_max>maximum "
    "elementwise_min>minimum elementwise_pow elementwise_fmax>fmax elementwise_fmin>fmin "
-   "elementwise_heaviside>heaviside grad_add>add equal not_equal less_than less_equal "
+   "grad_add>add equal not_equal less_than less_equal "
    "greater_than greater_equal", "axis=axis|-1", "Out", elementwise},
   {"isnan_v2>isnan isinf_v2>isinf isfinite_v2>isfinite hard_sigmoid>hardsigmoid "
    "hard_shrink>hardshrink brelu>hardtanh", ""},
@@ -264,7 +273,7 @@ constexpr Rename kRenames[] = {
   {"clip", "min=Min|min max=Max|max"},
   {"hard_swish>hardswish", "threshold==6 scale==6 offset==3"},
   {"increment", "value=step"},
-  {"isclose allclose", "x=Input y=Other rtol=Rtol|rtol atol=Atol|atol"},
+  {"isclose allclose", "x=Input y=Other rtol=Rtol|rtol atol=Atol|atol", "Out", closeness},
   {"leaky_relu", "negative_slope=alpha"},
   {"mish", "lambda=threshold"},
   {"pow", "y=FactorTensor|factor"},
@@ -272,6 +281,7 @@ constexpr Rename kRenames[] = {
   {"scale", "scale=ScaleTensor|scale bias=BiasTensor|bias"},
   {"softshrink", "threshold=lambda"},
   {"sum>add_n", "inputs=X[]"},
+  {"trunc", "input=X"},
   {"swish", "beta==1"},
 
   // Tensors from nothing.
@@ -291,13 +301,13 @@ constexpr Rename kRenames[] = {
   {"one_hot_v2>one_hot", "num_classes=depth_tensor|depth dtype==5 allow_out_of_range==0"},
   {"one_hot", "num_classes=depth_tensor|depth dtype==5 allow_out_of_range==0", "Out",
    squeeze_indices},
+  {"sequence_mask", "max_len=MaxLenTensor|maxlen", "Y"},
   {"range>arange", "", "Out", range},
   {"size>numel", "x=Input", "Out", keep_one_axis},
 
   // Movement.
   {"broadcast_tensors", "input=X[]"},
   {"concat", "x=X[] axis=AxisTensor|axis"},
-  {"crop_tensor>crop", "shape=Shape|ShapeTensor[]|shape offsets=Offsets|OffsetsTensor[]|offsets"},
   {"diag_v2>diag flatten_contiguous_range>flatten", ""},
   {"expand>tile", "repeat_times=ExpandTimes|expand_times_tensor[]|expand_times"},
   {"expand_v2>expand", "shape=Shape|expand_shapes_tensor[]|shape"},
@@ -361,10 +371,8 @@ constexpr Rename kRenames[] = {
   {"matmul", "alpha=alpha|1 head_number==1", "Out", matmul},
   {"mul>matmul", "x_num_col_dims=x_num_col_dims|1 y_num_col_dims=y_num_col_dims|1 "
    "_=scale_x|scale_y|scale_out", "Out", mul},
-  {"inverse", "x=Input", "Output"},
 
   // Networks.
-  {"affine_grid", "input=Theta output_shape=OutputShape|output_shape", "Output"},
   {"batch_norm sync_batch_norm>batch_norm", "momentum=MomentumTensor|momentum "
    "data_format=data_layout|'NCHW' is_test=is_test|False use_global_stats=use_global_stats|False "
    "trainable_statistics=trainable_statistics|False", "Y"},
@@ -389,12 +397,9 @@ constexpr Rename kRenames[] = {
   {"rnn", "x=Input pre_state=PreState[] weight_list=WeightList[] sequence_length=SequenceLength",
    "Out DropoutState State"},
   {"softmax", "_=data_format"},
-  {"viterbi_decode", "potentials=Input transition_params=Transition lengths=Length", "Scores Path"},
   {"bce_loss", "input=X"},
   {"huber_loss", "input=X label=Y", "Out Residual"},
   {"softmax_with_cross_entropy>cross_entropy_with_softmax", "input=Logits", "Softmax Loss"},
-  {"quantize_linear dequantize_linear", "zero_point=ZeroPoint in_accum=InAccum in_state=InState",
-   "Y"},
 
   // Detection.
   {"box_coder", "prior_box=PriorBox prior_box_var=PriorBoxVar target_box=TargetBox", "OutputBox"},
@@ -407,7 +412,7 @@ constexpr Rename kRenames[] = {
    "rois_num=RoisNum", "Out Index NmsRoisNum"},
   {"nms", "x=Boxes threshold=iou_threshold", "KeepBoxesIdxs"},
   {"prior_box", "", "Boxes Variances"},
-  {"roi_align roi_pool psroi_pool", "boxes=ROIs boxes_num=RoisNum"},
+  {"roi_align", "boxes=ROIs boxes_num=RoisNum"},
   {"yolo_box", "img_size=ImgSize", "Boxes Scores"},
 
   // Arrays and control flow.

@@ -1,7 +1,7 @@
 // The most that a model file may ask of the readers. docs/model-files.md lists these.
 #pragma once
 
-#include <cstdint>
+#include "core/error.h"
 
 namespace proa::model {
 
@@ -10,7 +10,12 @@ inline constexpr int64_t kLargestProgram = int64_t{256} << 20;
 inline constexpr int kDeepestBlock = 64;
 /// A block takes six levels.
 inline constexpr int kDeepestJson = 512;
-/// Operands of all ops together, counting each item of a list each time that the list is read.
-inline constexpr int64_t kMostOperands = int64_t{1} << 23;
+/// In one list of a file. Also the operands of a PIR program, counting a list's at each use, and
+/// the blocks, variables and ops of a `.pdmodel`.
+inline constexpr int64_t kMostItems = int64_t{1} << 23;
+
+inline void check_item_count(size_t count) {
+  if (count > kMostItems) fail(ErrorKind::Value, "it lists more than {} items", kMostItems);
+}
 
 }  // namespace proa::model

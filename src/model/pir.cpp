@@ -153,9 +153,7 @@ class Reader {
     }
     Variables variables;
     flatten(found->second.content, variables);
-    if ((operand_count_ += std::ssize(variables)) > kMostOperands) {
-      fail(ErrorKind::Value, "the program has more than {} operands", kMostOperands);
-    }
+    check_item_count(operand_count_ += variables.size());
     return found->second;
   }
 
@@ -336,7 +334,7 @@ class Reader {
   std::vector<std::pair<std::string, Value>> shadow_outputs_;
   bool has_fetch_ = false;
   int64_t input_count_ = 0;
-  int64_t operand_count_ = 0;
+  size_t operand_count_ = 0;
 };
 
 }  // namespace

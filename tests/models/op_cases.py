@@ -63,6 +63,14 @@ def assigned(x, i):
     return paddle.static.setitem(x, (slice(None), i[0]), x[:, 0] + 1)
 
 
+def reported(x):
+    def checked():
+        paddle.static.nn.control_flow.Assert(x.abs().sum() > 0, [x])
+        return paddle.static.Print(x + 1)
+
+    return paddle.static.nn.cond(x.max() > 0, checked, lambda: x)
+
+
 X, Y, CUBE, IMAGE = floats(3, 4), distinct(3, 4) + 0.5, distinct(2, 3, 4), floats(1, 4, 4, 5)
 INDEX = ints(2, 0, 1)
 
@@ -145,6 +153,17 @@ both("proposals", lambda s, d, image, a: vision.generate_proposals(
     distinct(1, 2, 2, 2), floats(1, 8, 2, 2), np.float32([[16, 16]]), boxes(2, 2, 2))
 both("matrix_nms", lambda b, s: vision.matrix_nms(b, s, 0.1, 0.1, 5, 6, return_index=True),
     boxes(1, 6), distinct(1, 3, 6))
+both("reported", reported, X)
+both("rare", lambda x, y, i: [each("fmax fmin isclose allclose", x, y), paddle.pow(y, 1.5),
+    each("isinf isfinite trunc amin", x), y.kthvalue(2), paddle.dot(x[0], y[0]),
+    paddle.index_add(x, i, 0, y), paddle.searchsorted(y.sort(), x), paddle.norm(x, "fro", [0, 1]),
+    F.sequence_mask(i, 3), F.fold(x.T.unsqueeze(0), [2, 4], 2)], X, Y, INDEX)
+both("volumes", lambda x, w: [F.conv3d(x, w), F.conv3d_transpose(x, w), F.avg_pool3d(x, 2),
+    F.max_pool3d(x, 2, return_mask=True),
+    F.interpolate(x, [2, 3, 4], mode="trilinear", data_format="NCDHW")],
+    distinct(1, 2, 2, 2, 3), floats(2, 2, 1, 2, 2))
+old("first_nms", lambda b, s: op("multiclass_nms", {"BBoxes": b, "Scores": s},
+    score_threshold=0.1, nms_top_k=5, keep_top_k=6), boxes(1, 6), distinct(1, 3, 6))
 old("multiclass_nms", lambda b, s: op("multiclass_nms3", {"BBoxes": b, "Scores": s},
     {"Out": "float32", "Index": "int32", "NmsRoisNum": "int32"}, score_threshold=0.1,
     nms_top_k=5, keep_top_k=6, normalized=False), boxes(1, 6), distinct(1, 3, 6))

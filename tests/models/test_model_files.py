@@ -153,6 +153,7 @@ def test_format_is_told_by_contents(load):
         (adding(shape=[-1]), record([1 << 50], b""), "cut short"),
         (adding(shape=[-1, -1]), record([1 << 62, 4], b""), "corrupt, at the weight 'w'"),
         (adding(shape=[1] * 10), b"", "10 axes"),
+        (message((1, message((1, 0)) * (1 << 23))), b"", "more than 8388608 items"),
         (b'{"a":' + b"[" * 10**6, b"", "nested more than 512 deep"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
