@@ -6,6 +6,7 @@
 #include "compile/axis_order.h"
 #include "compile/bands.h"
 #include "compile/planner.h"
+#include "graph/rewrite.h"
 
 namespace proa {
 namespace {
@@ -40,8 +41,9 @@ std::string describe(const Nested& nested) {
 
 }  // namespace
 
-Plan make_plan(const Graph& graph, int symbol_count, const std::vector<Layout>& layouts,
+Plan make_plan(const Graph& cut, int symbol_count, const std::vector<Layout>& layouts,
                const std::vector<Destination>& destinations) {
+  const Graph graph = with_plain_inputs(cut);
   std::vector<Given> inputs;
   for (const Value& input : graph.inputs) {
     const Layout& layout = layouts.at(inputs.size());

@@ -19,6 +19,8 @@ struct Destination {
   };
   Kind kind = Kind::Fresh;
   int input = 0;
+  /// For Fresh, if it is not empty: the axes in memory, outermost first.
+  Ints order;
 
   auto operator<=>(const Destination&) const = default;
 };

@@ -200,6 +200,7 @@ Place Planner::place_output(const Value& value, const Destination& destination) 
   if (destination.kind == Destination::Kind::Plain) {
     return allocate(value.type(), all_axes(value.rank()));
   }
+  if (!destination.order.empty()) return allocate(value.type(), destination.order);
   const bool cares =
       preference(value).size() == moving_axes(all_axes(value.rank()), value.shape()).size();
   return allocate(value.type(), !cares && has_twin ? reordered_twin->order : order_of(value));

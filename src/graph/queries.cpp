@@ -5,14 +5,6 @@
 #include "graph/primitives.h"
 
 namespace proa {
-namespace {
-
-template <class... Primitives>
-bool is_one_of(const Value& value) {
-  return (value.as<Primitives>() || ...);
-}
-
-}  // namespace
 
 std::span<const Value> operands_of(const Value& value) {
   return std::span(value.inputs()).first(value.as<CustomGradient>() ? 1 : value.inputs().size());

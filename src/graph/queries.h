@@ -5,6 +5,11 @@
 
 namespace proa {
 
+template <class... Primitives>
+bool is_one_of(const Value& value) {
+  return (value.as<Primitives>() || ...);
+}
+
 /// The inputs that its elements are computed from. A gradient rule's further inputs are not.
 std::span<const Value> operands_of(const Value& value);
 

@@ -12,6 +12,7 @@
 #include "run/generator.h"
 #include "run/lock.h"
 #include "run/trace.h"
+#include "run/window.h"
 
 namespace proa::python {
 namespace {
@@ -53,6 +54,24 @@ nb::dict counts() {
   counted["disk_reads"] = jit.read_from_disk;
   counted["traces"] = traces_made();
   return counted;
+}
+
+/// in_window(function, arguments, keywords). Each call of a layer comes through here.
+PyObject* in_window(PyObject* /*module*/, PyObject* const* given, Py_ssize_t count) {
+  return guarded([&] {
+    if (count != 3 || !PyTuple_Check(given[1]) || !PyDict_Check(given[2])) {
+      fail(ErrorKind::Type, "in_window takes a function, a tuple and a dict");
+    }
+    FusionWindow window;
+    nb::object result;
+    try {
+      result = owned(PyObject_Call(given[0], given[1], given[2]));
+    } catch (abi::__forced_unwind&) {
+      wait_for_exit();
+    }
+    window.close();
+    return result.release().ptr();
+  });
 }
 
 }  // namespace
@@ -117,6 +136,13 @@ void bind_basics(nb::module_& module) {
 
   module.def("counts", counts,
              "The kernels that this thread has run, and what the process has compiled and traced.");
+  static PyMethodDef window_method{
+      "in_window", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(in_window)), METH_FASTCALL,
+      "Calls the function, whose ops may be fused."};
+  module.attr("in_window") = owned(PyCFunction_New(&window_method, nullptr));
+  module.def("fusion", [] { return static_cast<int>(fusion()); });
+  module.def("set_fusion",
+             [](int mode) { set_fusion(static_cast<Fusion>(std::clamp(mode, 0, 2))); });
   module.def("default_dtype", ops::default_dtype);
   module.def("set_default_dtype", ops::set_default_dtype);
   module.def("thread_count", cpu::thread_count);

@@ -10,6 +10,7 @@
 #include "run/history.h"
 #include "run/host.h"
 #include "run/own_ops.h"
+#include "run/window.h"
 
 namespace proa {
 namespace {
@@ -196,12 +197,17 @@ class Pass {
 }  // namespace
 
 void backward(const std::vector<Tensor>& outputs, const BackwardOptions& options) {
+  FusionWindow window;
   Pass(outputs, options).accumulate_into_leaves();
+  window.close();
 }
 
 std::vector<Tensor> gradients(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
                               const BackwardOptions& options) {
-  return Pass(outputs, options).gradients_of(inputs);
+  FusionWindow window;
+  std::vector<Tensor> results = Pass(outputs, options).gradients_of(inputs);
+  window.close();
+  return results;
 }
 
 }  // namespace proa

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "graph/primitives.h"
+#include "graph/rewrite.h"
 #include "run/cache.h"
+#include "run/fused_plan.h"
 #include "run/lock.h"
 
 namespace proa {
@@ -12,6 +14,8 @@ namespace {
 using Kind = Binding::Output::Kind;
 
 constexpr size_t kPlans = 4096;
+
+int64_t last_id = 0;
 
 /// The inputs' layouts, the symbols with their free strides, and a key for trace and layouts.
 struct Layouts {
@@ -101,26 +105,30 @@ void classify_outputs(Binding& binding, const std::vector<InputFacts>& inputs) {
   }
 }
 
-/// An executable, or else the axis orders that some inputs should take first.
-struct Planned {
-  std::shared_ptr<const Executable> executable;
+/// A plan, or else the axis orders that some inputs should take first.
+struct Outcome {
+  std::shared_ptr<const Planned> planned;
   std::vector<Binding::Reorder> reorders;
 };
 
-Planned plan(const Graph& graph, int symbol_count, const std::vector<Layout>& layouts,
+Outcome plan(const Trace& trace, const Graph& cut, const std::vector<Layout>& layouts, bool writes,
              const std::vector<Destination>& destinations, const std::vector<InputFacts>& inputs) {
+  const int64_t id = ++last_id;
   const Unlocked unlocked;
-  Plan plan = make_plan(graph, symbol_count, layouts, destinations);
-  Planned planned;
+  const Graph graph = with_plain_inputs(cut);
+  Plan plan = make_plan(graph, trace.symbol_count, layouts, destinations);
+  Outcome outcome;
   for (size_t input = 0; input < plan.better_orders.size(); ++input) {
     if (inputs[input].takes_hints && !plan.better_orders[input].empty()) {
-      planned.reorders.push_back({static_cast<int>(input), plan.better_orders[input]});
+      outcome.reorders.push_back({static_cast<int>(input), plan.better_orders[input]});
     }
   }
-  if (planned.reorders.empty()) {
-    planned.executable = std::make_shared<const Executable>(std::move(plan), cpu_device());
-  }
-  return planned;
+  if (!outcome.reorders.empty()) return outcome;
+  const Planned::Role role =
+      writes ? Planned::Role::Immediate : role_of(graph, trace.follows_data_sizes);
+  return {std::make_shared<const Planned>(
+      Planned{id, graph, trace.symbol_count, layouts, role,
+              std::make_shared<const Executable>(std::move(plan), cpu_device())})};
 }
 
 /// Finds each used input in its buffer, or else asks for its storage to be made plain.
@@ -144,7 +152,7 @@ Layouts locate_inputs(Binding& binding, const std::vector<InputFacts>& inputs) {
 }
 
 void bind_executable(Binding& binding, const std::vector<InputFacts>& inputs) {
-  static auto& cache = *new Cache<Planned>(kPlans);
+  static auto& cache = *new Cache<Outcome>(kPlans);
   const Trace& trace = *binding.instance->trace;
   Graph graph{.effects = trace.graph.effects};
   std::vector<Destination> destinations;
@@ -178,13 +186,14 @@ void bind_executable(Binding& binding, const std::vector<InputFacts>& inputs) {
   for (const Binding::Output& output : binding.outputs)
     key.push_back(static_cast<int>(output.kind));
   for (const InputFacts& input : inputs) key.push_back(input.takes_hints ? 1 : 0);
-  const Planned* planned = cache.find(key);
-  if (!planned) {
-    planned =
-        &cache.insert(key, plan(graph, trace.symbol_count, layouts.list, destinations, inputs));
+  const Outcome* outcome = cache.find(key);
+  if (!outcome) {
+    outcome =
+        &cache.insert(key, plan(trace, graph, layouts.list, binding.writes, destinations, inputs));
   }
-  binding.reorders = planned->reorders;
-  if (!planned->executable) return;
+  binding.reorders = outcome->reorders;
+  const std::shared_ptr<const Planned>& planned = binding.planned = outcome->planned;
+  if (!planned) return;
 
   for (size_t index = 0; index < binding.outputs.size() && !trace.has_data_sizes; ++index) {
     Binding::Output& output = binding.outputs[index];
@@ -212,6 +221,7 @@ void Binding::Output::describe(const View& view, IntSpan symbols) {
 
 Ref<Binding> bind_instance(Ref<Instance> instance, const std::vector<InputFacts>& inputs) {
   auto binding = make_ref<Binding>();
+  binding->id = ++last_id;
   binding->instance = std::move(instance);
   const Trace& trace = *binding->instance->trace;
   if (trace.is_backward) check_shapes(*binding->instance, inputs);

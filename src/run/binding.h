@@ -6,6 +6,20 @@
 
 namespace proa {
 
+/// A trace, planned for some layouts and for all sizes.
+struct Planned {
+  /// The part that the call can take in a chain of a window.
+  enum class Role : uint8_t { Immediate, Leader, Follower };
+
+  /// No two ever have the same.
+  int64_t id;
+  Graph graph;
+  int symbol_count;
+  std::vector<Layout> layouts;
+  Role role;
+  std::shared_ptr<const Executable> executable;
+};
+
 struct Binding : Counted {
   struct Input {
     /// Whether a kernel reads or writes it.
@@ -41,13 +55,16 @@ struct Binding : Counted {
     Ints order;
   };
 
+  /// No two ever have the same.
+  int64_t id = 0;
   Ref<Instance> instance;
   /// If there are any, nothing else is filled in: the call reorders, and starts again.
   std::vector<Reorder> reorders;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   bool writes = false;
-  /// None if nothing is computed.
+  /// Both are none if nothing is computed.
+  std::shared_ptr<const Planned> planned;
   std::unique_ptr<const BoundExecutable> executable;
   size_t executable_outputs = 0;
 };

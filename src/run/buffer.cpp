@@ -29,7 +29,7 @@ constexpr int64_t kPagedBytes = 64 << 10;
 constexpr int64_t kSpareBytes = 32 << 20;
 /// In allocations. A run of a model makes a few, and reading a page of text some hundreds.
 constexpr int64_t kStaleAge = 1024;
-constexpr int kBorrowed = -1;
+constexpr int kBorrowed = -1, kPromised = -2;
 
 // The classes are 1 to 8 units of alignment, and then four for each doubling.
 constexpr int class_of(int64_t bytes) {
@@ -56,6 +56,11 @@ struct Borrowed : Node {
 
   std::function<void()> release;
   Borrowed* next_dead = nullptr;
+};
+
+struct Promised : Node {
+  Buffer::Maker* maker;
+  Buffer made;
 };
 
 struct Pooled : Node {
@@ -217,7 +222,33 @@ Buffer Buffer::borrow(std::byte* data, int64_t bytes, std::function<void()> rele
   return Buffer(new Borrowed{{{1, data, bytes}}, std::move(release)});
 }
 
+Buffer Buffer::promise(int64_t bytes, Maker* maker) {
+  return Buffer(new Promised{{{1, nullptr, bytes}, kPromised}, maker, {}});
+}
+
+Buffer::Maker* Buffer::promised_by() const {
+  const bool is_promise = static_cast<Node*>(block_)->size_class == kPromised;
+  return is_promise ? static_cast<Promised*>(block_)->maker : nullptr;
+}
+
+void Buffer::set_maker(Maker* maker) const { static_cast<Promised*>(block_)->maker = maker; }
+
+void Buffer::keep(Buffer made) const {
+  auto* promised = static_cast<Promised*>(block_);
+  promised->made = std::move(made);
+  promised->data.store(promised->made.data(), std::memory_order_release);
+}
+
+void Buffer::redeem() const {
+  if (Maker* pending = maker()) pending->make();
+  if (!data() && static_cast<Node*>(block_)->size_class == kPromised) {
+    fail(ErrorKind::Runtime, "a tensor has no value, since the op that was to compute it failed");
+  }
+}
+
 void Buffer::recycle(Block* block) noexcept {
+  if (static_cast<Node*>(block)->size_class == kPromised)
+    return delete static_cast<Promised*>(block);
   if (static_cast<Node*>(block)->size_class != kBorrowed) {
     return pool.give_back(static_cast<Pooled*>(block));
   }

@@ -20,6 +20,25 @@ class Buffer {
   /// Memory that belongs to someone else, until `release` is called.
   static Buffer borrow(std::byte* data, int64_t bytes, std::function<void()> release);
 
+  /// What will compute the elements of a promise.
+  class Maker {
+   public:
+    /// Keeps its promises, or raises.
+    virtual void make() = 0;
+
+   protected:
+    ~Maker() = default;
+  };
+  /// A block with no memory yet: its `data` is null until it is kept.
+  static Buffer promise(int64_t bytes, Maker* maker);
+  /// Null unless it is a promise that may yet be kept.
+  Maker* maker() const { return block_ && !data() ? promised_by() : nullptr; }
+  void set_maker(Maker* maker) const;
+  /// Gives a promise its memory. Other threads may be looking.
+  void keep(Buffer made) const;
+  /// Has a promise kept now. Raises if it cannot be.
+  void redeem() const;
+
   Buffer(const Buffer& other) : block_(other.block_) {
     if (block_) block_->references.fetch_add(1, std::memory_order_relaxed);
   }
@@ -36,19 +55,21 @@ class Buffer {
   }
 
   explicit operator bool() const { return block_ != nullptr; }
-  std::byte* data() const { return block_->data; }
+  bool operator==(const Buffer&) const = default;
+  std::byte* data() const { return block_->data.load(std::memory_order_acquire); }
   /// As asked for.
   int64_t bytes() const { return block_->bytes; }
   bool unique() const { return block_->references.load(std::memory_order_acquire) == 1; }
 
   struct Block {
     std::atomic<int64_t> references;
-    std::byte* data;
+    std::atomic<std::byte*> data;
     int64_t bytes;
   };
 
  private:
   explicit Buffer(Block* block) : block_(block) {}
+  Maker* promised_by() const;
   static void recycle(Block* block) noexcept;
 
   Block* block_ = nullptr;

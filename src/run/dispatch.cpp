@@ -8,6 +8,7 @@
 #include "run/history.h"
 #include "run/lock.h"
 #include "run/tape.h"
+#include "run/window.h"
 
 namespace proa {
 namespace {
@@ -15,8 +16,6 @@ namespace {
 using Kind = Binding::Output::Kind;
 
 constexpr size_t kExactCalls = 8192;
-/// Less work than this takes about as long as handing the lock to another thread and back.
-constexpr int64_t kWorkWorthUnlocking = 1 << 16;
 
 // A pointer that is never freed, since other threads may still run while the process exits.
 Cache<Ref<Binding>>* const exact_calls = new Cache<Ref<Binding>>(kExactCalls);
@@ -128,7 +127,8 @@ Ref<Binding> find_binding(OpCall& call) {
     Ref<Binding> binding = *found;
     if (!binding->reorders.empty()) {
       reorder_inputs(call, *binding);
-    } else if (!binding->writes || !copy_overlapping_input(call, *binding)) {
+    } else if (!settle_one_input(call, *binding) &&
+               (!binding->writes || !copy_overlapping_input(call, *binding))) {
       return binding;
     }
   }
@@ -182,7 +182,8 @@ Tensor computed_tensor(const Binding::Output& output, Buffer& buffer) {
 }
 
 /// Fills in one tensor for each of the trace's outputs. `instance` receives the sizes from data.
-void compute(OpCall& call, const Binding& binding, Tensors& outputs, Ref<Instance>& instance) {
+void compute(OpCall& call, const Ref<Binding>& bound, Tensors& outputs, Ref<Instance>& instance) {
+  const Binding& binding = *bound;
   const Trace& trace = *instance->trace;
   // Views come first, while the inputs are sure to be as the binding saw them.
   for (const Binding::Output& output : binding.outputs) {
@@ -195,7 +196,8 @@ void compute(OpCall& call, const Binding& binding, Tensors& outputs, Ref<Instanc
   }
   SmallVector<Buffer, 4> buffers(binding.executable_outputs);
   Ints symbols;
-  if (binding.executable) launch(call, binding, buffers, trace.has_data_sizes ? &symbols : nullptr);
+  if (binding.executable && !defer(call, bound, buffers))
+    launch(call, binding, buffers, trace.has_data_sizes ? &symbols : nullptr);
   for (size_t index = 0; index < outputs.size(); ++index) {
     const Binding::Output& output = binding.outputs[index];
     if (output.kind == Kind::Copy) outputs[index] = whole_copy(outputs[index]);
@@ -250,7 +252,7 @@ void run(OpCall& call, CallResults& results) {
   Ref<Instance> instance = binding->instance;
   const Trace& trace = *instance->trace;
   Tensors outputs;
-  compute(call, *binding, outputs, instance);
+  compute(call, binding, outputs, instance);
   if (trace.any_differentiable) record(call, instance, outputs);
   if (call.op) publish(call, *binding, outputs);
   results.form = trace.form;

@@ -64,6 +64,7 @@ class BoundExecutable {
   }
 
   const Executable& executable() const { return *executable_; }
+  const Ints& symbols() const { return symbols_; }
   /// These two count up to the first size that is read from data.
   int64_t arena_bytes() const { return first_.arena_bytes; }
   /// A rough count of the operations on single elements.

@@ -4,6 +4,8 @@
 // therefore pays for no atomic instruction, and reading a tensor may safely rearrange its storage.
 #pragma once
 
+#include <cstdint>
+
 namespace proa {
 
 /// A thread holds one of these while it uses, copies or drops anything of run/tensor.h.
@@ -14,6 +16,9 @@ class RuntimeLock {
   RuntimeLock(const RuntimeLock&) = delete;
   RuntimeLock& operator=(const RuntimeLock&) = delete;
 };
+
+/// Less work than this takes about as long as handing the lock to another thread and back.
+inline constexpr int64_t kWorkWorthUnlocking = 1 << 16;
 
 /// Lets other threads have the lock meanwhile. Any tensor may have changed afterwards.
 class Unlocked {

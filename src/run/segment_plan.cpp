@@ -12,7 +12,7 @@ namespace {
 
 using Weights = std::vector<std::shared_ptr<StoredWeight>>;
 
-constexpr size_t kBoundSizes = 128;
+constexpr size_t kBoundSizes = 64;
 /// Below this many elements the plain evaluation is done sooner than a kernel is made.
 constexpr int64_t kElementsWorthAKernel = 4096;
 

@@ -60,7 +60,8 @@ void Storage::replace(Buffer buffer, Ref<Permutation> permutation) {
   buffer_ = std::move(buffer);
 }
 
-void Storage::allocate_zeros() {
+void Storage::fill_buffer() {
+  if (buffer_) return buffer_.redeem();
   buffer_ = Buffer::allocate(bytes_);
   if (bytes_ > 0) std::memset(buffer_.data(), 0, bytes_);
 }

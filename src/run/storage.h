@@ -35,19 +35,21 @@ class Storage final : public Counted, public Recycled<Storage> {
       : bytes_(bytes), buffer_(std::move(buffer)), permutation_(std::move(permutation)) {}
 
   int64_t bytes() const { return bytes_; }
+  /// It may be only a promise, until `data` has been called.
   const Buffer& buffer() const { return buffer_; }
   const Ref<Permutation>& permutation() const { return permutation_; }
   bool is_lazy_zero() const { return !buffer_; }
 
   std::byte* data() {
-    if (!buffer_) [[unlikely]]
-      allocate_zeros();
+    if (!buffer_ || !buffer_.data()) [[unlikely]]
+      fill_buffer();
     return buffer_.data();
   }
   std::byte* writable_data() {
-    if (buffer_ && !buffer_.unique()) [[unlikely]]
+    data();
+    if (!buffer_.unique()) [[unlikely]]
       unshare();
-    return data();
+    return buffer_.data();
   }
   void replace(Buffer buffer, Ref<Permutation> permutation);
 
@@ -74,7 +76,7 @@ class Storage final : public Counted, public Recycled<Storage> {
   int64_t recorded_writes = 0;
 
  private:
-  void allocate_zeros();
+  void fill_buffer();
   void unshare();
 
   int users_ = 0;

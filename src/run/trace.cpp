@@ -195,6 +195,7 @@ Trace trace_backward(const Instance& instance, IntSpan words,
 
   const SizeScope sizes(instance.symbols);
   Trace trace{.name = forward.name, .is_backward = true, .gives_views = true};
+  trace.follows_data_sizes = forward.has_data_sizes || forward.follows_data_sizes;
   trace.graph = backward_graph(forward.graph, saved, given, wanted, trace.results);
   finish(trace, inputs, sizes, instance.symbols.size(), {});
   return trace;

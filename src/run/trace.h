@@ -15,6 +15,8 @@ struct Trace {
   /// The call's sizes come first, then those from data.
   int symbol_count;
   bool has_data_sizes = false;
+  /// Whether it is the backward of a trace that has them, at any remove.
+  bool follows_data_sizes = false;
   std::vector<Condition> guards;
   std::vector<bool> inputs_read;
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import proa
-from proa import Tensor
+from proa import Tensor, _core
 from proa.nn.initializer import Initializer
 from proa.nn.layer.arguments import aliases
 from proa.nn.layer.hooks import Hook, HookRemoveHelper, Hooks, add_hook, call_with_hooks
@@ -78,8 +78,8 @@ class Layer(LayerTree):
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
         if self._forward_pre_hooks or self._forward_post_hooks:
-            return call_with_hooks(self, inputs, kwargs)
-        return self.forward(*inputs, **kwargs)
+            return _core.in_window(call_with_hooks, (self, inputs, kwargs), {})
+        return _core.in_window(self.forward, inputs, kwargs)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward")

@@ -1,0 +1,142 @@
+#include "run/chain.h"
+
+#include <algorithm>
+
+#include "run/lock.h"
+
+namespace proa {
+
+bool Chain::gives(const TensorState& x) const {
+  const auto found = std::ranges::find(results_, x.storage->buffer());
+  const Binding::Output& output = *outputs_.at(found - results_.begin());
+  return !is_running_ && x.covers_storage() && x.geometry.same_type(output.geometry) &&
+         x.storage->permutation() == output.permutation;
+}
+
+void Chain::add(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> outputs) {
+  calls_.push_back(binding);
+  for (size_t index = 0; index < call.inputs.size(); ++index) {
+    const CallInput& input = call.inputs[index];
+    Operand& operand = operands_.emplace_back();
+    int& source = wiring_.sources.emplace_back(Wiring::kOutside);
+    if (!input.tensor) {
+      operand.number = input.number;
+    } else if (Storage& storage = *input.tensor->storage; maker_of(storage.buffer()) == this) {
+      if (!binding->inputs[index].used) continue;
+      source = static_cast<int>(std::ranges::find(results_, storage.buffer()) - results_.begin());
+    } else if (binding->inputs[index].used) {
+      storage.data();
+      operand = {storage.buffer(), input.tensor->offset + binding->inputs[index].shift};
+    }
+  }
+  for (const Binding::Output& output : binding->outputs) {
+    if (output.kind != Binding::Output::Kind::Computed) continue;
+    outputs[output.source] = results_.emplace_back(Buffer::promise(output.bytes, this));
+    outputs_.push_back(&output);
+  }
+}
+
+void Chain::absorb(Chain& other) {
+  for (const int source : other.wiring_.sources) {
+    const int shift = source == Wiring::kOutside ? 0 : static_cast<int>(results_.size());
+    wiring_.sources.push_back(source + shift);
+  }
+  for (Buffer& result : other.results_) result.set_maker(this);
+  const auto take = [](auto& into, auto& from) {
+    std::ranges::move(std::exchange(from, {}), std::back_inserter(into));
+  };
+  take(calls_, other.calls_);
+  take(operands_, other.operands_);
+  take(results_, other.results_);
+  take(outputs_, other.outputs_);
+  other.finish();
+}
+
+void Chain::run(bool may_unlock) {
+  std::shared_ptr<const BoundExecutable> fused;
+  // Planning lets other threads in, which may run the chain, or drop one of its results.
+  for (bool planned = true; planned && is_pending_ && !is_running_;) {
+    wiring_.is_held.clear();
+    for (const Buffer& result : results_) wiring_.is_held.push_back(!result.unique());
+    planned = find_fused(wiring_, may_unlock, fused);
+  }
+  if (!is_pending_) return;
+  if (is_running_) {
+    // The thread that runs it keeps its promises before it asks for the lock again.
+    std::optional<Unlocked> unlocked;
+    if (may_unlock) unlocked.emplace();
+    const std::lock_guard wait(running_);
+    return;
+  }
+
+  int64_t work = 0;
+  for (const Ref<Binding>& call : calls_) work += call->executable->work();
+  is_running_ = true;
+  try {
+    std::optional<Unlocked> unlocked;
+    const std::lock_guard guard(running_);
+    if (may_unlock && work >= kWorkWorthUnlocking) unlocked.emplace();
+    fused ? run_fused(*fused) : run_singly();
+  } catch (const Error& error) {
+    const std::string_view name = calls_[0]->instance->trace->name;
+    finish();
+    fail(error.kind(), "{}: {}", name, error.what());
+  } catch (...) {
+    finish();
+    throw;
+  }
+  finish();
+}
+
+std::byte* Chain::address_of(size_t index) {
+  Operand& operand = operands_[index];
+  return operand.buffer ? operand.buffer.data() + operand.offset : operand.number.data();
+}
+
+void Chain::run_fused(const BoundExecutable& fused) {
+  SmallVector<std::byte*, 32> addresses;
+  for (size_t index = 0; index < operands_.size(); ++index) {
+    if (wiring_.sources[index] == Wiring::kOutside) addresses.emplace_back(address_of(index));
+  }
+  SmallVector<Buffer, 8> made(std::ranges::count(wiring_.is_held, true));
+  fused.run(addresses, made);
+  Buffer* next = made.begin();
+  for (size_t index = 0; index < results_.size(); ++index) {
+    if (wiring_.is_held[index]) results_[index].keep(std::move(*next++));
+  }
+}
+
+void Chain::run_singly() {
+  const std::vector<int>& sources = wiring_.sources;
+  SmallVector<Buffer, 16> made(results_.size());
+  size_t operand = 0, result = 0;
+  for (const Ref<Binding>& call : calls_) {
+    const size_t end = operand + call->inputs.size();
+    SmallVector<std::byte*, 16> addresses;
+    for (size_t index = operand; index < end; ++index) {
+      addresses.emplace_back(sources[index] == Wiring::kOutside ? address_of(index)
+                                                                : made[sources[index]].data());
+    }
+    call->executable->run(addresses, {made.data() + result, call->executable_outputs});
+    result += call->executable_outputs;
+    for (; operand < end; ++operand) {
+      const int source = sources[operand];
+      if (source == Wiring::kOutside || wiring_.is_held[source]) continue;
+      if (std::ranges::count(std::span(sources).subspan(end), source) == 0) made[source] = {};
+    }
+  }
+  for (size_t index = 0; index < results_.size(); ++index) {
+    if (wiring_.is_held[index]) results_[index].keep(std::move(made[index]));
+  }
+}
+
+void Chain::finish() {
+  if (!std::exchange(is_pending_, false)) return;
+  --pending_count_;
+  for (Buffer& result : results_) result.set_maker(nullptr);
+  results_.clear();
+  calls_.clear();
+  std::exchange(operands_, {});
+}
+
+}  // namespace proa

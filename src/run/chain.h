@@ -1,0 +1,66 @@
+// Calls that wait in a window, and run as one plan: any call, then elementwise ones that read it.
+#pragma once
+
+#include <mutex>
+
+#include "run/binding.h"
+#include "run/fused_plan.h"
+
+namespace proa {
+
+class Chain final : public Counted, public Buffer::Maker {
+ public:
+  static constexpr size_t kMostCalls = 16;
+
+  Chain() { ++pending_count_; }
+  ~Chain() { finish(); }
+
+  /// Null unless the buffer is still only a promise.
+  static Chain* maker_of(const Buffer& buffer) { return static_cast<Chain*>(buffer.maker()); }
+  /// In all threads.
+  static int64_t pending_count() { return pending_count_; }
+
+  bool is_pending() const { return is_pending_; }
+  size_t length() const { return calls_.size(); }
+  /// Whether its first call is more than elementwise. No other is.
+  bool has_leader() const { return calls_[0]->planned->role == Planned::Role::Leader; }
+  /// Whether `x` is one of its results, whole and as it was made, and more calls may be added.
+  bool gives(const TensorState& x) const;
+
+  void add(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> outputs);
+  /// Takes over the calls of a chain that has no leader.
+  void absorb(Chain& other);
+
+  /// Computes the results that are still held, and may let other threads have the lock meanwhile.
+  /// The caller keeps a reference. If it raises, the results raise when they are read.
+  void run() { run(true); }
+  void make() override { Ref(this)->run(false); }
+
+ private:
+  struct Operand {
+    Buffer buffer;
+    int64_t offset = 0;
+    alignas(8) CallInput::Bytes number{};
+  };
+
+  void run(bool may_unlock);
+  void run_fused(const BoundExecutable& fused);
+  void run_singly();
+  std::byte* address_of(size_t operand);
+  void finish();
+
+  static inline int64_t pending_count_ = 0;
+
+  Wiring wiring_;
+  std::vector<Ref<Binding>>& calls_ = wiring_.calls;
+  /// For each input of each call. One that a call of the chain makes is empty.
+  std::vector<Operand> operands_;
+  /// For each output of each call: the promise, and its description.
+  std::vector<Buffer> results_;
+  std::vector<const Binding::Output*> outputs_;
+  bool is_pending_ = true, is_running_ = false;
+  /// Held while the kernels run.
+  std::mutex running_;
+};
+
+}  // namespace proa

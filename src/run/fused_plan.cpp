@@ -1,0 +1,226 @@
+#include "run/fused_plan.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "compile/passes.h"
+#include "device/cpu/environment.h"
+#include "graph/primitives.h"
+#include "graph/rewrite.h"
+#include "run/cache.h"
+#include "run/lock.h"
+#include "run/window.h"
+
+namespace proa {
+namespace {
+
+constexpr size_t kChains = 2048;
+/// About what a compile takes, in the units of Launch::work.
+constexpr int64_t kWorkOfCompiling = 1 << 25;
+/// The same for binding a plan to new sizes.
+constexpr int64_t kWorkOfBinding = 1 << 17;
+
+/// What is known of chains of some calls, at any sizes.
+struct Family {
+  int64_t runs = 0, work = 0;
+  bool is_planned = false;
+  /// Null if it would spare no kernel.
+  std::shared_ptr<const Executable> executable;
+};
+
+/// And at exact sizes.
+struct Member {
+  std::shared_ptr<Family> family;
+  std::shared_ptr<const BoundExecutable> bound;
+};
+
+bool sums(const Value& value) { return value.as<Reduce>() || value.as<Scan>() || value.as<Fold>(); }
+
+/// `x` under other names for the same sizes.
+Value renamed(const Value& x, const Shape& shape) {
+  std::vector<attributes::Regrouping::Group> groups;
+  bool differs = false;
+  for (const int64_t axis : all_axes(x.rank())) {
+    const Dim &old = x.dim(axis), &size = shape[axis];
+    differs |= old.is(1) != size.is(1);
+    if (old.is(1) && size.is(1)) continue;
+    groups.push_back({old.is(1) ? Ints() : Ints{axis}, size.is(1) ? Ints() : Ints{axis}});
+  }
+  return differs ? make<Reshape>({x}, shape, std::move(groups)) : x;
+}
+
+/// The graphs of the calls, each reading the last. Each has its own run of symbols, but for those
+/// that are sizes of an earlier result.
+class Joiner {
+ public:
+  void add(const Planned& call, std::span<const int> sources) {
+    const Graph& graph = call.graph;
+    std::vector<std::optional<Dim>> sizes(call.symbol_count);
+    for (size_t input = 0; input < sources.size(); ++input) {
+      for (int64_t axis = 0;
+           sources[input] != Wiring::kOutside && axis < graph.inputs[input].rank(); ++axis) {
+        const std::optional<int> id = graph.inputs[input].dim(axis).as_symbol();
+        if (id && !sizes[*id]) sizes[*id] = results[sources[input]].dim(axis);
+      }
+    }
+    // A symbol that may be 0 or 1 comes from data, and such a call is no follower.
+    const auto resize = [&](const Dim& size) {
+      return size.substitute(
+          [&](int id) { return sizes[id].value_or(Dim::symbol(symbol_count + id, 2)); });
+    };
+    Values given;
+    for (size_t input = 0; input < sources.size(); ++input) {
+      Type type = graph.inputs[input].type();
+      std::ranges::transform(type.shape, type.shape.begin(), resize);
+      if (sources[input] != Wiring::kOutside) {
+        given.push_back(renamed(results[sources[input]], type.shape));
+        continue;
+      }
+      given.push_back(inputs.emplace_back(results.empty() ? graph.inputs[input]
+                                                          : prim::input(std::move(type))));
+      layouts.push_back(call.layouts[input]);
+    }
+    const Values made = results.empty() ? graph.outputs : inlined(graph, given, resize);
+    results.insert(results.end(), made.begin(), made.end());
+    const std::vector<Ints>& its_orders = call.executable->plan().output_orders;
+    orders.insert(orders.end(), its_orders.begin(), its_orders.end());
+    symbol_count += call.symbol_count;
+  }
+
+  Values inputs, results;
+  std::vector<Layout> layouts;
+  std::vector<Ints> orders;
+  int symbol_count = 0;
+};
+
+struct Recipe {
+  std::vector<std::shared_ptr<const Planned>> calls;
+  std::vector<int> sources;
+  std::vector<bool> is_held;
+};
+
+std::shared_ptr<const Executable> plan(const Recipe& recipe) {
+  Joiner joiner;
+  std::span<const int> sources = recipe.sources;
+  size_t steps = 0;
+  for (const auto& call : recipe.calls) {
+    joiner.add(*call, sources.first(call->graph.inputs.size()));
+    sources = sources.subspan(call->graph.inputs.size());
+    steps += call->executable->plan().steps.size();
+  }
+
+  // The order of a sum may follow from all that is computed in its loop, so that stays as it is:
+  // unsimplified, and with each result that it reads in memory.
+  Graph summed{joiner.inputs};
+  std::ranges::copy_if(recipe.calls[0]->graph.sorted(), std::back_inserter(summed.outputs), sums);
+  const Values frozen = summed.sorted();
+  Graph graph{joiner.inputs};
+  std::vector<Destination> destinations;
+  for (size_t index = 0; index < joiner.results.size(); ++index) {
+    const Value& result = joiner.results[index];
+    if (recipe.is_held[index]) {
+      graph.outputs.push_back(result);
+      destinations.push_back({.order = joiner.orders[index]});
+    } else if (std::ranges::count(frozen, result.node(), &Value::node) > 0) {
+      return nullptr;
+    }
+  }
+  graph.inputs.insert(graph.inputs.end(), frozen.begin(), frozen.end());
+  graph = {joiner.inputs, simplify(graph).outputs};
+  Plan fused = make_plan(graph, joiner.symbol_count, joiner.layouts, destinations);
+  if (fused.steps.size() >= steps) return nullptr;
+  return std::make_shared<const Executable>(std::move(fused), cpu_device());
+}
+
+/// As Joiner numbers them, and then the strides that the layouts leave free.
+Ints symbols_of(const Wiring& wiring) {
+  Ints symbols, strides;
+  for (const Ref<Binding>& call : wiring.calls) {
+    const Ints& own = call->executable->symbols();
+    symbols.insert(symbols.end(), own.begin(), own.begin() + call->planned->symbol_count);
+    strides.insert(strides.end(), own.begin() + call->planned->symbol_count, own.end());
+  }
+  symbols.insert(symbols.end(), strides.begin(), strides.end());
+  return symbols;
+}
+
+void log(const std::vector<std::string>& names, const Family& family) {
+  if (cpu::integer_setting("PROA_LOG_KERNELS", 0, 1) != 1) return;
+  const std::string outcome =
+      family.executable ? format("fused into {} kernels", family.executable->plan().steps.size())
+                        : "would gain nothing by fusing";
+  std::fputs(format("proa: {} ran together {} times, with work of {}: {}\n", names, family.runs,
+                    family.work, outcome)
+                 .c_str(),
+             stderr);
+}
+
+}  // namespace
+
+Planned::Role role_of(const Graph& graph, bool has_data_sizes) {
+  if (!graph.effects.empty()) return Planned::Role::Immediate;
+  return !has_data_sizes && std::ranges::all_of(graph.sorted(), can_inline)
+             ? Planned::Role::Follower
+             : Planned::Role::Leader;
+}
+
+bool find_fused(const Wiring& wiring, bool may_unlock,
+                std::shared_ptr<const BoundExecutable>& fused) {
+  static auto& families = *new Cache<std::shared_ptr<Family>>(kChains);
+  static auto& members = *new Cache<Member>(kChains);
+  fused = nullptr;
+  if (wiring.calls.size() < 2) return false;
+
+  SmallVector<int64_t, 128> key;
+  int64_t work = 0;
+  for (const Ref<Binding>& call : wiring.calls) {
+    key.emplace_back(call->id);
+    // What the followers do is what fusing makes cheap.
+    if (call->planned->role == Planned::Role::Follower) work += call->executable->work();
+  }
+  key.emplace_back(-2);
+  for (const int source : wiring.sources) key.emplace_back(source);
+  for (const bool is_held : wiring.is_held) key.emplace_back(is_held ? 1 : 0);
+  Member* member = members.find(key);
+  const bool has_repeated = member != nullptr;
+  if (!member) {
+    Ints general(key.begin(), key.end());
+    for (size_t index = 0; index < wiring.calls.size(); ++index)
+      general[index] = wiring.calls[index]->planned->id;
+    const auto* family = families.find(general);
+    member = &members.insert(
+        key, {family ? *family : families.insert(general, std::make_shared<Family>())});
+  }
+
+  const std::shared_ptr<Family> family = member->family;
+  const bool is_eager = fusion() == Fusion::Always;
+  if (!family->is_planned) {
+    family->work += work;
+    if (!is_eager && (++family->runs < 2 || family->work < kWorkOfCompiling)) return false;
+    Recipe recipe{{}, wiring.sources, wiring.is_held};
+    std::vector<std::string> names;
+    for (const Ref<Binding>& call : wiring.calls) {
+      recipe.calls.push_back(call->planned);
+      const Trace& trace = *call->instance->trace;
+      names.push_back(format("{}{}", trace.is_backward ? "the gradient of " : "", trace.name));
+    }
+    std::shared_ptr<const Executable> executable;
+    {
+      std::optional<Unlocked> unlocked;
+      if (may_unlock) unlocked.emplace();
+      executable = plan(recipe);
+    }
+    family->executable = std::move(executable);
+    family->is_planned = true;
+    log(names, *family);
+    return true;
+  }
+  if (family->executable && !member->bound &&
+      (has_repeated || is_eager || work >= kWorkOfBinding)) {
+    member->bound = std::make_shared<const BoundExecutable>(family->executable, symbols_of(wiring));
+  }
+  fused = member->bound;
+  return false;
+}
+
+}  // namespace proa

@@ -1,0 +1,128 @@
+#include "run/window.h"
+
+#include <algorithm>
+
+#include "device/cpu/environment.h"
+#include "run/chain.h"
+
+namespace proa {
+namespace {
+
+/// Waiting costs some tenths of a microsecond, which is more than a smaller kernel takes.
+constexpr int64_t kLeastWork = 8192;
+/// Each pending chain keeps its inputs.
+constexpr size_t kMostPending = 8;
+
+struct Open {
+  int depth = 0;
+  /// Oldest first. Some may have run already.
+  std::vector<Ref<Chain>> chains;
+};
+thread_local Open open;
+constinit thread_local bool is_in_window = false;
+
+Fusion& mode() {
+  static auto chosen = static_cast<Fusion>(cpu::integer_setting("PROA_FUSION", 0, 2).value_or(1));
+  return chosen;
+}
+
+void forget_finished() {
+  std::erase_if(open.chains, [](const Ref<Chain>& chain) { return !chain->is_pending(); });
+}
+
+bool run_oldest() {
+  forget_finished();
+  if (open.chains.empty()) return false;
+  Ref(open.chains[0])->run();
+  return true;
+}
+
+Chain* maker_of(const OpCall& call, const Binding& binding, size_t input) {
+  const Tensor& x = call.inputs[input].tensor;
+  return x && binding.inputs[input].used ? Chain::maker_of(x->storage->buffer()) : nullptr;
+}
+
+bool can_wait(const OpCall& call, const Binding& binding) {
+  const auto keeps_its_value = [](const CallInput& input) {
+    return !input.tensor || input.tensor->storage->is_shareable();
+  };
+  return is_in_window && binding.planned && binding.planned->role != Planned::Role::Immediate &&
+         std::ranges::all_of(call.inputs, keeps_its_value);
+}
+
+}  // namespace
+
+FusionWindow::FusionWindow() {
+  if (open.depth == 0) is_in_window = mode() != Fusion::Off;
+  ++open.depth;
+}
+
+FusionWindow::~FusionWindow() {
+  while (is_open_ || (open.depth == 0 && !open.chains.empty())) {
+    try {
+      close();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its results raise when read.
+    }
+  }
+}
+
+void FusionWindow::close() {
+  if (std::exchange(is_open_, false)) --open.depth;
+  if (open.depth > 0) return;
+  is_in_window = false;
+  while (run_oldest()) {
+  }
+}
+
+Fusion fusion() { return mode(); }
+
+void set_fusion(Fusion chosen) { mode() = chosen; }
+
+bool settle_one_input(const OpCall& call, const Binding& binding) {
+  if (Chain::pending_count() == 0) return false;
+  // A chain that reads the old elements would make the write copy them all first.
+  if (binding.writes && run_oldest()) return true;
+  const bool can_join = can_wait(call, binding) && binding.planned->role == Planned::Role::Follower;
+  SmallVector<Chain*, 4> joined;
+  size_t length = 1;
+  for (size_t input = 0; input < call.inputs.size(); ++input) {
+    Chain* chain = maker_of(call, binding, input);
+    if (!chain) continue;
+    const bool is_new = std::ranges::count(joined, chain) == 0;
+    length += is_new ? chain->length() : 0;
+    const bool is_own = std::ranges::count(open.chains, chain, &Ref<Chain>::get) > 0;
+    if (!can_join || !is_own || length > Chain::kMostCalls ||
+        !chain->gives(*call.inputs[input].tensor)) {
+      Ref(chain)->run();
+      return true;
+    }
+    if (!is_new) continue;
+    const auto* rival = std::ranges::find_if(joined, &Chain::has_leader);
+    if (chain->has_leader() && rival != joined.end()) {
+      Ref(*rival)->run();
+      return true;
+    }
+    joined.emplace_back(chain);
+  }
+  return open.chains.size() > kMostPending &&
+         (forget_finished(), open.chains.size() > kMostPending) && run_oldest();
+}
+
+bool defer(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> outputs) {
+  if (!can_wait(call, *binding)) return false;
+  Chain* chain = nullptr;
+  for (size_t input = 0; input < call.inputs.size(); ++input) {
+    Chain* other = maker_of(call, *binding, input);
+    if (!other || other == chain) continue;
+    if (!chain || other->has_leader()) std::swap(chain, other);
+    if (other) chain->absorb(*other);
+  }
+  if (!chain) {
+    if (binding->executable->work() < kLeastWork && mode() != Fusion::Always) return false;
+    chain = open.chains.emplace_back(make_ref<Chain>()).get();
+  }
+  chain->add(call, binding, outputs);
+  return true;
+}
+
+}  // namespace proa
