@@ -39,21 +39,26 @@ Array evaluate(const Suppress& suppress, const Array& boxes, const Array& groups
 /// 0 for a box that is inside out.
 template <class T>
 T box_area(const std::array<T, 4>& box, const T& extra, const auto& select) {
-  const T area = (box[2] - box[0] + extra) * (box[3] - box[1] + extra);
-  return select((box[2] < box[0]) | (box[3] < box[1]), 0, area);
+  const auto& [left, top, right, bottom] = box;
+  return select((right < left) | (bottom < top), 0,
+                (right - left + extra) * (bottom - top + extra));
 }
 
 /// The area that two boxes share, over the area that they cover.
 template <class T>
 T box_overlap(const std::array<T, 4>& a, const std::array<T, 4>& b, const T& extra,
               const auto& select) {
+  const auto& [a_left, a_top, a_right, a_bottom] = a;
+  const auto& [b_left, b_top, b_right, b_bottom] = b;
   const auto shared = [&](int low, int high) -> T {
     return select(b[high] < a[high], b[high], a[high]) - select(a[low] < b[low], b[low], a[low]) +
            extra;
   };
   const T both = shared(0, 2) * shared(1, 3);
   const T either = box_area(a, extra, select) + box_area(b, extra, select) - both;
-  return select((b[0] > a[2]) | (b[2] < a[0]) | (b[1] > a[3]) | (b[3] < a[1]), 0, both / either);
+  const auto apart =
+      (b_left > a_right) | (b_right < a_left) | (b_top > a_bottom) | (b_bottom < a_top);
+  return select(apart, 0, both / either);
 }
 
 }  // namespace proa

@@ -88,8 +88,8 @@ void time_steps(const Runner& runner, const std::vector<Packed>& inputs, double 
   }
   for (PlanFacts& plan : facts.plans) {
     for (StepFacts& step : plan.steps) {
-      step.limit = machine.limit(step.least_flops / step.runs, step.bytes / step.runs);
-      step.limit.seconds *= step.runs;
+      step.limit = machine.limit(step.least_flops / step.passes, step.bytes / step.passes);
+      step.limit.seconds *= step.passes;
     }
   }
 }

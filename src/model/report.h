@@ -17,7 +17,8 @@ struct StepFacts {
   std::vector<std::string> ops;
   /// The earlier steps whose results it reads.
   Ints sources;
-  int64_t runs = 0;
+  /// Over how many runs, turns and blocks the bytes are spread: a cache need hold only one part.
+  double passes = 0;
   /// A convolution's are those of the direct algorithm. Winograd's needs as few as `least_flops`.
   double flops = 0, least_flops = 0;
   /// Each element that it reads or writes counts once.

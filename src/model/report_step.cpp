@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "device/cpu/threads.h"
 #include "graph/primitives.h"
 
 namespace proa::model {
@@ -42,6 +43,8 @@ struct Leaf {
   std::vector<int> buffers;
   Ints bytes;
   int64_t turns = 1;
+  /// How many blocks each thread takes, one after another.
+  double rounds = 1;
   std::string remark;
 };
 
@@ -62,6 +65,9 @@ void add_leaves(const Plan& plan, Leaf leaf, int& buffer_count, std::vector<Leaf
     inner.symbols.resize(nested->first_symbol);
     for (const Dim& extent : nested->extents)
       inner.symbols.push_back(extent.evaluate(leaf.symbols));
+    const double blocks = count_of(evaluate(nested->extents, leaf.symbols)) /
+                          std::max<int64_t>(nested->block.evaluate(leaf.symbols), 1);
+    inner.rounds = leaf.rounds * std::max(blocks / cpu::thread_count(), 1.0);
     for (const Nested::Link& link : nested->links) {
       inner.buffers.push_back(leaf.buffers[link.buffer]);
       inner.bytes.push_back(leaf.bytes[link.buffer]);
@@ -119,15 +125,15 @@ std::string kind_of(const LoopNest& nest, const Ints& /*symbols*/) {
   return only_moves ? "copy" : "elementwise";
 }
 
-/// With sizes as `text` gives them. A nest has no shapes, so it is given those of its `last` op.
+/// With sizes as `text` gives them. A nest has no shapes but those of its `result`, if it has one.
 template <class Text>
-std::string shapes_of(const Step& step, const Value& last, const Text& text) {
+std::string shapes_of(const Step& step, const Value& result, const Text& text) {
   const auto type = [&](DType dtype, const Shape& shape) {
     return (dtype == DType::Float32 ? "" : to_text(dtype)) + text(shape);
   };
   const auto* call = std::get_if<Call>(&step);
-  if (!call && last.defined()) return "-> " + type(last.dtype(), last.shape());
-  if (!call) return "over " + text(std::get<LoopNest>(step).parallel_extents);
+  if (!call && result.defined()) return "-> " + type(result.dtype(), result.shape());
+  if (!call) return "-> bytes" + text(Dims{std::get<LoopNest>(step).bytes_stored});
   if (const auto* made = as<GenerateShape>(*call)) return "= " + text(made->sizes);
   std::vector<std::string> operands;
   for (const View& view : call->operands) operands.push_back(type(view.dtype, view.shape));
@@ -289,16 +295,20 @@ std::vector<StepFacts> describe_steps(const PlanReport& run) {
       StepFacts facts{kind_of(which, leaf.symbols)};
       const auto* call = std::get_if<Call>(&step);
       facts.is_kernel = !call || (call->result && !as<GenerateShape>(*call));
-      Value last;
+      Value result;
       for (const int origin : which.origins) {
         if (origin < 0) continue;
-        last = last_values[origin];
+        result = last_values[origin];
         const std::string& label = run.block[origin].label;
         if (facts.ops.empty() || facts.ops.back() != label) facts.ops.push_back(label);
       }
-      facts.shapes = shapes_of(step, last, [](const Shape& shape) { return spelling(shape); });
+      if (const auto* nest = std::get_if<LoopNest>(&step); nest && result.defined()) {
+        const Dim excess = result.numel() * size_of(result.dtype()) - nest->bytes_stored;
+        if (excess.evaluate(leaf.symbols) != 0) result = {};
+      }
+      facts.shapes = shapes_of(step, result, [](const Shape& shape) { return spelling(shape); });
       facts.sizes = shapes_of(
-          step, last, [&](const Shape& shape) { return to_text(evaluate(shape, leaf.symbols)); });
+          step, result, [&](const Shape& shape) { return to_text(evaluate(shape, leaf.symbols)); });
       facts.shapes += leaf.remark;
       facts.sizes += leaf.remark;
       std::set<int64_t> sources;
@@ -321,7 +331,7 @@ void count_work(const PlanReport& run, std::vector<StepFacts>& steps) {
     const Leaf& leaf = leaves[index];
     const Work work = visit(leaf, [&](const auto& which) { return work_of(which, leaf); });
     StepFacts& facts = steps[index];
-    ++facts.runs;
+    facts.passes += std::max<int64_t>(leaf.turns, 1) * leaf.rounds;
     facts.flops += work.flops * leaf.turns;
     facts.least_flops += (work.flops - work.avoidable_flops) * leaf.turns;
     facts.bytes += work.bytes * leaf.turns;

@@ -35,8 +35,8 @@ nb::object plain(const program::Port& port) {
 nb::object plain(const StepFacts& step) {
   return record("kind"_a = plain(step.kind), "is_kernel"_a = step.is_kernel,
                 "shapes"_a = plain(step.shapes), "sizes"_a = plain(step.sizes),
-                "ops"_a = plain(step.ops), "sources"_a = step.sources, "runs"_a = step.runs,
-                "flops"_a = step.flops, "least_flops"_a = step.least_flops, "bytes"_a = step.bytes,
+                "ops"_a = plain(step.ops), "sources"_a = step.sources, "flops"_a = step.flops,
+                "least_flops"_a = step.least_flops, "bytes"_a = step.bytes,
                 "seconds"_a = step.seconds, "limit"_a = step.limit.seconds,
                 "bound"_a = plain(step.limit.bound));
 }

@@ -69,6 +69,11 @@ def test_inspect_shows_the_plans_of_a_loop(folder):
     assert "picked" not in text
 
 
+def test_inspect_shows_the_steps_of_a_recurrent_layer():
+    text = output(ARCHIVE.parent, "inspect", "recurrent")
+    assert re.search(r"matmul \[1, 2\] \[2, 8\] -> \[1, 8\] in a loop rnn", text)
+
+
 def test_bench(folder):
     options = "--shape", "in0=2,3,64,32", "--input", "in1=scales.npy", "--threads", "1"
     text = output(folder, "bench", "one_stage.pdiparams", *options, "--seconds", "0.01")

@@ -7,8 +7,8 @@ import numpy as np
 
 import proa
 
-# Most image models take the first, and text recognisers need the second.
-_FREE_SIZES = (224, 48)
+# A batch, and any other free size. Most image models take the first; text recognisers need 48.
+_FREE_SIZES = ((1, 224), (2, 48))
 
 
 class Input(NamedTuple):
@@ -67,8 +67,8 @@ def _made_up(shape: list[int], port: Any) -> proa.Tensor:
         raise ValueError(f"cannot make the input {port.name!r} of shape {shape}: {error}") from None
 
 
-def _picked_shape(declared: list[int], free_size: int) -> list[int]:
-    usual = {0: 1, 1: 3} if len(declared) == 4 else {0: 1}
+def _picked_shape(declared: list[int], batch: int, free_size: int) -> list[int]:
+    usual = {0: batch, 1: 3} if len(declared) == 4 else {0: batch}
     return [size if size >= 0 else usual.get(axis, free_size) for axis, size in enumerate(declared)]
 
 
@@ -95,10 +95,10 @@ class Feed:
                 raise ValueError(f"the input {name!r} has the shape {port.shape}, got {got}")
 
     def choices(self) -> Iterator[list[Input]]:
-        for size in _FREE_SIZES:
+        for sizes in _FREE_SIZES:
             yield [
                 Input(port.name, self._given[port.name], False)
                 if port.name in self._given
-                else Input(port.name, _made_up(_picked_shape(port.shape, size), port), True)
+                else Input(port.name, _made_up(_picked_shape(port.shape, *sizes), port), True)
                 for port in self._ports
             ]
