@@ -257,7 +257,9 @@ def write(kind, name, folder):
     folder.mkdir(parents=True)
     answers = KINDS[kind][1](name, folder)
     (folder / "answers").write_bytes(pickle.dumps(answers))
-    return "" if answers else "Paddle takes none"
+    if not answers:
+        print(f"{kind}/{name}: Paddle takes none", flush=True)
+    return ""
 
 
 def read(kind, name, folder):
