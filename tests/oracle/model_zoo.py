@@ -178,7 +178,8 @@ def write_api(op, folder):
         shapes = [
             [-1 if free and axis == 0 else n for axis, n in enumerate(x.shape)] for x in inputs
         ]
-        if "tol" in item[0].overrides:
+        # Paddle's predictor loses the digits that such cases are about, and garbles bfloat16.
+        if "tol" in item[0].overrides or "bfloat16" in repr(item[0]):
             return None
         if not trial.op.random:
             # The cases that Paddle gets wrong are in docs/differences.md.
