@@ -9,7 +9,7 @@
 
 namespace proa::model {
 
-/// Receives nlohmann's events. Its own tree would take some twenty times the text.
+/// Receives nlohmann's events. Its own tree, a map for each object, takes far more memory.
 class Json::Parser {
  public:
   explicit Parser(Json& json) : json_(json) {}

@@ -1,4 +1,4 @@
-// A JSON document, held in about twice the memory of its text.
+// A JSON document, held in about three times the memory of its text.
 #pragma once
 
 #include <optional>
