@@ -224,7 +224,8 @@ TEST(Winograd, SizesThatAreBlocked) {
   Dice dice(2);
   for (const ConvShape& shape :
        {square(1, 256, 255, 14), square(3, 200, 130, 13), square(9, 160, 160, 7),
-        square(1, 1100, 33, 7), square(2, 96, 24, 41), square(1, 33, 20, 50)}) {
+        square(1, 1100, 33, 7), square(1, 170, 150, 37), square(2, 96, 24, 41),
+        square(1, 33, 20, 50)}) {
     Layer layer(shape.channels, shape.features, {.finish = Finish::Relu}, dice);
     layer.prepare(shape);
     EXPECT_NE(layer.method(), Method::Direct);
@@ -251,7 +252,7 @@ TEST(Winograd, OnlyWhatIsNotFiniteNeedsASecondFormOfTheWeight) {
   }
 }
 
-TEST(Winograd, ChangingSizesNeedOneFormAndNoNewCode) {
+TEST(Winograd, ChangingSizesNeedNoNewCodeAndSeldomANewForm) {
   Dice dice(4);
   for (const auto& [channels, features] : {std::pair{96, 24}, {64, 64}, {160, 192}}) {
     Layer layer(channels, features, {.sizes_vary = true, .finish = Finish::Relu}, dice);
@@ -261,8 +262,11 @@ TEST(Winograd, ChangingSizesNeedOneFormAndNoNewCode) {
       return jit_counts().compiled + jit_counts().read_from_disk;
     };
     const int64_t fetched = run(1, 4);
-    for (int64_t side : {3, 5, 7, 9, 30}) EXPECT_EQ(run(1 + side % 3, side), fetched);
+    for (int64_t side : {3, 5, 7, 9, 16}) EXPECT_EQ(run(1 + side % 3, side), fetched);
     EXPECT_EQ(layer.weight.copies(), layer.least_copies());
+    // Beside a large image, the points of any weight are little.
+    EXPECT_EQ(run(1, 50), fetched);
+    EXPECT_EQ(layer.method(), Method::KeptPoints);
   }
 }
 

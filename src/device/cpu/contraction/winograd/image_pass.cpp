@@ -20,9 +20,9 @@ int64_t whole_panels(int64_t columns, int64_t panel_width) {
 
 double cycles_of(Method method, double depth, double tiles, double columns) {
   // For a vector of a tile: its transform, and its product with one term.
-  constexpr double kTransform = 108, kPointProduct = kPoints / 2, kTapProduct = 21.5;
+  constexpr double kTransform = 130, kPointProduct = 19, kTapProduct = 23;
   // For a vector of one term's filters.
-  constexpr double kFilterTransform = 216, kMixing = 18;
+  constexpr double kFilterTransform = 216, kMixing = 12;
   const double lanes = contraction_lanes(kDType);
   const double fetch = kWeightLineCycles * lanes * kSize / kCacheLine;
   double per_term = tiles * kPointProduct + kFilterTransform;

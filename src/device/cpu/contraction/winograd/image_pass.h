@@ -40,5 +40,7 @@ class ImagePass : public Pass {
 std::unique_ptr<Pass> bind_point_pass(const Arrays& arrays, const Tiling& tiling, Method method);
 /// For Method::Taps.
 std::unique_ptr<Pass> bind_tap_pass(const Arrays& arrays, const Tiling& tiling);
+/// Gives the site the code of Method::KeptPoints, and leaves its weight as it is.
+void fetch_point_code(const Site& site, const Tiling& tiling);
 
 }  // namespace proa::cpu::winograd

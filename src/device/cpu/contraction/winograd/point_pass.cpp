@@ -18,6 +18,7 @@ struct Panels {
     paired = may_pair && depth % 2 == 0 && columns > lanes && 2 * columns <= 3 * lanes;
     const int64_t count = divide_up(columns, PointProduct::most_columns());
     width = paired ? lanes * 3 / 2 : round_up(divide_up(columns, count), lanes);
+    last_width = (columns - 1) % width + 1;
   }
 
   int64_t point_stride(int64_t columns) const { return round_up(columns, width) * depth + kGap; }
@@ -49,7 +50,7 @@ struct Panels {
     }
   }
 
-  int64_t depth, width;
+  int64_t depth, width, last_width;
   bool paired;
 };
 
@@ -110,7 +111,7 @@ PointPass::PointPass(const Arrays& arrays, const Tiling& tiling, Method method,
     : ImagePass(arrays, tiling, method, panels.width),
       panels_(panels),
       full_(*arrays.site, panels.width, panels.paired),
-      last_(*arrays.site, (columns_ - 1) % panels.width + 1, panels.paired) {
+      last_(*arrays.site, panels.last_width, panels.paired) {
   if (method == Method::KeptPoints) {
     kept_ = arrays.site->kept({}, [&] { return kept_filters(arrays, tiling, panels); });
   } else {
@@ -141,7 +142,7 @@ bool PointPass::run_task(std::byte* const* buffers, const EpilogueTable& epilogu
 int64_t PointPass::block_size(int64_t columns) const {
   // Few tiles leave the second-level cache to the filters. Filters that it cannot hold need more
   // tiles to repay fetching them, and so do calls that have few channels.
-  constexpr int64_t kFewTiles = 24, kFewChannels = 64;
+  constexpr int64_t kFewTiles = 24, kFewChannels = 96;
   return std::clamp(std::max(kFewTiles * panels_.bytes(columns) / target().l2_bytes,
                              kFewTiles * kFewChannels / std::max(depth_, columns)),
                     kFewTiles, 4 * kFewTiles);
@@ -212,6 +213,13 @@ void PointPass::multiply(PointProduct::Call call, Filters filters, int64_t point
 }
 
 }  // namespace
+
+void fetch_point_code(const Site& site, const Tiling& tiling) {
+  const Panels panels(tiling.input.channels, tiling.output.channels, true);
+  for (int64_t columns : {panels.width, panels.last_width})
+    PointProduct(site, columns, panels.paired);
+  Transform(Transform::Kind::Filter, site);
+}
 
 std::unique_ptr<Pass> bind_point_pass(const Arrays& arrays, const Tiling& tiling, Method method) {
   const Panels panels(tiling.input.channels, tiling.output.channels, method == Method::KeptPoints);

@@ -10,7 +10,7 @@ namespace proa::cpu::winograd {
 namespace {
 
 // The slots of the arguments, as the `run` functions pass them.
-enum PointerSlot { kInputs, kFilters, kSums, kNextFilters, kNextPixels, kNeeded, kLinePoints };
+enum PointerSlot { kInputs, kFilters, kSums, kNextFilters, kNextPixels, kNeeded };
 enum IntegerSlot {
   kFilterPace,
   kPixelPace,
@@ -19,7 +19,9 @@ enum IntegerSlot {
   kDepth,
   kInputStride,
   kSumStride,
-  kFilterStride
+  kFilterStride,
+  kPixelPitch,
+  kPixelBytes
 };
 
 /// The pace is the bytes to fetch for each input that is read, with this many bits of fraction.
@@ -127,23 +129,25 @@ void generate_point_product(int vectors, int tallest, bool paired) {
 }
 
 /// A line's filters are a polynomial in the taps of one row, which is itself a polynomial in the
-/// three rows. The first tiles of a line mix the rows, and leave the result for the others.
+/// three rows. The first tiles of a pair of opposite lines mix the rows, and leave the two results
+/// for the other tiles.
 class TapProductGenerator {
  public:
   void generate() const {
     loop(0, kSide, 1, {Reg(0)}, [&](const Reg& line, Regs& done) {
       const Pointer needed = pointer_argument(kNeeded, DType::Int64) + line * 2;
       const Reg begin = load(needed), end = load(needed + 1);
+      fetch_pixels(line);
       const Reg inner = (line > 0) & (line < kSide - 1);
       const Reg reversed = line >= kSide / 2;
       const Pointer first_row = select(reversed, taps_ + 2 * row_size_, taps_);
-      const Rows rows{select(inner, mixed_, first_row), first_row,
-                      select(reversed, taps_, taps_ + 2 * row_size_),
-                      splat(load(pointer_argument(kLinePoints, kDType) + line), lanes())};
+      const Reg opposite = (line & 1) == 0;
+      const Rows rows{select(inner, select(opposite, mixed_ + row_size_, mixed_), first_row),
+                      first_row, select(reversed, taps_, taps_ + 2 * row_size_)};
       each_group(begin, end, TapProduct::height(), [&](const Reg& first, int height) {
         const Group group{line * integer_argument(kTiles) + first, height,
                           (done[0] + first - begin) * kSide};
-        add_group(group, rows, inner & (first == begin));
+        add_group(group, rows, inner & ~opposite & (first == begin));
       });
       done[0] = done[0] + end - begin;
     });
@@ -153,9 +157,8 @@ class TapProductGenerator {
   struct Rows {
     /// The line's row, once it is mixed. The outer lines need no mixing.
     Pointer ready;
-    /// The first and last coefficients of the polynomial, and where it is evaluated.
+    /// The first and last coefficients of the polynomial.
     Pointer first, last;
-    Reg point;
   };
   struct Group {
     /// Counts the tiles of all lines.
@@ -163,6 +166,17 @@ class TapProductGenerator {
     int height;
     Reg rows_before;
   };
+
+  /// Each line fetches as many pixels as the pace says.
+  static void fetch_pixels(const Reg& line) {
+    const Reg count = integer_argument(kPixelPace);
+    loop(line * count, line * count + count, 1, [&](const Reg& index) {
+      const Pointer pixel =
+          pointer_argument(kNextPixels, DType::UInt8) + index * integer_argument(kPixelPitch);
+      loop(0, integer_argument(kPixelBytes), kCacheLine,
+           [&](const Reg& at) { prefetch(pixel + at); });
+    });
+  }
 
   void add_group(const Group& group, const Rows& rows, const Reg& mixes) const {
     using Passes = std::vector<std::vector<int>>;
@@ -183,18 +197,20 @@ class TapProductGenerator {
                            .inputs = of_each(kInputs, TapProduct::kTerms),
                            .points = points.size(),
                            .rows_before = rows_before};
-      const std::vector<Pointer> places = of_each(kSums, integer_argument(kSumStride));
+
       const auto next_taps = terms.fetching(kNextFilters, kFilterPace);
       const auto sum = [&](bool mixing) {
         return terms.sum([&](const Reg& term, const TermLoop::Multiply& multiply) {
-          for (int line : {0, 1}) prefetch(next_taps(term) + line * kCacheLine);
-          prefetch(places[0] + term * integer_argument(kSumStride));
+          // With few tiles, the widest vectors use up more than a cache line of taps for each term.
+          for (int at = 0; at < 2 * target().vector_bytes; at += kCacheLine)
+            prefetch(next_taps(term) + at);
 
           evaluate(mixing ? mix(rows, term) : load_row(rows.ready, term), points, multiply);
         });
       };
       const auto plain = [&] { return sum(false); };
       const Regs sums = points[0] == 0 ? branch(mixes, [&] { return sum(true); }, plain) : plain();
+      const std::vector<Pointer> places = of_each(kSums, integer_argument(kSumStride));
       for (size_t i = 0; i < sums.size(); ++i) store(places[i], load(places[i], lanes()) + sums[i]);
       rows_before = rows_before + std::ssize(sums);
     }
@@ -206,31 +222,44 @@ class TapProductGenerator {
             load(first + 2 * lanes(), lanes())};
   }
 
+  /// At p and -p, from the constant and the square's coefficients and p times the one between.
+  static Regs at_pair(const Reg& first, const Reg& odd, const Reg& last) {
+    // Some processors add on units of their own, so sums beat further multiply-adds.
+    const Reg even = multiply_add(last, constant(kPoint * kPoint, kDType, lanes()), first);
+    return {even + odd, even - odd};
+  }
+
   Regs mix(const Rows& rows, const Reg& term) const {
-    Regs mixed = load_row(rows.last, term);
-    for (const Pointer& row : {taps_ + row_size_, rows.first}) {
-      const Regs taps = load_row(row, term);
-      for (int i = 0; i < 3; ++i) mixed[i] = multiply_add(mixed[i], rows.point, taps[i]);
+    Regs mixed;
+    for (int tap = 0; tap < 3; ++tap) {
+      const auto in = [&](const Pointer& row) {
+        return row + term * (3 * lanes()) + tap * lanes();
+      };
+      const Regs pair =
+          at_pair(load(in(rows.first), lanes()), load(in(taps_ + row_size_), lanes()) * kPoint,
+                  load(in(rows.last), lanes()));
+      store(in(mixed_), pair[0]);
+      store(in(mixed_ + row_size_), pair[1]);
+      mixed.push_back(pair[0]);
     }
-    for (int i = 0; i < 3; ++i) store(mixed_ + term * (3 * lanes()) + i * lanes(), mixed[i]);
     return mixed;
   }
 
   /// The points come in pairs.
   static void evaluate(const Regs& row, const std::vector<int>& points,
                        const TermLoop::Multiply& multiply) {
-    // Some processors add on units of their own, so sums beat further multiply-adds.
-    const Reg odd = row[1] * kPoint, square = constant(kPoint * kPoint, kDType, lanes());
+    const Reg odd = row[1] * kPoint;
     for (size_t i = 0; i < points.size(); i += 2) {
-      const bool reversed = points[i] >= kSide / 2;
-      const Reg even = multiply_add(row[reversed ? 0 : 2], square, row[reversed ? 2 : 0]);
-      multiply(i, {points[i] == 0 ? row[0] : even + odd});
-      multiply(i + 1, {points[i] == 0 ? row[2] : even - odd});
+      const Regs pair = points[i] == 0          ? Regs{row[0], row[2]}
+                        : points[i] < kSide / 2 ? at_pair(row[0], odd, row[2])
+                                                : at_pair(row[2], odd, row[0]);
+      multiply(i, {pair[0]});
+      multiply(i + 1, {pair[1]});
     }
   }
 
   int64_t row_size_ = TapProduct::kTerms * 3 * lanes();
-  Pointer taps_ = pointer_argument(kFilters, kDType), mixed_ = stack_array(kDType, row_size_);
+  Pointer taps_ = pointer_argument(kFilters, kDType), mixed_ = stack_array(kDType, 2 * row_size_);
 };
 
 }  // namespace
@@ -267,14 +296,14 @@ TapProduct::TapProduct(const Site& site)
 }
 
 void TapProduct::run(const Call& call) const {
-  static constexpr float kLines[kSide] = {0, kPoint, -kPoint, kPoint, -kPoint, 0};
   int64_t rows = 0;
   for (const Interval& tiles : call.needed) rows += kSide * tiles.size();
   run_code(code_,
-           {call.inputs, call.taps, call.sums, call.next_taps.data(), nullptr, call.needed.data(),
-            kLines},
-           {pace_of(call.next_taps, rows * (kTerms - call.first_term)), 0, call.tiles,
-            call.first_term, 0, 0, call.sum_stride});
+           {call.inputs, call.taps, call.sums, call.next_taps.data(), call.next_pixels.first,
+            call.needed.data()},
+           {pace_of(call.next_taps, rows * (kTerms - call.first_term)),
+            divide_up(call.next_pixels.count, kSide), call.tiles, call.first_term, 0, 0,
+            call.sum_stride, 0, call.next_pixels.pitch, call.next_pixels.bytes});
 }
 
 }  // namespace proa::cpu::winograd

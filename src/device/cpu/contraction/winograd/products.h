@@ -54,6 +54,7 @@ class TapProduct {
     /// Terms before this one are left out.
     int64_t first_term;
     Ahead next_taps;
+    Pixels next_pixels;
   };
 
   /// How many tiles it takes at a time.

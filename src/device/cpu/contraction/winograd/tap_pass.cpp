@@ -89,30 +89,38 @@ bool TapPass::run_block(std::byte* const* buffers, const EpilogueTable& epilogue
   for (int line = 0; line < kSide; ++line) {
     call.needed[line] = tiling_.tiles_needing(line, tiles) + -tiles.begin;
   }
+
   const auto taps_at = [&](int64_t term, int64_t column) {
     const int64_t before = term * round_up(columns_, panel_width_) + column * kTerms;
-    return arrays_.b.in(buffers) + before * kTaps * kSize;
+    return Ahead(arrays_.b.in(buffers) + before * kTaps * kSize,
+                 kTaps * kTerms * panel_width_ * kSize);
   };
-
-  for (int64_t term = 0; term < depth_; term += kTerms) {
+  const auto reader = [&](int64_t term) {
     const int64_t first = std::min(term, depth_ - kTerms);
-    TileMover(tiling_, tiling_.input, input_, arrays_.a.in(buffers), {first, first + kTerms})
-        .move(tiles, inputs, strides(kTerms), kSide * kTerms);
-    call.first_term = term - first;
+    return TileMover(tiling_, tiling_.input, input_, arrays_.a.in(buffers),
+                     {first, first + kTerms});
+  };
+  TileMover writer(tiling_, output_, arrays_.c.in(buffers), columns, epilogue);
+  const int64_t panels = divide_up(columns.size(), panel_width_);
+  for (int64_t term = 0; term < depth_; term += kTerms) {
+    reader(term).move(tiles, inputs, strides(kTerms), kSide * kTerms);
+    call.first_term = std::max<int64_t>(term + kTerms - depth_, 0);
+    call.next_pixels =
+        term + kTerms < depth_ ? reader(term + kTerms).rows_of(tiles) : writer.rows_of(tiles);
+    call.next_pixels.count = divide_up(call.next_pixels.count, panels);
 
     for (int64_t column = columns.begin; column < columns.end; column += panel_width_) {
       const int64_t next = column + panel_width_;
-      call.taps = taps_at(term, column);
+      call.taps = taps_at(term, column).data();
       call.sums = sums + (column - columns.begin) * kSize;
-      call.next_taps = Ahead(next < columns.end       ? taps_at(term, next)
-                             : term + kTerms < depth_ ? taps_at(term + kTerms, columns.begin)
-                                                      : taps_at(0, next),
-                             kTaps * kTerms * panel_width_ * kSize);
+      call.next_taps = next < columns.end       ? taps_at(term, next)
+                       : term + kTerms < depth_ ? taps_at(term + kTerms, columns.begin)
+                                                : taps_at(0, next);
 
       product_.run(call);
+      call.next_pixels.first += call.next_pixels.count * call.next_pixels.pitch;
     }
   }
-  TileMover writer(tiling_, output_, arrays_.c.in(buffers), columns, epilogue);
   writer.move(tiles, sums, strides(sum_stride), kSide * sum_stride);
   return writer.all_finite();
 }

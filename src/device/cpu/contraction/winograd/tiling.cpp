@@ -87,6 +87,19 @@ std::array<Ahead, kTileSide> TileMover::new_pixels(Interval tiles) const {
   return rows;
 }
 
+Pixels TileMover::rows_of(Interval tiles) const {
+  const auto pixels_above = [&](int64_t tile, int64_t rows) {
+    const int64_t strip = tile / tiling_.tiles_across;
+    const int64_t row = image_.top + strip % tiling_.tiles_down * kTileSide + rows;
+    return (strip / tiling_.tiles_down * image_.height +
+            std::clamp<int64_t>(row, 0, image_.height)) *
+           image_.width;
+  };
+  const int64_t first = pixels_above(tiles.begin, 0), pitch = image_.pitch * kSize;
+  return {pixels_ + first * pitch, pixels_above(tiles.end - 1, image_.side) - first, pitch,
+          channels_.size() * kSize};
+}
+
 void TileMover::move(Interval tiles, const std::byte* points, PointStrides strides,
                      int64_t tile_stride) {
   const auto [height, width, channels, pitch, first_top, first_left, side] = image_;

@@ -21,6 +21,12 @@ inline constexpr int64_t kMostChannels = 1024;
 /// Memory that will be needed soon. It need not all exist.
 using Ahead = std::span<const std::byte>;
 
+/// The same, for some bytes of each of a run of pixels.
+struct Pixels {
+  const std::byte* first;
+  int64_t count, pitch, bytes;
+};
+
 /// The pass as a forward convolution. An input gradient is one with the filter reversed.
 struct Tiling {
   /// The input or the output, with a square for each tile.
@@ -63,6 +69,9 @@ class TileMover {
   /// The rows of pixels that these tiles are the first to reach, if they lie side by side. They are
   /// empty if most of that memory holds other channels.
   std::array<Ahead, kTileSide> new_pixels(Interval tiles) const;
+  /// All the pixels from the first row that these tiles reach to the last, with the mover's
+  /// channels.
+  Pixels rows_of(Interval tiles) const;
   /// Of the sums that it has written.
   bool all_finite() const { return !not_finite_; }
 

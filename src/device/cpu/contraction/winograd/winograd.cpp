@@ -9,8 +9,18 @@
 namespace proa::cpu::winograd {
 namespace {
 
-/// The most weights of one tap that are transformed whole: for one call, and to be kept.
-constexpr int64_t kMostTransformed = 512 * 768, kMostKept = 128 * 192;
+/// How many weights one tap may have, if each call is to transform them all.
+constexpr int64_t kMostTransformed = 512 * 768;
+
+bool is_small(const ConvShape& shape) { return shape.channels * shape.features <= 128 * 192; }
+
+/// A model must not need much more memory than its weights and its images do.
+bool may_keep_points(const ConvShape& shape, const Tiling& tiling) {
+  constexpr double kMostTimesImages = 3;
+  const double images =
+      1.0 * tiling.tiles * kTileSide * kTileSide * (shape.channels + shape.features);
+  return is_small(shape) || kPoints * shape.channels * shape.features <= kMostTimesImages * images;
+}
 
 /// Of the direct convolution, which skips the padding.
 struct DirectWork {
@@ -88,9 +98,8 @@ Method best_method(const Site& site, const ConvShape& shape, ConvPass pass) {
     if (cycles < least_cycles) best = method, least_cycles = cycles;
   };
   if (site.weight()) {
-    const bool small = most <= kMostChannels && least * most <= kMostKept;
-    if (small) consider(Method::KeptPoints);
-    if (depth >= TapProduct::kTerms && !(small && settles)) consider(Method::Taps);
+    if (depth <= kMostChannels && may_keep_points(shape, tiling)) consider(Method::KeptPoints);
+    if (depth >= TapProduct::kTerms && !(settles && is_small(shape))) consider(Method::Taps);
   } else if (most <= kMostChannels && least * most <= kMostTransformed) {
     // Each task of a weight gradient transforms its own copy of the tiles.
     const double copies = std::max(least * most / 64.0 / (least + most) - 1, 0.0);
@@ -104,11 +113,15 @@ std::unique_ptr<Launch> bind_conv(const Arrays& arrays, const ConvShape& shape, 
   const Method method = best_method(*arrays.site, shape, pass);
   if (method == Method::Direct) return nullptr;
   const Tiling tiling(shape, pass);
-  return std::make_unique<CheckedLaunch>(
-      pass == ConvPass::WeightGrad ? bind_weight_pass(arrays, tiling)
-      : method == Method::Taps     ? bind_tap_pass(arrays, tiling)
-                                   : bind_point_pass(arrays, tiling, method),
-      arrays, shape, pass);
+  const Site& site = *arrays.site;
+  if (site.weight() && site.sizes_vary() && !is_small(shape)) {
+    fetch_point_code(site, tiling);
+    TapProduct{site};
+  }
+  auto bound = pass == ConvPass::WeightGrad ? bind_weight_pass(arrays, tiling)
+               : method == Method::Taps     ? bind_tap_pass(arrays, tiling)
+                                            : bind_point_pass(arrays, tiling, method);
+  return std::make_unique<CheckedLaunch>(std::move(bound), arrays, shape, pass);
 }
 
 }  // namespace proa::cpu::winograd
