@@ -60,9 +60,12 @@ void generate(DType dtype) {
       vectors.push_back(many.operand + indices[i] * many.operand_stride);
     }
     loop(0, few.count, 1, [&](const Reg& j) {
-      const Reg sums = sum_each(dot_products(vectors, few.operand + j * few.operand_stride, depth));
+      const int lanes = contraction_lanes(dtype);
+      const Regs sums =
+          sum_runs(dot_products(vectors, few.operand + j * few.operand_stride, depth), lanes);
       for (int i = 0; i < kGroup; ++i) {
-        store(result + (indices[i] * many.result_stride + j * few.result_stride), lane(sums, i));
+        store(result + (indices[i] * many.result_stride + j * few.result_stride),
+              lane(sums[i / lanes], i % lanes));
       }
     });
   });

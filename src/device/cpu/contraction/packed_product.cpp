@@ -1,13 +1,32 @@
 // Blocks a product with a packed weight for the tile kernel.
 #include "device/cpu/contraction/packed_product.h"
 
-#include "device/cpu/target.h"
+#include "device/cpu/contraction/vectors.h"
 
 namespace proa::cpu {
 namespace {
 
+/// So few rows take less time over a weight than memory does to deliver it.
+constexpr int64_t kFewRows = 16;
+
 Panels panels_of(const Product& product) {
   return Panels::packed(product.dtype, product.n, product.k, product.k);
+}
+
+/// Tells which weights this thread began its next task with, the last time that it began one with
+/// `these`. A model takes its weights in the same order at each run, and a wrong guess only wastes
+/// a prefetch.
+std::span<const std::byte> weights_that_followed(std::span<const std::byte> these) {
+  struct Entry {
+    const std::byte* first = nullptr;
+    std::span<const std::byte> next;
+  };
+  thread_local std::array<Entry, 1021> entries;
+  thread_local Entry* last = entries.data();
+  last->next = these;
+  last = &entries[reinterpret_cast<uintptr_t>(these.data()) / kCacheLine % entries.size()];
+  if (last->first != these.data()) *last = {these.data()};
+  return last->next;
 }
 
 }  // namespace
@@ -48,6 +67,13 @@ void PackedProduct::run(const ProductBlock& whole) const {
   const auto depth_from = [&](int64_t begin) {
     return Interval{begin, std::min(begin + depth_block_, whole.depth.end)};
   };
+  const std::span<const std::byte> start =
+      weights(whole.b, whole.panels.begin, depth_from(whole.depth.begin));
+  // Few rows cannot hide the fetching of their weights, so the task before should do all it can.
+  const int64_t all_bytes = whole.panels.size() * panel_stride() * product_.k * size;
+  const size_t wanted =
+      whole.rows.size() > kFewRows ? start.size() : std::min(all_bytes, target().l2_bytes / 2);
+  const std::span<const std::byte> next_task = weights_that_followed({start.data(), wanted});
   TileCall call{.rows = rows_.data()};
   for (int64_t first = whole.panels.begin; first < whole.panels.end; first += panel_block) {
     const int64_t end = std::min(first + panel_block, whole.panels.end);
@@ -71,6 +97,8 @@ void PackedProduct::run(const ProductBlock& whole) const {
           call.c = whole.c + (row * product_.c_row + tiles_.panels().columns(panel).begin) * size;
           call.errand =
               row == whole.rows.begin ? weights_after(panel) : std::span<const std::byte>();
+          if (is_last && panel + 1 == whole.panels.end && row + row_block >= whole.rows.end)
+            call.errand = next_task;
           tiles_.run(panel, call);
         }
       }

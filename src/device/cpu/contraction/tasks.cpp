@@ -22,8 +22,10 @@ constexpr double kMostTasksPerThread = 8;
 constexpr double kMultiplyCycles = 0.5, kFetchCycles = 3;
 
 /// For one term of every sum in a block.
-double block_cost(double rows, double columns) {
-  return rows * columns * kMultiplyCycles + (rows + columns) * kFetchCycles;
+double block_cost(double rows, double columns, bool has_weight) {
+  // A weight is fetched ahead, but rows that are not cut must come from the cores that made them.
+  const double row_fetches = has_weight ? 4 * rows : rows;
+  return rows * columns * kMultiplyCycles + (row_fetches + columns) * kFetchCycles;
 }
 
 }  // namespace
@@ -53,9 +55,10 @@ TaskSplit split_tasks(const Workload& work, int64_t wanted) {
   double least = std::numeric_limits<double>::infinity();
   for (int64_t panels = 1; panels <= std::min(each, work.panels); ++panels) {
     const TaskSplit split{work.products, std::min(divide_up(each, panels), work.rows), panels};
-    const double cost = divide_up(split.count(), thread_count()) *
-                        block_cost(divide_up(work.rows, split.rows),
-                                   divide_up(work.panels, panels) * work.panel_stride);
+    const double cost =
+        divide_up(split.count(), thread_count()) *
+        block_cost(divide_up(work.rows, split.rows),
+                   divide_up(work.panels, panels) * work.panel_stride, work.has_weight);
     // A tie cuts the rows, as the kernels before and after this one do.
     if (cost < least) best = split, least = cost;
   }

@@ -59,9 +59,9 @@ void Tiles::run(int64_t panel, const TileCall& call) const {
   // The results of about a thousand cycles on.
   const int64_t results_ahead = count < 2 ? 0
                                           : (call.rows[1].other - call.rows[0].other) * height *
-                                                (steps < 32    ? 4
-                                                 : steps < 128 ? 2
-                                                               : 1);
+                                                ((steps < 32    ? 4
+                                                  : steps < 128 ? 2
+                                                                : 1));
   const std::byte* errand = call.errand.empty() ? call.b : call.errand.data();
   const int64_t errand_step =
       call.errand.empty() || steps == 0
@@ -101,15 +101,15 @@ void Tiles::finish(const TileCall& call, Interval columns, int64_t first) const 
   for (int64_t end; first < call.row_count; first = end) {
     const int64_t stride = first + 1 < call.row_count ? stride_after(first) : 0;
     for (end = first + 1; end < call.row_count && stride_after(end - 1) == stride;) ++end;
-    if (const int64_t joined = joined_rows_ * width; joined_rows_ > 1 && stride == width) {
-      const int64_t rows = (end - first) / joined_rows_;
-      pass_->run(*call.epilogue, call.c + call.rows[first].other * size, column, rows, joined,
-                 joined);
-      first += rows * joined_rows_;
-      if (first == end) continue;
+    std::byte* const start = call.c + call.rows[first].other * size;
+    if (joined_rows_ > 1 && stride == width) {
+      const int64_t joined = joined_rows_ * width, rows = (end - first) / joined_rows_;
+      pass_->run(*call.epilogue, start, column, rows, joined, joined);
+      pass_->run(*call.epilogue, start + rows * joined * size, column, 1,
+                 (end - first) % joined_rows_ * width, 0);
+    } else {
+      pass_->run(*call.epilogue, start, column, end - first, width, stride);
     }
-    pass_->run(*call.epilogue, call.c + call.rows[first].other * size, column, end - first, width,
-               stride);
   }
 }
 

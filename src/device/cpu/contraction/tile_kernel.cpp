@@ -13,6 +13,7 @@ namespace {
 
 /// Each row's address takes a general register, and x86-64 has no more to spare.
 constexpr int kMostRows = 8;
+constexpr int64_t kRowsAheadBytes = 2048;
 
 bool along_terms(Lanes along) { return along == Lanes::Terms || along == Lanes::InterleavedTerms; }
 
@@ -51,10 +52,10 @@ class TileGenerator : TileKernel {
   /// The addresses of a tile's rows in the table.
   using Entries = std::vector<Pointer>;
 
-  /// A weight often meets so few rows that one too many would count.
   int next_height(int tall) const {
-    if (along == Lanes::Packed) return std::min(tall - 1, 6);
-    return static_cast<int>(std::bit_floor(tall - 1u));
+    if (along != Lanes::Packed) return static_cast<int>(std::bit_floor(tall - 1u));
+    // A wide weight often meets so few rows that one too many would count.
+    return std::min(tall - 1, bundle == 1 && vectors > 1 ? 6 : 2);
   }
 
   /// For the last of `count` vectors that hold a row's columns.
@@ -122,7 +123,7 @@ class TileGenerator : TileKernel {
 
   /// While the tile reads along its rows, this runs across the rows that follow them in memory.
   void prefetch_rows(const Pointer& last_a, const Reg& k) const {
-    prefetch_run(last_a + k * (kMostRows * bundle) + elements(2048), kMostRows * bundle);
+    prefetch_run(last_a + k * (kMostRows * bundle) + elements(kRowsAheadBytes), kMostRows * bundle);
   }
 
   Regs sum(const Entries& rows, Reg& errand_done) const {
@@ -138,17 +139,17 @@ class TileGenerator : TileKernel {
       std::vector<Pointer> a_rows;
       const Pointer first_a = a + load(segments + entry);
       for (const Pointer& row : rows) a_rows.push_back(first_a + load(row));
-      const Reg start_b = load(segments + entry + 1);
+      const Reg start_b = load(segments + entry + 1), depth = integer_argument(kDepth);
       const Pointer first_b = b + (packed ? start_b * step_b : start_b);
+      const Reg done = sums.back();
       const auto add_step = [&](const Reg& k, Regs& carried) {
         const Reg at_a = k * step_a;
         const Pointer at_b = first_b + k * step_b;
         const Regs right = load_right(at_b);
         if (packed) {
           if (tall == height()) prefetch_rows(a_rows.back(), k);
-          prefetch_run(at_b + elements(2048), vectors * lanes_);
-          prefetch_run(pointer_argument(kErrand, dtype) + carried.back(), elements(errand_bytes()));
-          carried.back() = carried.back() + integer_argument(kErrandStep);
+          const Pointer errand = pointer_argument(kErrand, dtype) + done;
+          prefetch_run(errand + k * integer_argument(kErrandStep), elements(errand_bytes()));
         } else {
           prefetch_operands(a_rows.back() + at_a, at_b);
         }
@@ -160,7 +161,9 @@ class TileGenerator : TileKernel {
           }
         }
       };
-      sums = loop(0, integer_argument(kDepth), 1, sums, add_step, /*hot=*/true);
+      sums.pop_back();
+      sums = loop(0, depth, 1, sums, add_step, /*hot=*/true);
+      sums.push_back(packed ? done + depth * integer_argument(kErrandStep) : done);
     };
     Regs sums(tall * vectors, constant(0, dtype, lanes_));
     sums.push_back(errand_done);
@@ -170,13 +173,21 @@ class TileGenerator : TileKernel {
     return sums;
   }
 
-  /// From the tile's sums to vectors with one lane for each column.
+  /// From the tile's sums to vectors with one lane for each column, row by row.
   Regs by_columns(const Regs& sums) const {
+    const int run = along_terms(along) ? lanes_ : bundle;
+    if (run == 1) return sums;
+    // The rows are added up side by side, which keeps the vectors full, and then taken apart.
+    const Regs joined = sum_runs(sums, run);
+    const int columns = vectors * lanes_ / run;
+    const int lanes = std::min<int>(lanes_, std::bit_ceil<unsigned>(columns));
     Regs totals;
-    for (auto first = sums.begin(); first != sums.end(); first += vectors) {
-      const Regs row(first, first + vectors);
-      for (const Reg& total : along_terms(along) ? Regs{sum_each(row)} : sum_runs(row, bundle)) {
-        totals.push_back(total);
+    for (size_t row = 0; row < sums.size() / vectors; ++row) {
+      for (int column = 0; column < columns; column += lanes) {
+        const size_t first = row * columns + column,
+                     next = std::min(first / lanes_ + 1, joined.size() - 1);
+        totals.push_back(
+            strided_lanes(joined[first / lanes_], joined[next], first % lanes_, 1, lanes));
       }
     }
     return totals;

@@ -23,7 +23,7 @@ Reg load_repeated(const Pointer& from, int count, int lanes) {
 
 Regs sum_runs(Regs vectors, int run) {
   for (; run > 1; run /= 2) {
-    const int lanes = vectors.size() > 1 ? vectors[0].lanes() : vectors[0].lanes() / 2;
+    const int lanes = vectors[0].lanes();
     Regs fewer;
     for (size_t i = 0; i < vectors.size(); i += 2) {
       const Reg a = vectors[i], b = vectors[std::min(i + 1, vectors.size() - 1)];
@@ -32,13 +32,6 @@ Regs sum_runs(Regs vectors, int run) {
     vectors = fewer;
   }
   return vectors;
-}
-
-Reg sum_each(Regs vectors) {
-  const int count = static_cast<int>(vectors.size()), lanes = vectors[0].lanes();
-  vectors = sum_runs(vectors, lanes);
-  // More sums than a vector has lanes are joined into a wider one.
-  return strided_lanes(vectors[0], vectors.size() > 1 ? vectors[1] : Reg(), 0, 1, count);
 }
 
 void each_vector(const Reg& count, int lanes,

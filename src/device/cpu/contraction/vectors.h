@@ -27,12 +27,9 @@ Reg strided_lanes(const Reg& a, const Reg& b, int first, int step, int count);
 /// `count` neighbouring elements, over and over, in `lanes` lanes.
 Reg load_repeated(const Pointer& from, int count, int lanes);
 
-/// The sums of each `run` neighbouring lanes of the vectors, in order. The results have equal
-/// lanes, of which the last result's last may be left over.
+/// The sums of each `run` neighbouring lanes of the vectors, in order. The last result may
+/// have lanes left over.
 Regs sum_runs(Regs vectors, int run);
-
-/// Lane i of the result is the sum of the lanes of `vectors[i]`.
-Reg sum_each(Regs vectors);
 
 /// Calls `body(start, mask)` for each vector of `count` elements. Whole ones have no mask.
 void each_vector(const Reg& count, int lanes,
