@@ -31,8 +31,6 @@ struct Arrays {
   const Site* site;
   Start a, b, c;
   std::vector<Start> epilogue_operands;
-
-  const std::byte* bias_in(std::byte* const* /*buffers*/) const { return nullptr; }
 };
 
 }  // namespace proa::cpu

@@ -48,11 +48,13 @@ ConvShape shape_of(const ConvGeometry& geometry, std::span<const int64_t> symbol
   const size_t rank = geometry.strides.size();
   for (size_t i = 0; i < rank; ++i) {
     const int64_t outputs = y.shape[2 + i], taps = w.shape[2 + i];
-    // A step that is never taken may as well be 1.
+    // A step that is never taken may as well be 1. A short one stays, so that the least image needs
+    // no other code and no other form of the weight.
+    const int64_t stride = outputs > 1 || geometry.strides[i] <= taps ? geometry.strides[i] : 1;
     shape.space[shape.space.size() - rank + i] = {.inputs = x.shape[2 + i],
                                                   .outputs = outputs,
                                                   .taps = taps,
-                                                  .stride = outputs > 1 ? geometry.strides[i] : 1,
+                                                  .stride = stride,
                                                   .dilation = taps > 1 ? geometry.dilations[i] : 1,
                                                   .padding = geometry.padding[i].evaluate(symbols)};
     shape.w.taps[shape.space.size() - rank + i] = w.strides[2 + i];
@@ -64,11 +66,11 @@ ConvShape shape_of(const ConvGeometry& geometry, std::span<const int64_t> symbol
   return shape;
 }
 
-std::unique_ptr<Launch> bind_conv(const Arrays& given, const ConvShape& shape, ConvPass pass) {
-  if (suits_strips(shape, pass)) return bind_strip_conv(given, shape, pass);
-  if (const auto product = pointwise_product(shape, pass)) return bind_products(given, *product);
-  if (auto launch = winograd::bind_conv(given, shape, pass)) return launch;
-  return bind_direct_conv(given, shape, pass);
+std::unique_ptr<Launch> bind_conv(const Arrays& arrays, const ConvShape& shape, ConvPass pass) {
+  if (suits_strips(shape, pass)) return bind_strip_conv(arrays, shape, pass);
+  if (const auto product = pointwise_product(shape, pass)) return bind_products(arrays, *product);
+  if (auto launch = winograd::bind_conv(arrays, shape, pass)) return launch;
+  return bind_direct_conv(arrays, shape, pass);
 }
 
 }  // namespace proa::cpu

@@ -95,10 +95,10 @@ void PackedProduct::run(const ProductBlock& whole) const {
         for (int64_t panel = first; panel < end; ++panel) {
           call.b = weights(whole.b, panel, depth).data();
           call.c = whole.c + (row * product_.c_row + tiles_.panels().columns(panel).begin) * size;
-          call.errand =
-              row == whole.rows.begin ? weights_after(panel) : std::span<const std::byte>();
-          if (is_last && panel + 1 == whole.panels.end && row + row_block >= whole.rows.end)
-            call.errand = next_task;
+          call.errand = {};
+          if (row == whole.rows.begin) call.errand = weights_after(panel);
+          const bool ends = panel + 1 == whole.panels.end && row + row_block >= whole.rows.end;
+          if (is_last && ends) call.errand = next_task;
           tiles_.run(panel, call);
         }
       }

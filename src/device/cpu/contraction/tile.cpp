@@ -36,8 +36,9 @@ Tiles::Tiles(const Site* site, const Panels& panels, Lanes along, bool are_long)
   if (site && site->columns_vary() && along == Lanes::Columns) {
     site->kept({}, [&] {
       const int64_t widest = TileKernel::most_vectors() * contraction_lanes(dtype);
-      for (int64_t width = 1; width <= widest; ++width)
+      for (int64_t width = 1; width <= widest; ++width) {
         TileKernel(dtype, along, width, 1).plain(site);
+      }
       return true;
     });
   }
@@ -56,12 +57,9 @@ void Tiles::run(int64_t panel, const TileCall& call) const {
   const int64_t count = call.row_count, height = variant.height, size = size_of(panels_.dtype());
   const int64_t steps = call.depth * call.segment_count;
   const int64_t lookahead = call.lookahead != 0 ? call.lookahead : 12 * call.step.other;
-  // The results of about a thousand cycles on.
-  const int64_t results_ahead = count < 2 ? 0
-                                          : (call.rows[1].other - call.rows[0].other) * height *
-                                                ((steps < 32    ? 4
-                                                  : steps < 128 ? 2
-                                                                : 1));
+  // Shorter sums fetch the places of their results more tiles ahead.
+  const int64_t tiles_ahead = steps < 32 ? 4 : steps < 128 ? 2 : 1;
+  const int64_t row_stride = count > 1 ? call.rows[1].other - call.rows[0].other : 0;
   const std::byte* errand = call.errand.empty() ? call.b : call.errand.data();
   const int64_t errand_step =
       call.errand.empty() || steps == 0
@@ -74,7 +72,7 @@ void Tiles::run(int64_t panel, const TileCall& call) const {
     run_code(code, {call.a, call.b, call.c, call.epilogue, call.rows + done, call.segments, errand},
              {end - done, call.segment_count, call.depth, call.step.a, call.step.other,
               call.first_column + columns.begin, columns.size(), call.accumulate, lookahead,
-              call.column_stride, results_ahead, errand_step});
+              call.column_stride, tiles_ahead * height * row_stride, errand_step});
     if (errand_step > 0) errand += divide_up(end - done, height) * steps * errand_step * size;
     done = end;
   };
