@@ -23,6 +23,10 @@ enum IntegerSlot {
   kStepA,
   kStepB,
   kStepC,
+  kAhead,
+  kPace,
+  kPitchB,
+  kEndB,
 };
 
 constexpr int kRowEntries = sizeof(StripRow) / 8, kSegmentEntries = sizeof(StripSegment) / 8;
@@ -53,6 +57,8 @@ class StripGenerator {
   /// The rows are innermost, so each finds most of its inputs in the first-level cache.
   void generate() const {
     const Reg end_output = integer_argument(kEndOutput), end_column = integer_argument(kEndColumn);
+    const Pointer ahead = stack_array(DType::Int64, 1);
+    store(ahead, integer_argument(kAhead));
     loop(integer_argument(kFirstOutput), end_output, length_, [&](const Reg& output) {
       const Reg count = smaller(end_output - output, length_);
       const Reg input = output * form_.stride + integer_argument(kFirstInput);
@@ -65,8 +71,10 @@ class StripGenerator {
         const Regs shared = epilogue_.load_columns(column, lanes_, mask_);
         const Pointer from = reads_vectors() ? a + column : a, to = c + column;
         const Pointer b = pointer_argument(kB, form_.dtype) + column;
+        when(output == integer_argument(kFirstOutput), [&] { prefetch_weights(b); });
         loop(0, integer_argument(kRowCount) * kRowEntries, kRowEntries, [&](const Reg& entry) {
           const Pointer row = pointer_argument(kRows, DType::Int64) + entry;
+          if (reads_vectors()) prefetch_rows(ahead, count);
           const Regs sums = sum(from + load(row), b, load(row + 2), load(row + 3), bounds);
           finish(sums, count, shared, to + load(row + 1));
         });
@@ -110,10 +118,27 @@ class StripGenerator {
                 Regs(length_, constant(0, form_.dtype, lanes_)), add_segment);
   }
 
+  /// A strip jumps from pixel to pixel, which the processor's own prefetcher does not follow.
+  void prefetch_rows(const Pointer& ahead, const Reg& outputs) const {
+    constexpr int kLines = 4;
+    const Reg begin = load(ahead), end = begin + outputs * integer_argument(kPace);
+    loop(begin, end, kLines * line_, [&](const Reg& at) {
+      const Pointer first = pointer_argument(kA, form_.dtype) + at;
+      for (int i = 0; i < kLines; ++i) prefetch(first + i * line_);
+    });
+    store(ahead, end);
+  }
+
+  void prefetch_weights(const Pointer& b) const {
+    loop(0, integer_argument(kEndB), integer_argument(kPitchB), [&](const Reg& tap) {
+      for (int at = 0; at < lanes_; at += line_) prefetch(b + tap + (2 * lanes_ + at));
+    });
+  }
+
   /// The rows of several planes are more streams than the processor's own prefetcher follows.
   void prefetch_strip(const Pointer& inputs) const {
     const int64_t span = length_ * form_.stride;
-    for (int64_t at = 0; at < span; at += kCacheLine / size_of(form_.dtype)) {
+    for (int64_t at = 0; at < span; at += line_) {
       prefetch(inputs + step_a_ * (2 * span + at));
     }
   }
@@ -169,6 +194,7 @@ class StripGenerator {
   EpilogueEmitter epilogue_;
   bool is_rolled_;
   int length_, lanes_;
+  int64_t line_ = kCacheLine / size_of(form_.dtype);
   Reg mask_, step_a_;
   Terms terms_;
 };
@@ -191,10 +217,10 @@ Strips::Strips(const Site& site, const StripForm& form) {
 }
 
 void Strips::run(const StripCall& call) const {
-  run_code(
-      *code_, {call.a, call.b, call.c, call.epilogue, call.segments, call.rows},
-      {call.row_count, call.outputs.begin, call.outputs.end, call.columns.begin, call.columns.end,
-       call.first_input, call.inputs, call.step_a, call.step_b, call.step_c});
+  run_code(*code_, {call.a, call.b, call.c, call.epilogue, call.segments, call.rows},
+           {call.row_count, call.outputs.begin, call.outputs.end, call.columns.begin,
+            call.columns.end, call.first_input, call.inputs, call.step_a, call.step_b, call.step_c,
+            call.ahead, call.pace, call.pitch_b, call.end_b});
 }
 
 }  // namespace proa::cpu

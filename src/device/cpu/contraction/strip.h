@@ -62,6 +62,10 @@ struct StripCall {
   Interval columns;
   int64_t first_input, inputs;
   int64_t step_a, step_b, step_c;
+  /// For each output of each strip, `pace` more elements of `a` are prefetched, from `ahead` on.
+  int64_t ahead, pace;
+  /// The weights of the next columns are prefetched at each multiple of `pitch_b` below `end_b`.
+  int64_t pitch_b, end_b;
 };
 
 class Strips {

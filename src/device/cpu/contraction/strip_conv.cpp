@@ -16,11 +16,8 @@ namespace {
 
 /// Along any axis. The code grows with the taps of the last.
 constexpr int64_t kMostTaps = 32;
-/// The rows of one call. More would share more inputs, but memory delivers few streams fastest.
-constexpr int64_t kBandRows = 8;
-
-/// The axes of the work, as a Slab has them.
-enum WorkAxis { kRows, kStrips, kPanels };
+/// The rows of one call. More would share more inputs, but the next band must fit in the cache too.
+constexpr int64_t kBandRows = 4;
 
 using Strides = ConvShape::ImageStrides;
 
@@ -67,14 +64,16 @@ class StripConv final : public Launch {
 
   void run(std::byte* const* buffers) const override {
     const EpilogueTable epilogue(arrays_, buffers);
-    parallel_for(tasks_.count(), [&](int64_t task) { run_task(tasks_[task], buffers, epilogue); });
+    parallel_for(parts_.count() * column_parts_,
+                 [&](int64_t task) { run_task(task, buffers, epilogue); });
   }
   int64_t work() const override { return work_; }
 
  private:
   /// An index of the result along one of the two outer axes of space.
   struct Place {
-    int64_t a, span;
+    /// Its share of an offset in `a`, and of the number of a region.
+    int64_t a, region;
   };
   /// Evenly spaced outputs of a row, which have the same taps.
   struct Phase {
@@ -87,7 +86,10 @@ class StripConv final : public Launch {
 
   void tabulate_segments(const ConvShape& shape, ConvPass pass);
   void add_phases(const ConvShape& shape, ConvPass pass);
-  void run_task(const Slab& part, std::byte* const* buffers, const EpilogueTable& epilogue) const;
+  /// Fills `rows` from row `first` of the result on. Gives where the inputs that follow theirs
+  /// start.
+  int64_t tabulate_rows(int64_t first, std::span<StripRow> rows) const;
+  void run_task(int64_t task, std::byte* const* buffers, const EpilogueTable& epilogue) const;
 
   Arrays arrays_;
   int64_t element_size_, columns_, width_, length_;
@@ -97,7 +99,11 @@ class StripConv final : public Launch {
   std::vector<int64_t> region_starts_{0};
   std::vector<StripSegment> segments_;
   std::vector<Phase> phases_;
-  Grid tasks_;
+  /// A task has one part of the rows and strips, and one of the columns.
+  Grid parts_;
+  int64_t column_parts_ = 1;
+  /// See StripCall.
+  int64_t pace_ = 0;
   int64_t work_;
 };
 
@@ -121,13 +127,22 @@ StripConv::StripConv(const Arrays& arrays, const ConvShape& shape, ConvPass pass
   }
   for (const ConvShape::Axis& axis : shape.space) terms *= axis.taps;
   const int64_t rows = shape.batch * std::ssize(places_[0]) * std::ssize(places_[1]);
-  // A last, partial panel stays with the one that it overlaps.
-  const Slab whole{{{0, rows}, {0, strips}, {0, columns_ / width_}, {0, 1}, {0, 1}}};
+  const int64_t pixels = rows * outputs, panels = divide_up(columns_, width_);
+  work_ = pixels * columns_ * (terms + 1);
+
   constexpr double kMultiplyCycles = 0.5, kOutputCycles = 3;
   const double vectors =
-      static_cast<double>(rows) * outputs * divide_up(columns_, contraction_lanes(shape.dtype));
-  tasks_ = Grid(whole, task_count(vectors * (terms * kMultiplyCycles + kOutputCycles)));
-  work_ = rows * outputs * columns_ * (terms + 1);
+      static_cast<double>(pixels) * divide_up(columns_, contraction_lanes(shape.dtype));
+  const int64_t tasks = task_count(vectors * (terms * kMultiplyCycles + kOutputCycles));
+  // The product that made the image was probably cut in the same way.
+  if (columns_ > pixels) column_parts_ = std::min(tasks, columns_ / width_);
+  parts_ = Grid({{{0, rows}, {0, strips}, {0, 1}, {0, 1}, {0, 1}}}, tasks / column_parts_);
+
+  // A small image is in the cache, and a task that has some of the columns would fetch others'.
+  const int64_t inputs = shape.batch * a_.outer;
+  if (is_depthwise(shape) && inputs * element_size_ > target().l2_bytes / 4 && column_parts_ == 1) {
+    pace_ = std::min(divide_up(inputs, pixels * panels), terms * width_);
+  }
 }
 
 void StripConv::tabulate_segments(const ConvShape& shape, ConvPass pass) {
@@ -199,38 +214,51 @@ void StripConv::add_phases(const ConvShape& shape, ConvPass pass) {
   }
 }
 
-void StripConv::run_task(const Slab& part, std::byte* const* buffers,
+int64_t StripConv::tabulate_rows(int64_t first, std::span<StripRow> rows) const {
+  const int64_t depth = std::ssize(places_[0]), height = std::ssize(places_[1]);
+  int64_t sample = first / height / depth, z = first / height % depth, y = first % height;
+  int64_t last_input = 0;
+  for (StripRow& row : rows) {
+    const Place &outer = places_[0][z], &inner = places_[1][y];
+    const int64_t region = outer.region + inner.region;
+    row = {sample * a_.outer + outer.a + inner.a,
+           sample * c_.outer + z * c_.space[0] + y * c_.space[1], region_starts_[region],
+           region_starts_[region + 1]};
+    if (row.first_segment < row.end_segment) {
+      last_input = row.a + std::max<int64_t>(segments_[row.end_segment - 1].a, 0);
+    }
+    if (++y == height) y = 0, ++z;
+    if (z == depth) z = 0, ++sample;
+  }
+  return last_input + a_.space[1];
+}
+
+void StripConv::run_task(int64_t task, std::byte* const* buffers,
                          const EpilogueTable& epilogue) const {
-  const Interval outputs{part[kStrips].begin * length_, part[kStrips].end * length_};
-  Interval columns{part[kPanels].begin * width_, part[kPanels].end * width_};
+  const Slab part = parts_[task / column_parts_];
+  const Interval own_rows = part[0], outputs{part[1].begin * length_, part[1].end * length_};
+  // A last, partial panel stays with the one that it overlaps.
+  Interval columns = share(columns_ / width_ * width_, column_parts_, task % column_parts_, width_);
   if (columns_ - columns.end < width_) columns.end = columns_;
 
-  const int64_t depth = std::ssize(places_[0]), height = std::ssize(places_[1]);
-  int64_t row = part[kRows].begin;
-  int64_t sample = row / height / depth, z = row / height % depth, y = row % height;
-  const int64_t bands = divide_up(part[kRows].size(), kBandRows);
-  for (int64_t band = 0; band < bands; ++band) {
+  const int64_t bands = divide_up(own_rows.size(), kBandRows);
+  for (int64_t index = 0; index < bands; ++index) {
+    const Interval band = share(own_rows.size(), bands, index) + own_rows.begin;
     std::array<StripRow, kBandRows> rows;
-    const int64_t count = share(part[kRows].size(), bands, band).size();
-    for (StripRow& entry : std::span(rows).first(count)) {
-      const Place &outer = places_[0][z], &inner = places_[1][y];
-      const int64_t region = outer.span + inner.span;
-      entry = {sample * a_.outer + outer.a + inner.a,
-               sample * c_.outer + z * c_.space[0] + y * c_.space[1], region_starts_[region],
-               region_starts_[region + 1]};
-      if (++y == height) y = 0, ++z;
-      if (z == depth) z = 0, ++sample;
-    }
+    int64_t ahead = tabulate_rows(band.begin, std::span(rows).first(band.size()));
     for (const Phase& phase : phases_) {
       StripCall call = phase.call;
       call.a = arrays_.a.in(buffers);
       call.b = arrays_.b.in(buffers) + phase.b * element_size_;
       call.c = arrays_.c.in(buffers) + phase.c * element_size_;
       call.epilogue = &epilogue, call.segments = segments_.data();
-      call.rows = rows.data(), call.row_count = count, call.columns = columns;
+      call.rows = rows.data(), call.row_count = band.size(), call.columns = columns;
       call.outputs = {std::max(call.outputs.begin, outputs.begin),
                       std::min(call.outputs.end, outputs.end)};
+      call.ahead = ahead, call.pace = index + 1 < bands && outputs.begin == 0 ? pace_ : 0;
+      call.pitch_b = b_.channel, call.end_b = index == 0 ? b_.outer : 0;
       phase.strips.run(call);
+      ahead += call.pace * call.outputs.size() * band.size() * divide_up(columns_, width_);
     }
   }
 }
