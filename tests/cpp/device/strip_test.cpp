@@ -1,11 +1,8 @@
 // Depthwise convolutions and stems against plain loops, with epilogues, weights and strided images.
-#include <cmath>
 #include <numeric>
-#include <optional>
-#include <utility>
 
+#include "contract.h"
 #include "device/cpu/jit.h"
-#include "guarded_array.h"
 
 namespace proa::cpu {
 namespace {
@@ -30,36 +27,9 @@ struct Layer {
   /// Whether it computes x from y.
   bool is_transposed = false;
   bool has_weight = false;
-  /// How many times the epilogue applies `sum * column + element`.
+  /// Of a `chain`.
   int epilogue_rounds = 0;
 };
-
-class OwnWeight final : public Weight {
- public:
-  explicit OwnWeight(const GuardedArray& array) : array_(array) {}
-  int64_t bytes() const override { return std::ssize(array_.bytes()); }
-  const std::byte* in_form(const Form& form) override {
-    Dice dice(0);
-    form_.emplace(0, UInt8, Ints{form.bytes}, Ints{1}, dice);
-    form.make(array_.buffer(), form_->buffer());
-    return form_->buffer();
-  }
-
- private:
-  GuardedArray array_;
-  std::optional<GuardedArray> form_;
-};
-
-Epilogue epilogue_of(const Layer& layer) {
-  if (layer.epilogue_rounds == 0) return {};
-  Epilogue epilogue{{Epilogue::Access::Column, Epilogue::Access::Element}};
-  for (int slot : {1, 2, 0}) epilogue.exprs.push_back({Expr::Kind::Load, layer.dtype, {}, slot});
-  for (int last = 2; last < 2 + 2 * layer.epilogue_rounds; last += 2) {
-    epilogue.exprs.push_back({Expr::Kind::Apply, layer.dtype, {last, 0}, 0, ElementOp::Mul});
-    epilogue.exprs.push_back({Expr::Kind::Apply, layer.dtype, {last + 1, 1}, 0, ElementOp::Add});
-  }
-  return epilogue;
-}
 
 /// With the axes in this order, innermost first, and `gap` elements after each run of the first.
 Ints strides_of(const Ints& shape, const Ints& order, int64_t gap = 0) {
@@ -70,11 +40,6 @@ Ints strides_of(const Ints& shape, const Ints& order, int64_t gap = 0) {
     stride = stride * shape[axis] + std::exchange(gap, 0);
   }
   return strides;
-}
-
-View view_of(const GuardedArray& array) {
-  const auto& [buffer, dtype, shape, strides, offset] = array.view();
-  return {buffer, dtype, {shape.begin(), shape.end()}, {strides.begin(), strides.end()}, offset};
 }
 
 /// Visits the offsets in x, w and y of every product.
@@ -131,61 +96,47 @@ void check(const Layer& layer, Dice& dice) {
   const auto image = [&](int buffer, const Ints& shape, const Ints& order) {
     return array(buffer, shape, strides_of(shape, order, dice.pick({0, 0, 3})));
   };
-  const GuardedArray x = image(0, x_shape, is_stem && !dice.one_in(3) ? row_major : image_order);
-  const GuardedArray y = image(1, y_shape, image_order);
+  const int x_buffer = layer.is_transposed ? 2 : 0;
+  const GuardedArray x =
+      image(x_buffer, x_shape, is_stem && !dice.one_in(3) ? row_major : image_order);
+  const GuardedArray y = image(2 - x_buffer, y_shape, image_order);
   const GuardedArray w =
-      array(2, w_shape, strides_of(w_shape, layer.has_weight ? row_major : filter_order));
+      array(1, w_shape, strides_of(w_shape, layer.has_weight ? row_major : filter_order));
   const GuardedArray &a = layer.is_transposed ? y : x, &c = layer.is_transposed ? x : y;
-  const GuardedArray column = array(3, {layer.features}, {1});
-  const GuardedArray element = array(4, c.view().shape, c.view().strides);
   SCOPED_TRACE(format("{} {} by {} and {} to {}, strides {}, dilations {}, padding {}", layer.dtype,
                       a.view().shape, a.view().strides, w_shape, c.view().shape, geometry.strides,
                       geometry.dilations, evaluate(geometry.padding, {})));
 
-  Call call{nullptr, {view_of(a), view_of(w)}, view_of(c), epilogue_of(layer)};
-  call.primitive = std::make_shared<Conv>(Conv({geometry}));
-  if (layer.is_transposed)
-    call.primitive = std::make_shared<ConvInputGrad>(ConvInputGrad({geometry}));
-  if (!call.epilogue.empty()) call.epilogue_operands = {view_of(column), view_of(element)};
-  call.has_weight = layer.has_weight;
-  OwnWeight weight(w);
-  const auto kernel = cpu_device().compile(call, layer.has_weight ? &weight : nullptr);
-  const std::array buffers{x.buffer(), y.buffer(), layer.has_weight ? nullptr : w.buffer(),
-                           column.buffer(), element.buffer()};
-  const int threads = thread_count();
-  std::vector<std::byte> first;
-  for (int count : {1, 2, 7}) {
-    set_thread_count(count);
-    c.poison();
-    kernel->bind({})->run(buffers.data());
-    if (count == 1) first = c.bytes();
-    EXPECT_TRUE(c.bytes() == first) << "with " << count << " threads";
+  using enum Epilogue::Access;
+  const int rounds = layer.epilogue_rounds;
+  const Epilogue epilogue =
+      rounds == 0 ? Epilogue() : chain(layer.dtype, {Column, Scalar, Element}, rounds);
+  CheckedWeight checked(w);
+  Weight* const weight = layer.has_weight ? &checked : nullptr;
+  if (layer.is_transposed) {
+    contract_reproducibly(ConvInputGrad({geometry}), {a, w, c}, 1, epilogue, weight, dice);
+  } else {
+    contract_reproducibly(Conv({geometry}), {a, w, c}, 1, epilogue, weight, dice);
   }
-  set_thread_count(threads);
+  EXPECT_LE(checked.copies(), 1);
 
-  std::vector<double> sums(first.size() / size_of(layer.dtype)), magnitudes(sums.size());
+  std::vector<std::byte> gaps = c.bytes();
+  const int64_t size = size_of(layer.dtype);
+  std::vector<double> sums(gaps.size() / size), magnitudes(sums.size());
   each_term(layer, x.view(), w.view(), y.view(), [&](int64_t in_x, int64_t in_w, int64_t in_y) {
     const int64_t in_a = layer.is_transposed ? in_y : in_x,
                   in_c = layer.is_transposed ? in_x : in_y;
     const double term = a.get(in_a).real() * w.get(in_w).real();
     sums[in_c] += term, magnitudes[in_c] += std::abs(term);
   });
-  const int64_t pixels =
-      std::reduce(c.view().shape.begin() + 2, c.view().shape.end(), int64_t{1}, std::multiplies());
   const double precision = layer.dtype == Float32 ? 2e-6 : 1e-14;
-  int64_t visited = 0, wrong = 0;
+  int64_t wrong = 0;
   c.each_offset([&](int64_t at) {
-    const double scale = column.get(visited++ / pixels % layer.features).real();
-    for (int round = 0; round < layer.epilogue_rounds; ++round) {
-      sums[at] = sums[at] * scale + element.get(at).real();
-    }
-    const double error = std::abs(c.get(at).real() - sums[at]);
-    wrong += !(error <= (magnitudes[at] + 4 * layer.epilogue_rounds) * precision);
-    std::memset(&first[at * size_of(layer.dtype)], 0xff, size_of(layer.dtype));
+    wrong += !(std::abs(c.get(at).real() - sums[at]) <= magnitudes[at] * precision);
+    std::memset(&gaps[at * size], 0xff, size);
   });
   EXPECT_EQ(wrong, 0);
-  EXPECT_TRUE(c.surroundings_intact());
-  EXPECT_EQ(std::ranges::count(first, std::byte{0xff}), std::ssize(first)) << "a gap is written";
+  EXPECT_EQ(std::ranges::count(gaps, std::byte{0xff}), std::ssize(gaps)) << "a gap is written";
 }
 
 Layer random_layer(int64_t stem_channels, Dice& dice) {
@@ -196,7 +147,7 @@ Layer random_layer(int64_t stem_channels, Dice& dice) {
               std::vector<Axis>(dice.pick({1, 2, 2, 3})),
               stem_channels == 0 && dice.one_in(3),
               dice.one_in(2),
-              dice.pick({0, 1, 1, 10})};
+              dice.pick({0, 1, 1, 7})};
   for (Axis& axis : layer.space) {
     const bool is_last = &axis == &layer.space.back();
     axis = {.inputs = dice.between(1, is_last ? 50 : 7),
@@ -224,6 +175,7 @@ TEST(Strips, RandomStems) {
 TEST(Strips, WorkIsCutAlongAnyAxis) {
   Dice dice(3);
   check({Float32, 2, 0, 40, {padded(40, 3, 2), padded(60, 3)}, false, true, 1}, dice);
+  check({Float32, 1, 0, 48, {padded(50, 3, 2), padded(60, 3, 2)}, true, false, 1}, dice);
   check({Float32, 1, 0, 24, {padded(3000, 5)}, false, true, 1}, dice);
   check({Float32, 1, 0, 24, {padded(3000, 5, 2)}, true, false, 1}, dice);
   check({Float32, 1, 0, 1000, {padded(3, 5), padded(14, 5)}, false, true, 1}, dice);
