@@ -179,6 +179,7 @@ TEST(Strips, WorkIsCutAlongAnyAxis) {
   check({Float32, 1, 0, 24, {padded(3000, 5)}, false, true, 1}, dice);
   check({Float32, 1, 0, 24, {padded(3000, 5, 2)}, true, false, 1}, dice);
   check({Float32, 1, 0, 1000, {padded(3, 5), padded(14, 5)}, false, true, 1}, dice);
+  check({Float32, 1, 0, 1000, {padded(7, 3, 2), padded(7, 3, 2)}, true, true, 1}, dice);
   check({Float32, 1, 3, 64, {padded(30, 7, 2), padded(70, 7, 2)}, false, true, 1}, dice);
 }
 

@@ -86,6 +86,7 @@ class StripConv final : public Launch {
 
   void tabulate_segments(const ConvShape& shape, ConvPass pass);
   void add_phases(const ConvShape& shape, ConvPass pass);
+  void share_work(const ConvShape& shape);
   /// Fills `rows` from row `first` of the result on. Gives where the inputs that follow theirs
   /// start.
   int64_t tabulate_rows(int64_t first, std::span<StripRow> rows) const;
@@ -104,7 +105,7 @@ class StripConv final : public Launch {
   int64_t column_parts_ = 1;
   /// See StripCall.
   int64_t pace_ = 0;
-  int64_t work_;
+  int64_t work_ = 0;
 };
 
 StripConv::StripConv(const Arrays& arrays, const ConvShape& shape, ConvPass pass)
@@ -119,13 +120,16 @@ StripConv::StripConv(const Arrays& arrays, const ConvShape& shape, ConvPass pass
   if (pass == ConvPass::InputGrad) std::swap(a_, c_);
   tabulate_segments(shape, pass);
   add_phases(shape, pass);
+  share_work(shape);
+}
 
-  int64_t strips = 0, outputs = 0, terms = shape.channels;
+void StripConv::share_work(const ConvShape& shape) {
+  int64_t strips = 0, outputs = 0, terms = shape.channels, image_pixels = shape.batch;
   for (const Phase& phase : phases_) {
     strips = std::max(strips, divide_up(phase.call.outputs.end, length_));
     outputs += phase.call.outputs.size();
   }
-  for (const ConvShape::Axis& axis : shape.space) terms *= axis.taps;
+  for (const ConvShape::Axis& axis : shape.space) terms *= axis.taps, image_pixels *= axis.inputs;
   const int64_t rows = shape.batch * std::ssize(places_[0]) * std::ssize(places_[1]);
   const int64_t pixels = rows * outputs, panels = divide_up(columns_, width_);
   work_ = pixels * columns_ * (terms + 1);
@@ -134,9 +138,13 @@ StripConv::StripConv(const Arrays& arrays, const ConvShape& shape, ConvPass pass
   const double vectors =
       static_cast<double>(pixels) * divide_up(columns_, contraction_lanes(shape.dtype));
   const int64_t tasks = task_count(vectors * (terms * kMultiplyCycles + kOutputCycles));
-  // The product that made the image was probably cut in the same way.
-  if (columns_ > pixels) column_parts_ = std::min(tasks, columns_ / width_);
-  parts_ = Grid({{{0, rows}, {0, strips}, {0, 1}, {0, 1}, {0, 1}}}, tasks / column_parts_);
+  // Cut as a product that made the image would be, so that each core finds its own share.
+  const bool has_weight = arrays_.site->weight() != nullptr;
+  const TaskSplit split = split_tasks({shape.dtype, 1, std::max(pixels, image_pixels), terms,
+                                       columns_ / width_, width_, has_weight},
+                                      tasks);
+  column_parts_ = split.panels;
+  parts_ = Grid({{{0, rows}, {0, strips}, {0, 1}, {0, 1}, {0, 1}}}, split.rows);
 
   // A small image is in the cache, and a task that has some of the columns would fetch others'.
   const int64_t inputs = shape.batch * a_.outer;
