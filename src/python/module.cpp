@@ -7,10 +7,12 @@
 #include "device/cpu/jit.h"
 #include "device/cpu/threads.h"
 #include "python/objects.h"
+#include "run/chain.h"
 #include "run/dispatch.h"
 #include "run/executable.h"
 #include "run/generator.h"
 #include "run/lock.h"
+#include "run/number_check.h"
 #include "run/trace.h"
 #include "run/window.h"
 
@@ -53,7 +55,13 @@ nb::dict counts() {
   counted["compiles"] = jit.compiled + jit.read_from_disk;
   counted["disk_reads"] = jit.read_from_disk;
   counted["traces"] = traces_made();
+  counted["pending"] = Chain::pending_count();
+  counted["live_bytes"] = pool_counts().live_bytes;
   return counted;
+}
+
+std::string user_line() {
+  return text_of(call_python(nb::module_::import_("proa.framework.settings").attr("_user_line")));
 }
 
 /// in_window(function, arguments, keywords). Each call of a layer comes through here.
@@ -143,6 +151,8 @@ void bind_basics(nb::module_& module) {
   module.def("fusion", [] { return static_cast<int>(fusion()); });
   module.def("set_fusion",
              [](int mode) { set_fusion(static_cast<Fusion>(std::clamp(mode, 0, 2))); });
+  module.def("checks_numbers", checks_numbers);
+  module.def("check_numbers", [](bool on) { check_numbers(on ? user_line : nullptr); });
   module.def("default_dtype", ops::default_dtype);
   module.def("set_default_dtype", ops::set_default_dtype);
   module.def("thread_count", cpu::thread_count);

@@ -7,6 +7,7 @@
 #include "run/cache.h"
 #include "run/fused_plan.h"
 #include "run/lock.h"
+#include "run/parameter_weight.h"
 
 namespace proa {
 namespace {
@@ -126,9 +127,11 @@ Outcome plan(const Trace& trace, const Graph& cut, const std::vector<Layout>& la
   if (!outcome.reorders.empty()) return outcome;
   const Planned::Role role =
       writes ? Planned::Role::Immediate : role_of(graph, trace.follows_data_sizes);
+  std::vector<std::shared_ptr<Weight>> weights;
+  for (const InputFacts& input : inputs) weights.push_back(input.weight);
   return {std::make_shared<const Planned>(
-      Planned{id, graph, trace.symbol_count, layouts, role,
-              std::make_shared<const Executable>(std::move(plan), cpu_device())})};
+      Planned{id, graph, trace.symbol_count, layouts, role, weights,
+              std::make_shared<const Executable>(std::move(plan), cpu_device(), weights)})};
 }
 
 /// Finds each used input in its buffer, or else asks for its storage to be made plain.
@@ -185,7 +188,11 @@ void bind_executable(Binding& binding, const std::vector<InputFacts>& inputs) {
   Ints& key = layouts.key;
   for (const Binding::Output& output : binding.outputs)
     key.push_back(static_cast<int>(output.kind));
-  for (const InputFacts& input : inputs) key.push_back(input.takes_hints ? 1 : 0);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const auto& weight = inputs[index].weight;
+    layouts.list[index].is_fixed = weight != nullptr;
+    key.push_back(weight ? -weight->id() : inputs[index].takes_hints ? 1 : 0);
+  }
   const Outcome* outcome = cache.find(key);
   if (!outcome) {
     outcome =

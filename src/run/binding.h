@@ -17,6 +17,8 @@ struct Planned {
   int symbol_count;
   std::vector<Layout> layouts;
   Role role;
+  /// For each input.
+  std::vector<std::shared_ptr<Weight>> weights;
   std::shared_ptr<const Executable> executable;
 };
 
@@ -60,6 +62,8 @@ struct Binding : Counted {
   Ref<Instance> instance;
   /// If there are any, nothing else is filled in: the call reorders, and starts again.
   std::vector<Reorder> reorders;
+  /// Likewise if it is not -1: the call leases that input as a weight, and looks again.
+  int weight_input = -1;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   bool writes = false;

@@ -1,20 +1,32 @@
 #include "run/chain.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 
 #include "run/lock.h"
 
 namespace proa {
+namespace {
+
+/// A forked child lacks the threads that were running chains, and runs those again itself.
+int generation = 0;
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+
+}  // namespace
+
+bool Chain::is_running() const { return started_in_ == generation; }
 
 bool Chain::gives(const TensorState& x) const {
   const auto found = std::ranges::find(results_, x.storage->buffer());
   const Binding::Output& output = *outputs_.at(found - results_.begin());
-  return !is_running_ && x.covers_storage() && x.geometry.same_type(output.geometry) &&
+  return !is_running() && x.covers_storage() && x.geometry.same_type(output.geometry) &&
          x.storage->permutation() == output.permutation;
 }
 
 void Chain::add(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> outputs) {
   calls_.push_back(binding);
+  if (call.weight_lease) weight_lease_ = call.weight_lease;
   for (size_t index = 0; index < call.inputs.size(); ++index) {
     const CallInput& input = call.inputs[index];
     Operand& operand = operands_.emplace_back();
@@ -25,7 +37,6 @@ void Chain::add(const OpCall& call, const Ref<Binding>& binding, std::span<Buffe
       if (!binding->inputs[index].used) continue;
       source = static_cast<int>(std::ranges::find(results_, storage.buffer()) - results_.begin());
     } else if (binding->inputs[index].used) {
-      storage.data();
       operand = {storage.buffer(), input.tensor->offset + binding->inputs[index].shift};
     }
   }
@@ -53,39 +64,43 @@ void Chain::absorb(Chain& other) {
 }
 
 void Chain::run(bool may_unlock) {
-  std::shared_ptr<const BoundExecutable> fused;
-  // Planning lets other threads in, which may run the chain, or drop one of its results.
-  for (bool planned = true; planned && is_pending_ && !is_running_;) {
-    wiring_.is_held.clear();
-    for (const Buffer& result : results_) wiring_.is_held.push_back(!result.unique());
-    planned = find_fused(wiring_, may_unlock, fused);
-  }
-  if (!is_pending_) return;
-  if (is_running_) {
-    // The thread that runs it keeps its promises before it asks for the lock again.
-    std::optional<Unlocked> unlocked;
-    if (may_unlock) unlocked.emplace();
-    const std::lock_guard wait(running_);
-    return;
-  }
-
-  int64_t work = 0;
-  for (const Ref<Binding>& call : calls_) work += call->executable->work();
-  is_running_ = true;
   try {
-    std::optional<Unlocked> unlocked;
-    const std::lock_guard guard(running_);
-    if (may_unlock && work >= kWorkWorthUnlocking) unlocked.emplace();
-    fused ? run_fused(*fused) : run_singly();
+    std::shared_ptr<const BoundExecutable> fused;
+    // Planning lets other threads in, which may run the chain, or drop one of its results.
+    while (is_pending_ && !is_running()) {
+      wiring_.is_held.clear();
+      for (const Buffer& result : results_) wiring_.is_held.push_back(!result.unique());
+      if (std::ranges::count(wiring_.is_held, true) == 0) return finish();
+      if (!find_fused(wiring_, may_unlock, fused)) {
+        run_here(fused.get(), may_unlock);
+        return finish();
+      }
+    }
   } catch (const Error& error) {
-    const std::string_view name = calls_[0]->instance->trace->name;
-    finish();
-    fail(error.kind(), "{}: {}", name, error.what());
+    const std::string names = names_of(calls_);
+    if (!is_running() || has_stopped_ != 0) finish();
+    fail(error.kind(), "{}: {}", names, error.what());
   } catch (...) {
-    finish();
+    if (!is_running() || has_stopped_ != 0) finish();
     throw;
   }
-  finish();
+  if (!is_pending_) return;
+  // The thread that runs it keeps its promises before it asks for the lock again.
+  std::optional<Unlocked> unlocked;
+  if (may_unlock) unlocked.emplace();
+  has_stopped_.wait(0);
+}
+
+void Chain::run_here(const BoundExecutable* fused, bool may_unlock) {
+  int64_t work = 0;
+  for (const Ref<Binding>& call : calls_) work += call->executable->work();
+  started_in_ = generation;
+  has_stopped_ = 0;
+  std::optional<Unlocked> unlocked;
+  if (may_unlock && work >= kWorkWorthUnlocking) unlocked.emplace();
+  const std::unique_ptr<std::atomic<int>, void (*)(std::atomic<int>*)> stop(
+      &has_stopped_, [](std::atomic<int>* flag) { *flag = 1, flag->notify_all(); });
+  fused ? run_fused(*fused) : run_singly();
 }
 
 std::byte* Chain::address_of(size_t index) {
@@ -136,6 +151,7 @@ void Chain::finish() {
   for (Buffer& result : results_) result.set_maker(nullptr);
   results_.clear();
   calls_.clear();
+  weight_lease_.reset();
   std::exchange(operands_, {});
 }
 

@@ -1,7 +1,7 @@
 // Calls that wait in a window, and run as one plan: any call, then elementwise ones that read it.
 #pragma once
 
-#include <mutex>
+#include <atomic>
 
 #include "run/binding.h"
 #include "run/fused_plan.h"
@@ -44,6 +44,8 @@ class Chain final : public Counted, public Buffer::Maker {
   };
 
   void run(bool may_unlock);
+  bool is_running() const;
+  void run_here(const BoundExecutable* fused, bool may_unlock);
   void run_fused(const BoundExecutable& fused);
   void run_singly();
   std::byte* address_of(size_t operand);
@@ -58,9 +60,11 @@ class Chain final : public Counted, public Buffer::Maker {
   /// For each output of each call: the promise, and its description.
   std::vector<Buffer> results_;
   std::vector<const Binding::Output*> outputs_;
-  bool is_pending_ = true, is_running_ = false;
-  /// Held while the kernels run.
-  std::mutex running_;
+  std::shared_ptr<void> weight_lease_;
+  bool is_pending_ = true;
+  /// The generation of the process in which a thread began to run it.
+  int started_in_ = -1;
+  std::atomic<int> has_stopped_ = 0;
 };
 
 }  // namespace proa

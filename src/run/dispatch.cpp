@@ -7,6 +7,8 @@
 #include "run/cache.h"
 #include "run/history.h"
 #include "run/lock.h"
+#include "run/number_check.h"
+#include "run/parameter_weight.h"
 #include "run/tape.h"
 #include "run/window.h"
 
@@ -46,7 +48,8 @@ void add_input_words(OpCall& call) {
     const TensorState& x = *input.tensor;
     const Ref<Permutation>& permutation = x.storage->permutation();
     add_geometry(call, x.geometry,
-                 (wants_gradient(x) ? 1 : 0) | (takes_hints(x) ? 2 : 0) | (permutation ? 4 : 0));
+                 (wants_gradient(x) ? 1 : 0) | (takes_hints(x) ? 2 : 0) | (permutation ? 4 : 0) |
+                     (x.persistable && may_be_weight(x) ? 8 : 0));
     if (permutation) {
       call.words.emplace_back(x.offset);
       add_geometry(call, permutation->axes, 0);
@@ -63,10 +66,22 @@ InputFacts facts_of(const CallInput& input) {
       {x.geometry, x.offset}, x.storage->permutation(), false, wants_gradient(x), takes_hints(x)};
 }
 
-[[gnu::noinline]] void add_binding(const OpCall& call, size_t argument_words) {
+[[gnu::noinline]] void add_binding(const OpCall& call, size_t argument_words, int weight_input) {
   std::vector<InputFacts> facts;
-  for (const CallInput& input : call.inputs) facts.push_back(facts_of(input));
+  Ints candidates;
+  for (const CallInput& input : call.inputs) {
+    if (input.tensor && may_be_weight(*input.tensor)) candidates.push_back(std::ssize(facts));
+    facts.push_back(facts_of(input));
+  }
+  if (weight_input >= 0) {
+    facts[weight_input].weight = call.inputs[weight_input].tensor->storage->weight;
+  }
   Ref<Instance> instance = instance_for(call, {call.words.data(), argument_words}, facts);
+  if (weight_input < 0 && !candidates.empty()) {
+    const auto first = make_ref<Binding>();
+    first->weight_input = weight_input_of(*instance->trace);
+    if (lists(candidates, first->weight_input)) return void(exact_calls->insert(call.words, first));
+  }
   exact_calls->insert(call.words, bind_instance(std::move(instance), facts));
 }
 
@@ -120,8 +135,16 @@ Ref<Binding> find_binding(OpCall& call) {
   for (const size_t argument_words = call.words.size();; call.words.truncate(argument_words)) {
     add_input_words(call);
     const Ref<Binding>* found = exact_calls->find(call.words);
+    const int weight_input = found ? (*found)->weight_input : -1;
+    if (weight_input >= 0) [[unlikely]] {
+      Storage& storage = *call.inputs[weight_input].tensor->storage;
+      call.weight_lease = ParameterWeight::lease(storage);
+      if (!call.weight_lease) continue;
+      call.words.emplace_back(storage.weight->id());
+      found = exact_calls->find(call.words);
+    }
     if (!found) {
-      add_binding(call, argument_words);
+      add_binding(call, argument_words, weight_input);
       continue;
     }
     Ref<Binding> binding = *found;
@@ -248,13 +271,21 @@ void pass_lod(const OpCall& call, const Tensor& result) {
 }
 
 void run(OpCall& call, CallResults& results) {
+  std::optional<NumberCheck> numbers;
+  if (checks_numbers() && !call.atomic) [[unlikely]]
+    numbers.emplace(call);
   const Ref<Binding> binding = find_binding(call);
   Ref<Instance> instance = binding->instance;
   const Trace& trace = *instance->trace;
   Tensors outputs;
   compute(call, binding, outputs, instance);
+  if (numbers) {
+    instance = make_ref<Instance>(instance->trace, instance->symbols);
+    instance->line = numbers->line();
+  }
   if (trace.any_differentiable) record(call, instance, outputs);
   if (call.op) publish(call, *binding, outputs);
+  if (numbers) numbers->check(*binding, outputs);
   results.form = trace.form;
   for (const int output : trace.results) {
     results.tensors.emplace_back(output < 0 ? Tensor() : outputs[output]);

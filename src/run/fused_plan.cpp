@@ -129,7 +129,8 @@ std::shared_ptr<const Executable> plan(const Recipe& recipe) {
   graph = {joiner.inputs, simplify(graph).outputs};
   Plan fused = make_plan(graph, joiner.symbol_count, joiner.layouts, destinations);
   if (fused.steps.size() >= steps) return nullptr;
-  return std::make_shared<const Executable>(std::move(fused), cpu_device());
+  return std::make_shared<const Executable>(std::move(fused), cpu_device(),
+                                            recipe.calls[0]->weights);
 }
 
 /// As Joiner numbers them, and then the strides that the layouts leave free.
@@ -144,8 +145,8 @@ Ints symbols_of(const Wiring& wiring) {
   return symbols;
 }
 
-void log(const std::vector<std::string>& names, const Family& family) {
-  if (cpu::integer_setting("PROA_LOG_KERNELS", 0, 1) != 1) return;
+void log(const std::string& names, const Family& family) {
+  if (cpu::integer_setting("PROA_LOG_FUSION", 0, 1) != 1) return;
   const std::string outcome =
       family.executable ? format("fused into {} kernels", family.executable->plan().steps.size())
                         : "would gain nothing by fusing";
@@ -156,6 +157,16 @@ void log(const std::vector<std::string>& names, const Family& family) {
 }
 
 }  // namespace
+
+std::string names_of(const std::vector<Ref<Binding>>& calls) {
+  std::string names;
+  for (const Ref<Binding>& call : calls) {
+    const Trace& trace = *call->instance->trace;
+    names += format("{}{}{}", names.empty() ? "" : ", ",
+                    trace.is_backward ? "the gradient of " : "", trace.name);
+  }
+  return names;
+}
 
 Planned::Role role_of(const Graph& graph, bool has_data_sizes) {
   if (!graph.effects.empty()) return Planned::Role::Immediate;
@@ -198,12 +209,8 @@ bool find_fused(const Wiring& wiring, bool may_unlock,
     family->work += work;
     if (!is_eager && (++family->runs < 2 || family->work < kWorkOfCompiling)) return false;
     Recipe recipe{{}, wiring.sources, wiring.is_held};
-    std::vector<std::string> names;
-    for (const Ref<Binding>& call : wiring.calls) {
-      recipe.calls.push_back(call->planned);
-      const Trace& trace = *call->instance->trace;
-      names.push_back(format("{}{}", trace.is_backward ? "the gradient of " : "", trace.name));
-    }
+    for (const Ref<Binding>& call : wiring.calls) recipe.calls.push_back(call->planned);
+    const std::string names = names_of(wiring.calls);
     std::shared_ptr<const Executable> executable;
     {
       std::optional<Unlocked> unlocked;

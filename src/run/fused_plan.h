@@ -16,6 +16,9 @@ struct Wiring {
   std::vector<bool> is_held;
 };
 
+/// The ops, as a list for people to read.
+std::string names_of(const std::vector<Ref<Binding>>& calls);
+
 /// Which part a call with this graph can take in a chain.
 Planned::Role role_of(const Graph& graph, bool has_data_sizes);
 

@@ -96,6 +96,8 @@ class OpCall {
   /// Pairs of a token and its value.
   SmallVector<int64_t, 128> words;
   SmallVector<CallInput, 8> inputs;
+  /// Keeps the packed forms of its weight, if it has one.
+  std::shared_ptr<void> weight_lease;
 };
 
 /// An op's arguments, as graph values.

@@ -1,6 +1,7 @@
 // The elements that tensors alias, and how they lie in memory.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -9,6 +10,8 @@
 #include "run/ref.h"
 
 namespace proa {
+
+class ParameterWeight;
 
 /// Where an array's elements are, in a storage or in its buffer. The offset counts bytes.
 struct Placement {
@@ -47,6 +50,7 @@ class Storage final : public Counted, public Recycled<Storage> {
   }
   std::byte* writable_data() {
     data();
+    weight_lease.reset();
     if (!buffer_.unique()) [[unlikely]]
       unshare();
     return buffer_.data();
@@ -74,6 +78,11 @@ class Storage final : public Counted, public Recycled<Storage> {
   int64_t version = 0;
   /// How many writes have entered some tensor's history.
   int64_t recorded_writes = 0;
+
+  // These are run/parameter_weight.h's. A write ends the lease.
+  bool may_be_packed = true;
+  std::shared_ptr<ParameterWeight> weight;
+  std::shared_ptr<void> weight_lease;
 
  private:
   void fill_buffer();

@@ -22,6 +22,10 @@ std::atomic<int64_t> made = 0;
 
 bool any(const std::vector<bool>& flags) { return std::ranges::count(flags, true) > 0; }
 
+bool has_weight(const std::vector<InputFacts>& inputs) {
+  return std::ranges::any_of(inputs, [](const InputFacts& input) { return !!input.weight; });
+}
+
 int position_of(const Value& value, const Values& values) {
   const auto found = std::ranges::find(values, value.node(), &Value::node);
   return found == values.end() ? -1 : static_cast<int>(found - values.begin());
@@ -151,10 +155,14 @@ Trace trace_op(const OpCall& call, IntSpan words, const std::vector<InputFacts>&
     Trace trace{.name = name_of(*call.op), .guards = equalities};
     for (const InputFacts& input : inputs) {
       Type type{input.placement.geometry.dtype};
-      for (const int64_t size : input.placement.geometry.shape()) type.shape.push_back(dim(size));
+      for (const int64_t size : input.placement.geometry.shape()) {
+        type.shape.push_back(input.weight ? Dim(size) : dim(size));
+      }
       trace.graph.inputs.push_back(prim::input(std::move(type)));
     }
-    DecodedArguments decoded = decode_arguments(*call.op, words, trace.graph.inputs, dim);
+    DecodedArguments decoded =
+        decode_arguments(*call.op, words, trace.graph.inputs,
+                         [&](int64_t size) { return has_weight(inputs) ? Dim(size) : dim(size); });
     const size_t given_symbols = sizes.values().size();
     const ops::Results results = call.op->body(decoded.arguments);
 
@@ -224,11 +232,16 @@ Ref<Instance> instance_for(const OpCall& call, IntSpan words,
     const Geometry& geometry = input.placement.geometry;
     signature.insert(signature.end(),
                      {static_cast<int64_t>(geometry.dtype), geometry.rank, input.wanted ? 1 : 0});
-    if (call.op) std::ranges::for_each(geometry.shape(), add_size);
+    if (input.weight) {
+      signature.push_back(INT64_MIN);
+      std::ranges::copy(geometry.shape(), std::back_inserter(signature));
+    } else if (call.op) {
+      std::ranges::for_each(geometry.shape(), add_size);
+    }
   }
   for (size_t index = 0; index < words.size(); index += 2) {
     signature.push_back(words[index]);
-    if (words[index] != static_cast<int64_t>(Token::Size)) {
+    if (words[index] != static_cast<int64_t>(Token::Size) || has_weight(inputs)) {
       signature.push_back(words[index + 1]);
     } else if (call.op) {
       add_size(words[index + 1]);

@@ -47,6 +47,8 @@ struct Instance : Counted {
 
   std::shared_ptr<const Trace> trace;
   Ints symbols;
+  /// Where the program made the call, while numbers are checked.
+  std::string line;
 };
 
 /// All that the handling of a call may know of one input.
@@ -57,6 +59,8 @@ struct InputFacts {
   bool wanted = false;
   /// Its storage may be given another axis order.
   bool takes_hints = false;
+  /// If it is taken as one. Its sizes, and those among the arguments, are then constants.
+  std::shared_ptr<ParameterWeight> weight;
 };
 
 /// The words of a backward call are the forward's symbols, a flag for each forward output that has

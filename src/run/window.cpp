@@ -4,6 +4,7 @@
 
 #include "device/cpu/environment.h"
 #include "run/chain.h"
+#include "run/number_check.h"
 
 namespace proa {
 namespace {
@@ -53,7 +54,7 @@ bool can_wait(const OpCall& call, const Binding& binding) {
 }  // namespace
 
 FusionWindow::FusionWindow() {
-  if (open.depth == 0) is_in_window = mode() != Fusion::Off;
+  if (open.depth == 0) is_in_window = mode() != Fusion::Off && !checks_numbers();
   ++open.depth;
 }
 
@@ -110,6 +111,11 @@ bool settle_one_input(const OpCall& call, const Binding& binding) {
 
 bool defer(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> outputs) {
   if (!can_wait(call, *binding)) return false;
+  // This may raise, which it must do before a chain is changed.
+  for (size_t input = 0; input < call.inputs.size(); ++input) {
+    const Tensor& x = call.inputs[input].tensor;
+    if (x && binding->inputs[input].used && !maker_of(call, *binding, input)) x->storage->data();
+  }
   Chain* chain = nullptr;
   for (size_t input = 0; input < call.inputs.size(); ++input) {
     Chain* other = maker_of(call, *binding, input);

@@ -196,8 +196,8 @@ def test_devices_and_flags():
             call()
     paddle.set_flags({"FLAGS_cudnn_deterministic": True})
     assert paddle.get_flags("FLAGS_cudnn_deterministic") == {"FLAGS_cudnn_deterministic": True}
-    with pytest.raises(NotImplementedError, match="FLAGS_check_nan_inf"):
-        paddle.set_flags({"FLAGS_check_nan_inf": True})
+    with pytest.raises(NotImplementedError, match="FLAGS_enable_pir_api"):
+        paddle.set_flags({"FLAGS_enable_pir_api": False})
 
 
 def test_lod_is_checked_and_passed_on():

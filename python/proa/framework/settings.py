@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+import sys
+from collections.abc import Callable, Sequence
 
 from proa import _core
 from proa.device.place import place_of
@@ -31,15 +33,41 @@ _HINTS: dict[str, Flag] = {
 }
 # These would change what a program does, and proa has only the one behaviour.
 _FIXED: dict[str, Flag] = {
-    "FLAGS_check_nan_inf": False,
+    "FLAGS_check_nan_inf_level": 0,
     "FLAGS_enable_pir_api": True,
     "FLAGS_use_stride_kernel": True,
 }
+# How each of these is read and set, and its greatest value.
+_SWITCHES: dict[str, tuple[Callable[[], Flag], Callable[[int], None], int]] = {
+    "FLAGS_check_nan_inf": (_core.checks_numbers, lambda on: _core.check_numbers(bool(on)), 1),
+    "FLAGS_fusion": (_core.fusion, _core.set_fusion, 2),
+}
+
+
+def _switch(name: str, value: Flag) -> None:
+    _, apply, most = _SWITCHES[name]
+    levels = {"false": 0, "true": 1} | {str(level): level for level in range(most + 1)}
+    if str(value).lower() not in levels:
+        raise ValueError(f"{name} must be one of {', '.join(levels)}, got {value!r}")
+    apply(levels[str(value).lower()])
+
+
+for _name in _SWITCHES:
+    if os.environ.get(_name):
+        _switch(_name, os.environ[_name])
+
+
+def _user_line() -> str:
+    """The innermost line that is running outside proa."""
+    frame = sys._getframe()
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] == "proa":
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def get_flags(flags: str | Sequence[str]) -> dict[str, Flag]:
     """The value of each of these flags."""
-    known = _HINTS | _FIXED
+    known = _HINTS | _FIXED | {name: read() for name, (read, _, _) in _SWITCHES.items()}
     names = [flags] if isinstance(flags, str) else flags
     for name in names:
         if name not in known:
@@ -54,6 +82,8 @@ def set_flags(flags: dict[str, Flag]) -> None:
     for name, value in flags.items():
         if name in _HINTS:
             _HINTS[name] = value
+        elif name in _SWITCHES:
+            _switch(name, value)
         elif name not in _FIXED:
             raise ValueError(f"set_flags: there is no flag {name!r}")
         elif value != _FIXED[name]:

@@ -57,8 +57,10 @@ struct Panels {
 const std::byte* kept_filters(const Arrays& arrays, const Tiling& tiling, const Panels& panels) {
   const Tiling::Filter filter = tiling.filter;
   const int64_t all_columns = tiling.output.channels, start = arrays.b.bytes();
-  const Transform transform(Transform::Kind::Filter, *arrays.site);
   const auto make = [=](const std::byte* buffer, std::byte* form) {
+    // The weight may call this again after the caller's site has gone.
+    const Site site({}, nullptr, false);
+    const Transform transform(Transform::Kind::Filter, site);
     const int64_t step = panels.paired ? 2 : 1;
     const auto gather = [&](int64_t tap, Interval terms, Interval columns, float* to) {
       std::fill_n(to, terms.size() * panels.width, 0.0f);

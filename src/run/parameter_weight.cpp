@@ -1,0 +1,84 @@
+#include "run/parameter_weight.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "compile/view.h"
+#include "device/cpu/environment.h"
+#include "graph/queries.h"
+#include "run/history.h"
+#include "run/trace.h"
+
+namespace proa {
+namespace {
+
+/// A smaller one stays in the caches, where packing it again costs little.
+constexpr int64_t kLeastBytes = 64 << 10;
+
+int64_t leased_bytes = 0;
+
+}  // namespace
+
+std::shared_ptr<void> ParameterWeight::lease(Storage& storage) {
+  if (storage.weight_lease) return storage.weight_lease;
+  static const int64_t most_bytes = cpu::bytes_setting("PROA_PACKED_MB", 128 << 20);
+  if (!storage.weight && leased_bytes + storage.bytes() > most_bytes) {
+    storage.may_be_packed = false;
+    return nullptr;
+  }
+  storage.data();
+  // A call from before the last write may still need the old forms.
+  if (!storage.weight || storage.weight->elements_) {
+    storage.weight = std::make_shared<ParameterWeight>(storage.bytes());
+  }
+  const std::shared_ptr<ParameterWeight> weight = storage.weight;
+  weight->elements_ = storage.buffer();
+  leased_bytes += weight->bytes_;
+  const std::shared_ptr<void> lease(weight.get(), [weight](void*) { weight->end_lease(); });
+  for (const auto& [name, form] : weight->forms_) {
+    form.make(weight->elements_.data(), form.pages.data());
+  }
+  return storage.weight_lease = lease;
+}
+
+void ParameterWeight::end_lease() {
+  leased_bytes -= bytes_;
+  elements_ = {};
+  for (const auto& [name, form] : forms_) {
+    madvise(form.pages.data(), form.pages.bytes(), MADV_DONTNEED);
+  }
+}
+
+const std::byte* ParameterWeight::in_form(const Form& form) {
+  const std::lock_guard guard(mutex_);
+  auto found = forms_.find(form.name);
+  if (found == forms_.end()) {
+    cpu::Pages pages(std::max<int64_t>(form.bytes, 1));
+    form.make(elements_.data(), pages.data());
+    found = forms_.emplace(form.name, Kept{std::move(pages), form.make}).first;
+  }
+  return found->second.pages.data();
+}
+
+bool may_be_weight(const TensorState& x) {
+  const Storage& storage = *x.storage;
+  return x.persistable && !grad_enabled() && storage.bytes() >= kLeastBytes &&
+         storage.may_be_packed && storage.is_shareable() && x.dtype() == DType::Float32 &&
+         x.covers_storage();
+}
+
+int weight_input_of(const Trace& trace) {
+  Values products = trace.graph.sorted();
+  std::erase_if(products, [](const Value& value) { return !is_product(value); });
+  if (products.size() != 1 || std::ranges::count(trace.targets, -1) < std::ssize(trace.targets)) {
+    return -1;
+  }
+  Value source = products[0].input(1);
+  while (is_move(source)) source = Value(source.input(0));
+  const Values& inputs = trace.graph.inputs;
+  const auto found = std::ranges::find(inputs, source.node(), &Value::node);
+  return found == inputs.end() ? -1 : static_cast<int>(found - inputs.begin());
+}
+
+}  // namespace proa

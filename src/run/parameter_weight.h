@@ -1,0 +1,50 @@
+// A parameter that contractions read while no gradient is recorded, packed once for all of them.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "device/cpu/pages.h"
+#include "device/weight.h"
+#include "run/tensor.h"
+
+namespace proa {
+
+struct Trace;
+
+/// Its forms keep their addresses, so plans outlast a write to the parameter. Their memory goes at
+/// the write, and they are filled again when they are next leased.
+class ParameterWeight final : public Weight {
+ public:
+  explicit ParameterWeight(int64_t bytes) : bytes_(bytes) {}
+
+  /// Makes the storage's `weight` hold its present elements, for as long as the result lasts. Null
+  /// if there is no room, and the storage is then never packed.
+  static std::shared_ptr<void> lease(Storage& storage);
+
+  /// No two ever have the same.
+  int64_t id() const { return id_; }
+  int64_t bytes() const override { return bytes_; }
+  const std::byte* in_form(const Form& form) override;
+
+ private:
+  struct Kept {
+    cpu::Pages pages;
+    decltype(Form::make) make;
+  };
+  void end_lease();
+
+  static inline int64_t last_id_ = 0;
+  const int64_t id_ = ++last_id_, bytes_;
+  std::mutex mutex_;
+  /// Empty between leases.
+  Buffer elements_;
+  std::map<std::string, Kept> forms_;
+};
+
+/// Whether a call that multiplies by `x` should take it as a Weight.
+bool may_be_weight(const TensorState& x);
+/// The input that the trace's only contraction multiplies by, or -1.
+int weight_input_of(const Trace& trace);
+
+}  // namespace proa
