@@ -10,9 +10,6 @@
 namespace proa {
 namespace {
 
-/// Bounds a kernel's size, and the streams that it keeps open.
-constexpr size_t kMostStores = 6;
-
 // A reduction's blocks follow from its sizes alone, so threads never change its result.
 
 /// Elements in a block, when a single result is wanted.
@@ -69,7 +66,7 @@ std::vector<size_t> emit_map(Planner& planner, const std::vector<const Write*>& 
     size_t depth;
   };
   std::vector<Lowered> lowered;
-  for (size_t which = 0; which < writes.size() && lowered.size() < kMostStores; ++which) {
+  for (size_t which = 0; which < writes.size() && std::ssize(lowered) < kMostStores; ++which) {
     const std::optional<size_t> depth = covering_depth(shape, axes, *writes[which]);
     if (!depth || (*depth < axes.size() && !lowering.reduces_rows_at(*depth))) continue;
     lowered.push_back({which, lowering.element(writes[which]->value, index), *depth});
@@ -86,6 +83,18 @@ std::vector<size_t> emit_map(Planner& planner, const std::vector<const Write*>& 
   }
   if (!taken.empty()) planner.emit(lowering.nest().finish(loops));
   return taken;
+}
+
+void emit_side_by_side(Planner& planner, const std::vector<const Write*>& writes) {
+  const Shape& shape = writes[0]->value.shape();
+  Lowering lowering(planner);
+  Dims index(shape.size());
+  lowering.open_loops(shape, moving_axes(writes[0]->place.order, shape), index);
+  for (const Write* write : writes) {
+    const View& view = write->place.view;
+    lowering.nest().store(view, address(view, index), lowering.element(write->value, index));
+  }
+  planner.emit(lowering.nest().finish(lowering.loops()));
 }
 
 std::vector<View> emit_partial_reductions(Planner& planner, const Values& reductions) {

@@ -5,6 +5,12 @@
 
 namespace proa {
 
+/// Bounds a kernel's size, and the streams that it keeps open.
+inline constexpr int64_t kMostStores = 6;
+
+/// One kernel for values of equal sizes, however those are spelt.
+void emit_side_by_side(Planner& planner, const std::vector<const Write*>& writes);
+
 /// Computes the first of `writes` element by element, with those of the others that fit the same
 /// loops, and says which it took. Lowering one may get another done: `is_done` leaves that out.
 std::vector<size_t> emit_map(Planner& planner, const std::vector<const Write*>& writes,

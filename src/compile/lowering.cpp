@@ -13,6 +13,8 @@ namespace {
 /// The most taps that count as a window: a 16 by 16 pooling, say.
 constexpr int64_t kMostTaps = 256;
 constexpr int64_t kMostUnrolled = 16;
+/// A longer one is worth sharing between threads.
+constexpr int64_t kLongestLoneRow = 16384;
 
 Dims zero_where_single(Dims index, const Shape& shape) {
   for (size_t axis = 0; axis < index.size(); ++axis) {
@@ -28,9 +30,13 @@ ReductionStyle reduction_style(const Value& reduction, const Ints& operand_order
   const Shape& shape = reduction.input(0).shape();
   Dim count = 1;
   for (const int64_t axis : axes) count *= shape[axis];
-  if (count.constant() && provable(count <= kMostTaps)) return ReductionStyle::Window;
-  const bool along_memory = std::ranges::count(axes, moving_axes(operand_order, shape).back()) > 0;
-  return along_memory && !reduction.numel().is(1) ? ReductionStyle::Row : ReductionStyle::Blocks;
+  const auto is_at_most = [&](int64_t most) { return count.constant() && provable(count <= most); };
+  if (is_at_most(kMostUnrolled)) return ReductionStyle::Window;
+  if (!lists(axes, moving_axes(operand_order, shape).back())) {
+    return is_at_most(kMostTaps) ? ReductionStyle::Window : ReductionStyle::Blocks;
+  }
+  return reduction.numel().is(1) && !is_at_most(kLongestLoneRow) ? ReductionStyle::Blocks
+                                                                 : ReductionStyle::Row;
 }
 
 Dim Lowering::open_loop(const NestBuilder::DraftLoop& loop) {
@@ -164,7 +170,9 @@ ExprId Lowering::reshaped(const Value& value, const Dims& index, ExprId conditio
     const auto is_inner = [&](int64_t axis) {
       return loops_.empty() || nest_.varies_with(index[axis], loops_.back());
     };
-    const auto is_constant = [&](int64_t axis) { return provable(source.dim(axis) > 0) && source.dim(axis).constant(); };
+    const auto is_constant = [&](int64_t axis) {
+      return provable(source.dim(axis) > 0) && source.dim(axis).constant();
+    };
     return !source.as<Expand>() || std::ranges::any_of(group.to, is_inner) ||
            !std::ranges::all_of(std::span(group.from).subspan(1), is_constant);
   };

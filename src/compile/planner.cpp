@@ -398,18 +398,43 @@ void Planner::compute(const Value& value, const Place& place) {
   }
 }
 
-void Planner::write_pieces(const Value& value, const Place& place) {
-  if (const auto* concat = value.as<Concat>()) {
-    std::vector<Range> ranges;
-    for (const Dim& size : value.shape()) ranges.push_back({0, size});
-    Range& along = ranges[concat->axis];
-    for (const Value& part : value.inputs()) {
-      along.count = part.dim(concat->axis);
-      write(part, region_of(place, value, ranges));
-      along.start += along.count;
+void Planner::write_parts(const Value& concat, const Place& place) {
+  const int64_t axis = concat.as<Concat>()->axis;
+  std::vector<Range> ranges;
+  for (const Dim& size : concat.shape()) ranges.push_back({0, size});
+  // Parts that share each row of the result fill it in one kernel, so that no cache line is
+  // fetched for each of them.
+  const Ints axes = moving_axes(place.order, concat.shape());
+  const bool share_rows = axes.size() > 1 && axes.back() == axis;
+  std::vector<Write> mapped;
+  for (const Value& part : concat.inputs()) {
+    ranges[axis].count = part.dim(axis);
+    const Place region = region_of(place, concat, ranges);
+    ranges[axis].start += part.dim(axis);
+    const bool repeats = part.as<Reshape>() && part.input(0).as<Expand>();
+    const bool is_mapped = is_held(part) || is_shared_store(part) || repeats ||
+                           (!is_stored(part) && !undone(part).defined());
+    if (share_rows && is_mapped && !part.numel().is(0)) {
+      mapped.push_back({part, region});
+    } else {
+      write(part, region);
     }
-    return;
   }
+  for (auto next = mapped.begin(); next != mapped.end();) {
+    std::vector<const Write*> alike;
+    const auto is_alike = [&](const Dim& size) { return size.same(next->value.dim(axis)); };
+    for (auto other = next; other != mapped.end() && std::ssize(alike) < kMostStores &&
+                            is_alike(other->value.dim(axis));
+         ++other) {
+      alike.push_back(&*other);
+    }
+    emit_side_by_side(*this, alike);
+    next += std::ssize(alike);
+  }
+}
+
+void Planner::write_pieces(const Value& value, const Place& place) {
+  if (value.as<Concat>()) return write_parts(value, place);
   write(value.input(0), place);
   if (const auto* update = value.as<Update>()) {
     write(value.input(1), region_of(place, value, update->ranges));

@@ -82,6 +82,7 @@ class Planner {
   Write peeled(Write write, bool is_output = false);
   void write(const Value& value, const Place& place);
   void compute(const Value& value, const Place& place);
+  void write_parts(const Value& concat, const Place& place);
   void write_pieces(const Value& value, const Place& place);
   void call(const Value& value, const Place& place);
   bool is_weight(const Value& operand, const Value& product);

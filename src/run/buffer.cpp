@@ -95,19 +95,28 @@ class SpinLock {
 
 class Pool {
  public:
-  Pooled* take(int size_class) {
+  Pooled* take(int size_class, bool is_brief) {
+    const bool is_large = size_class >= class_of(kPagedBytes);
+    std::unique_ptr<Pooled> outgrown;  // Freed after the lock is released.
     {
       const std::lock_guard guard(lock);
       ++counts_.allocations;
       // A large block that is up to twice too large is better than fresh pages.
-      const int last = size_class + (size_class >= class_of(kPagedBytes) ? 4 : 0);
-      for (int candidate = size_class; candidate <= last; ++candidate) {
+      const int last_fit = size_class + (is_large ? 4 : 0);
+      const int last = is_large && is_brief ? kClassCount : last_fit;
+      for (int candidate = size_class; candidate <= std::max(last, last_fit); ++candidate) {
         if (classes_[candidate].idle != nullptr) {
-          classes_[candidate].last_use = counts_.allocations;
+          if (candidate <= last_fit) classes_[candidate].last_use = counts_.allocations;
           return made_live(pop(candidate));
         }
       }
+      // The new block serves whatever brief use the largest idle one had.
+      for (int smaller = size_class - 1; is_brief && !outgrown && smaller >= class_of(kPagedBytes);
+           --smaller) {
+        if (classes_[smaller].idle != nullptr) outgrown.reset(pop(smaller));
+      }
     }
+    outgrown.reset();
     return take_fresh(size_class);
   }
 
@@ -204,9 +213,9 @@ constinit Pool pool;
 
 }  // namespace
 
-Buffer Buffer::allocate(int64_t bytes) {
+Buffer Buffer::allocate(int64_t bytes, bool is_brief) {
   if (bytes < 0 || bytes > kLargestBytes) cpu::fail_to_allocate(bytes);
-  Block* block = pool.take(class_of(bytes));
+  Block* block = pool.take(class_of(bytes), is_brief);
   block->references.store(1, std::memory_order_relaxed);
   block->bytes = bytes;
   return Buffer(block);

@@ -14,7 +14,8 @@ class Buffer {
  public:
   Buffer() = default;
   /// Uninitialised, and aligned to 64 bytes. Raises a MemoryError if there is no room.
-  static Buffer allocate(int64_t bytes);
+  /// What `is_brief`, as an arena is, takes any idle block that is large enough.
+  static Buffer allocate(int64_t bytes, bool is_brief = false);
   /// The same, for what is kept for long: it takes whole pages at most, and is never pooled.
   static Buffer lasting(int64_t bytes);
   /// Memory that belongs to someone else, until `release` is called.

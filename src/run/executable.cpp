@@ -185,7 +185,8 @@ void BoundExecutable::run(std::span<std::byte* const> inputs, std::span<Buffer> 
       output = Buffer::allocate(bytes);
       addresses[buffer] = output.data();
     }
-    Buffer arena = stage.intermediates.empty() ? Buffer() : Buffer::allocate(stage.arena_bytes);
+    Buffer arena =
+        stage.intermediates.empty() ? Buffer() : Buffer::allocate(stage.arena_bytes, true);
     run_stage(stage, arena ? arena.data() : nullptr, addresses);
     steps_so_far += stage.kernel_count;
     return arena;

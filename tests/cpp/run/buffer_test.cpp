@@ -32,6 +32,17 @@ TEST(Buffer, TheLastFreedIsUsedFirst) {
   EXPECT_EQ(pool_counts().fresh_allocations, fresh);
 }
 
+TEST(Buffer, ArenasOfAllSizesShareOneBlock) {
+  empty_pool();
+  for (const int64_t megabytes : {3, 9, 1, 40, 2, 17}) Buffer::allocate(megabytes << 20, true);
+  EXPECT_EQ(pool_counts().idle_bytes, 40 << 20);
+  trim_pool();
+  EXPECT_EQ(pool_counts().idle_bytes, 40 << 20);
+  for (int run = 0; run < 2000; ++run) Buffer::allocate(1 << 20, true);
+  trim_pool();
+  EXPECT_EQ(pool_counts().idle_bytes, 0);
+}
+
 TEST(Buffer, TheLastHandleReleasesBorrowedMemory) {
   std::byte memory{};
   int releases = 0;
