@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <typeinfo>
 #include <variant>
 
 #include "core/scalar.h"
@@ -48,7 +49,14 @@ class Value {
   /// The primitive, if it is a P.
   template <class P>
   const P* as() const {
-    return dynamic_cast<const P*>(&primitive());
+    const Primitive& its = primitive();
+    if constexpr (std::is_final_v<P>) {
+      // Passes ask this of every value many times. All primitives are in one binary, so a type has
+      // one address, which spares comparing names.
+      return &typeid(its) == &typeid(P) ? static_cast<const P*>(&its) : nullptr;
+    } else {
+      return dynamic_cast<const P*>(&its);
+    }
   }
   /// GraphScope::origin as it was when the value was made, or -1.
   int origin() const;

@@ -6,7 +6,7 @@
 //
 // The declaration is the Python signature, after the function's path under `proa`. It may start
 // with several paths, separated by spaces: `Tensor.NAME` makes a method, and `_C_ops.NAME` an op
-// that only proa's own Python calls. Errors start with the last part of the first path.
+// of model files, or one of proa's own Python. Errors start with the last part of the first path.
 //   a|b        b is another keyword for a
 //   shape...   the function also takes the list's items as separate positional arguments
 //   axes[]     a lone number does not stand for a list of one
