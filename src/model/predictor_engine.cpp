@@ -65,6 +65,7 @@ struct Effects {
     }
   }
   void add(const program::ArrayAccess& access) { assign(access.result, -1); }
+  void add(const program::HostCall& /*call*/) {}
   void add(const program::While& loop) { add(loop.body); }
   void add(const program::If& branch) {
     add(branch.then);

@@ -73,6 +73,9 @@ void Liveness::walk(const Block& block, const std::optional<Variable>& read_at_e
     } else if (const auto* access = std::get_if<ArrayAccess>(&instruction.action)) {
       for (const Variable variable : access->operands) read(variable, true);
       assign(access->result);
+    } else if (const auto* call = std::get_if<HostCall>(&instruction.action)) {
+      for (const Variable variable : call->operands) read(variable, true);
+      std::ranges::for_each(call->results, assign);
     } else if (const auto* branch = std::get_if<If>(&instruction.action)) {
       read(branch->condition, true);
       walk(branch->then);

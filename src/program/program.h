@@ -15,7 +15,8 @@ using Variables = std::vector<Variable>;
 inline constexpr Variable kUnused{-1};
 
 /// What a call passes for one parameter. A variable may stand wherever a tensor, a number or a list
-/// of either is due, and inside a list for one item.
+/// of either is due, and inside a list for one item. An Index is a list: of integers, None for a
+/// new axis, "...", lists of three for slices, and variables, of which a 0-d integer is an integer.
 struct Argument {
   using List = std::vector<Argument>;
   std::variant<std::monostate, Scalar, std::string, DType, Variable, List> content;
@@ -27,6 +28,10 @@ struct Apply {
   std::vector<Argument> arguments;
   /// For the op's results in order. Those past the end of either list are left out.
   Variables results;
+  /// It calls the op's twin. Its first result is the first argument, with its new value.
+  bool in_place = false;
+  /// Whether gradients may pass through it.
+  bool tracked = true;
 };
 
 /// Assigns all at once.
@@ -47,6 +52,26 @@ struct ArrayAccess {
   /// An index is a tensor of one integer. A negative one counts from the end.
   Variables operands;
   Variable result;
+
+  /// The items that it concerns in an array of `count`: from one place up to another. `number`
+  /// reads an index. Raises if that is outside the array.
+  std::pair<int64_t, int64_t> places(int64_t count,
+                                     const std::function<int64_t(Variable)>& number) const;
+};
+
+/// A function of the embedding program, which no file can hold and no Runner calls.
+struct HostFunction {
+  /// See run/replay.h.
+  struct Body;
+  std::shared_ptr<const Body> body;
+  /// It computes gradients, or applies them.
+  bool trains = false;
+};
+
+/// One whose results are its operands changes only how gradients pass through them.
+struct HostCall {
+  HostFunction function;
+  Variables operands, results;
 };
 
 struct Instruction;
@@ -65,7 +90,7 @@ struct While {
 };
 
 struct Instruction {
-  std::variant<Apply, Assign, ArrayAccess, If, While> action;
+  std::variant<Apply, Assign, ArrayAccess, HostCall, If, While> action;
   /// What errors and reports call it: the op's name in the file, and where it stands there.
   std::string label;
 };
@@ -92,6 +117,32 @@ struct Program {
 
 /// Calls `visit` with each variable that the argument names, in order.
 void for_each_variable(const Argument& argument, const std::function<void(Variable)>& visit);
+
+/// Calls `visit` with each variable that the instruction reads, and then each that it assigns,
+/// leaving out its blocks.
+void for_each_own_variable(const Instruction& instruction,
+                           const std::function<void(Variable, bool assigned)>& visit);
+/// With each variable replaced.
+Block renumbered(Block block, const std::function<Variable(Variable)>& replacement);
+
+/// Pointers to the blocks of an instruction, which may be const.
+template <class AnyInstruction>
+auto blocks_of(AnyInstruction& instruction) {
+  std::vector<decltype(&std::get_if<While>(&instruction.action)->body)> blocks;
+  if (auto* branch = std::get_if<If>(&instruction.action))
+    blocks = {&branch->then, &branch->otherwise};
+  if (auto* loop = std::get_if<While>(&instruction.action)) blocks = {&loop->body};
+  return blocks;
+}
+
+/// Visits each instruction, and then those of its blocks.
+template <class AnyBlock, class Visit>
+void for_each_instruction(AnyBlock& block, const Visit& visit) {
+  for (auto& instruction : block) {
+    visit(instruction);
+    for (auto* inner : blocks_of(instruction)) for_each_instruction(*inner, visit);
+  }
+}
 
 /// One line for each instruction, indented by block.
 std::string to_text(const Program& program);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "python/capture.h"
 #include "python/data.h"
 #include "run/host.h"
 
@@ -13,6 +14,18 @@ using Kind = ops::ParameterKind;
 /// Bounds past this mean "the end", and leave room for an op's arithmetic.
 constexpr int64_t kFarthest = int64_t{1} << 62;
 constexpr int kDeepestAttribute = 4;
+
+/// While a program is captured, a tensor that stands for numbers is read only when that runs.
+bool add_variable(OpCall& call, PyObject* object, bool is_list = false) {
+  if (!is_tensor(object) || !open_graph) return false;
+  const Geometry& geometry = tensor_of(object)->geometry;
+  if (geometry.numel != 1 && !(is_list && geometry.rank == 1)) return false;
+  if (is_list && tensor_of(object)->symbol.free_axes != 0) {
+    fail(ErrorKind::Value, "a tensor that stands for a list must have a known length");
+  }
+  call.tensor(tensor_of(object));
+  return true;
+}
 
 /// A number, or the one element of a tensor or an array.
 std::optional<Scalar> scalar_from(PyObject* object) {
@@ -40,6 +53,7 @@ std::optional<int64_t> size_from(PyObject* object) {
 }
 
 bool add_size(OpCall& call, PyObject* object) {
+  if (!PyLong_Check(object) && add_variable(call, object)) return true;
   const std::optional<int64_t> size = size_from(object);
   if (size) call.size(*size);
   return size.has_value();
@@ -53,6 +67,7 @@ bool add_exact_size(OpCall& call, PyObject* object) {
 }
 
 bool add_integer(OpCall& call, PyObject* object) {
+  if (add_variable(call, object)) return true;
   const std::optional<Scalar> number = real_from(object);
   if (!number || static_cast<double>(number->integer()) != number->real()) return false;
   call.add(OpCall::Token::Integer, number->integer());
@@ -99,6 +114,7 @@ std::span<PyObject* const> items_of(PyObject* tuple) {
 }
 
 bool add_attribute(OpCall& call, PyObject* object, int depth) {
+  if (add_variable(call, object, true)) return true;
   if (object == Py_None) {
     call.none();
   } else if (const auto number = depth > 0 ? scalar_from(object) : number_from(object)) {
@@ -139,7 +155,8 @@ void add_index_item(OpCall& call, PyObject* item) {
   } else if (is_tensor(item) || is_list(item) || is_array(item) || number_from(item)) {
     Tensor index = is_tensor(item) ? tensor_of(item) : tensor_from(item);
     if (is_list(item) && index->geometry.numel == 0) index = tensor_from(item, DType::Int64);
-    if (index->geometry.rank == 0 && is_integer(index->dtype())) {
+    if (index->geometry.rank == 0 && is_integer(index->dtype()) &&
+        !(is_tensor(item) && open_graph)) {
       call.size(std::clamp(element_at(index).integer(), -kFarthest, kFarthest));
     } else {
       call.tensor(index);
@@ -171,7 +188,10 @@ void add_index(OpCall& call, PyObject* index) {
 }
 
 bool add_list(OpCall& call, Kind kind, PyObject* object) {
-  if (kind == Kind::Tensors && !is_list(object)) return false;
+  if (kind == Kind::Tensors && !is_list(object)) {
+    return is_tensor(object) && tensor_of(object)->symbol.is_array && add_tensor(call, object);
+  }
+  if (add_variable(call, object, true)) return true;
   const nb::object tuple = tuple_from(object);
   return add_items(call, kind, tuple.is_valid() ? items_of(tuple.ptr()) : std::span(&object, 1));
 }
@@ -198,9 +218,11 @@ bool add_argument(OpCall& call, const ops::ParameterType& type, PyObject* object
     case Kind::Size: return add_exact_size(call, object);
     case Kind::Index: add_index(call, object); return true;
     case Kind::Int: return add_integer(call, object);
-    case Kind::Bool: return add_constant(call, object == Py_None ? false : real_from(object));
-    case Kind::Float: return add_constant(call, real_from(object));
-    case Kind::Scalar: return add_constant(call, scalar_from(object));
+    case Kind::Bool:
+      if (object == Py_None) return add_constant(call, false);
+      [[fallthrough]];
+    case Kind::Float: return add_variable(call, object) || add_constant(call, real_from(object));
+    case Kind::Scalar: return add_variable(call, object) || add_constant(call, scalar_from(object));
     case Kind::String: return add_text(call, object);
     case Kind::Attribute: return add_attribute(call, object, 0);
     case Kind::DType: break;

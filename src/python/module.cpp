@@ -6,7 +6,7 @@
 
 #include "device/cpu/jit.h"
 #include "device/cpu/threads.h"
-#include "python/objects.h"
+#include "python/capture.h"
 #include "run/chain.h"
 #include "run/dispatch.h"
 #include "run/executable.h"
@@ -73,7 +73,11 @@ PyObject* in_window(PyObject* /*module*/, PyObject* const* given, Py_ssize_t cou
     FusionWindow window;
     nb::object result;
     try {
-      result = owned(PyObject_Call(given[0], given[1], given[2]));
+      // A graph may want the function's control flow converted.
+      const nb::object function =
+          open_graph ? nb::handle(open_graph).attr("converted")(nb::handle(given[0]))
+                     : nb::borrow(given[0]);
+      result = owned(PyObject_Call(function.ptr(), given[1], given[2]));
     } catch (abi::__forced_unwind&) {
       wait_for_exit();
     }
@@ -174,6 +178,7 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_exchange(module);
   bind_autograd(module);
+  bind_capture(module);
   bind_report(module);
   bind_predictor(module);
 }

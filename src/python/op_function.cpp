@@ -6,9 +6,10 @@
 #include <utility>
 
 #include "python/arguments.h"
+#include "python/capture.h"
 #include "python/data.h"
 #include "python/declaration.h"
-#include "run/dispatch.h"
+#include "run/capture.h"
 #include "run/history.h"
 #include "run/own_ops.h"
 
@@ -71,7 +72,7 @@ struct Mismatch {
 
 std::string brief(nb::handle object) {
   if (is_tensor(object.ptr())) {
-    return format("a tensor of shape {}", tensor_of(object.ptr())->geometry.shape_list());
+    return format("a tensor of shape {}", type_of(tensor_of(object.ptr())).shape);
   }
   return text_of(nb::module_::import_("reprlib").attr("repr")(object));
 }
@@ -195,7 +196,7 @@ class Matched {
   if (!device.is_none() || nb::bool_(pinned)) {
     call_python(nb::module_::import_("proa.device.place").attr("place_of"), device, pinned);
   }
-  CallResults results = dispatch(call);
+  CallResults results = run_or_capture(call);
   if (const nb::handle out = matched.option(Role::Out); !out.is_none()) {
     const nb::tuple targets = is_list(out.ptr()) ? nb::tuple(out) : nb::make_tuple(out);
     require(targets.size() == results.tensors.size() &&
@@ -204,16 +205,23 @@ class Matched {
             "{}: out must be {} tensor(s), got {}", name_of(*call.op), results.tensors.size(),
             type_name(out.ptr()));
     // A result may be a view of another's target.
-    for (Tensor& result : results.tensors) result = result ? own_copy(result) : result;
+    for (Tensor& result : results.tensors) {
+      if (result && !open_graph) result = own_copy(result);
+    }
     for (size_t index = 0; index < targets.size(); ++index) {
       const Tensor& target = tensor_of(targets[index].ptr());
-      if (const Tensor& result = results.tensors[index]) {
+      if (const Tensor& result = results.tensors[index]; result && open_graph) {
+        nb::handle(op_function("_C_ops.assign"))(result, target);
+      } else if (result) {
         naming_errors(name_of(*call.op), [&] { fill_output(target, result); });
       }
       results.tensors[index] = target;
     }
   }
-  if (nb::bool_(matched.option(Role::RequiresGrad))) set_needs_gradient(results.tensors[0], true);
+  if (nb::bool_(matched.option(Role::RequiresGrad))) {
+    // Through its object, since a program must record it.
+    nb::cast(results.tensors[0]).attr("stop_gradient") = false;
+  }
   return results;
 }
 
@@ -361,8 +369,8 @@ PyObject* call_op(PyObject* self, PyObject* const* arguments, size_t count, PyOb
         fail(error.kind(), "{}: {}", function.name(), error.what());
       }
       if (mismatch.reason == Mismatch::kNone) {
-        return result_object(
-            object, matched.has_options() ? dispatch_with_options(call, matched) : dispatch(call));
+        return result_object(object, matched.has_options() ? dispatch_with_options(call, matched)
+                                                           : run_or_capture(call));
       }
       if (mismatch.reason > nearest.reason) nearest = mismatch;
     }

@@ -3,6 +3,7 @@
 #include <structmember.h>
 
 #include "core/size_scope.h"
+#include "python/capture.h"
 #include "python/data.h"
 #include "python/op_function.h"
 #include "run/history.h"
@@ -244,6 +245,10 @@ PyObject* wrap(Tensor tensor) {
   if (!tensor) Py_RETURN_NONE;
   auto* self = static_cast<PyObject*>(tensor->host_object);
   if (self && Py_REFCNT(self) > 0) return Py_NewRef(self);
+  if (tensor->symbol) [[unlikely]] {
+    PyTypeObject* type = variable_type(*tensor);
+    return attach(type->tp_alloc(type, 0), std::move(tensor));
+  }
   if (spare_count == 0) return attach(tensor_type->tp_alloc(tensor_type, 0), std::move(tensor));
   self = attach(PyObject_Init(spare_objects[--spare_count], tensor_type), std::move(tensor));
   PyObject_GC_Track(self);

@@ -251,7 +251,9 @@ void Buffer::keep(Buffer made) const {
 void Buffer::redeem() const {
   if (Maker* pending = maker()) pending->make();
   if (!data() && static_cast<Node*>(block_)->size_class == kPromised) {
-    fail(ErrorKind::Runtime, "a tensor has no value, since the op that was to compute it failed");
+    fail(ErrorKind::Runtime,
+         "a tensor has no value: it is a variable of a program, or the op that was to compute it "
+         "failed");
   }
 }
 

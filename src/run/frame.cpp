@@ -33,7 +33,8 @@ const Held& Frame::held_tensor(Variable variable) const {
 
 Scalar Frame::number(Variable variable) const {
   const Holding& held = *held_tensor(variable);
-  require(element_count(held.shape) == 1, "a tensor of one element is due, got shape {}", held.shape);
+  require(element_count(held.shape) == 1, "a tensor of one element is due, got shape {}",
+          held.shape);
   return Scalar::load(held.dtype, held.elements);
 }
 
@@ -62,18 +63,10 @@ void Frame::access(const program::ArrayAccess& access) {
     made->elements = made->buffer.data();
     return set(result, made);
   }
-  const auto position = [&](size_t operand) {
-    const int64_t given = number(operands.at(operand)).integer();
-    return given < 0 ? given + count : given;
-  };
+  const auto [index, end] = access.places(count, [&](Variable at) { return number(at).integer(); });
   if (kind == Kind::Slice) {
-    const int64_t start = std::clamp<int64_t>(position(1), 0, count);
-    made->items.emplace(items.begin() + start, items.begin() + std::clamp(position(2), start, count));
+    made->items.emplace(items.begin() + index, items.begin() + end);
     return set(result, made);
-  }
-  const int64_t index = position(1);
-  if (index < 0 || index > count || (index == count && kind != Kind::Write)) {
-    fail(ErrorKind::Index, "index {} is outside an array of {} tensors", number(operands[1]), count);
   }
   if (kind == Kind::Read) return set(result, items[index]);
   // A loop that appends does not copy the array at each turn.

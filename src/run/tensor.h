@@ -96,6 +96,17 @@ struct TensorState final : Counted, Recycled<TensorState> {
   /// The embedding program's object for it, while there is one.
   void* host_object = nullptr;
 
+  /// For a symbolic tensor (run/capture.h): its variable, and the axes whose sizes are unknown.
+  struct Symbol {
+    int capture = 0;
+    int variable = 0;
+    uint16_t free_axes = 0;
+    bool is_array = false;
+
+    explicit operator bool() const { return capture != 0; }
+  };
+  Symbol symbol;
+
   // These are run/history.h's.
   bool stop_gradient = true;
   Edge edge;

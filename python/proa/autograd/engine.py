@@ -81,6 +81,12 @@ def grad(
     sources = _listed("grad: inputs", inputs)
     if len(set(map(id, sources))) < len(sources):
         raise RuntimeError("grad: inputs holds the same tensor twice")
+    if _core.open_graph() is not None:
+        from proa.static import backward
+
+        return backward.gradients(
+            results, sources, grad_outputs, no_grad_vars, create_graph=create_graph
+        )
     gradients = _core.gradients(
         results,
         sources,

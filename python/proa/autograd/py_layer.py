@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Iterable
 from typing import Any
@@ -137,6 +138,8 @@ class PyLayer:
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward` without recording it, and puts `backward` on the tape in its place."""
         context = PyLayerContext()
+        if (graph := _core.open_graph()) is not None:
+            return cls._captured(graph, context, args, kwargs)
         with no_grad():
             returned = cls.forward(context, *args, **kwargs)
         inputs, outputs = [*args, *kwargs.values()], _items(returned)
@@ -157,3 +160,26 @@ class PyLayer:
         if isinstance(returned, Tensor):
             return outputs[0]
         return outputs if isinstance(returned, list) else tuple(outputs)
+
+    @classmethod
+    def _captured(
+        cls, graph: Any, context: PyLayerContext, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """A program calls `apply` when it runs. A file gets the ops of `forward`."""
+        forward = functools.partial(graph.converted(cls.forward), context, *args, **kwargs)
+        if graph.for_export:
+            return forward()
+        returned, _ = graph.block(forward)
+        inputs = [*args, *kwargs.values()]
+        sources = _tensors_in(inputs)
+        stops = not _core.grad_enabled() or all(x.stop_gradient for x in sources)
+        results = [graph.like(x, stops) for x in _tensors_in(_items(returned))]
+
+        def apply(given: list[Tensor]) -> list[Tensor]:
+            values = _replace_tensors(inputs, given)
+            named = dict(zip(kwargs, values[len(args) :], strict=True))
+            return _tensors_in(_items(cls.apply(*values[: len(args)], **named)))
+
+        graph.call(cls.__name__, apply, sources, results)
+        outputs = _replace_tensors(_items(returned), results)
+        return outputs[0] if isinstance(returned, Tensor) else type(returned)(outputs)

@@ -23,4 +23,21 @@ from proa.base.lod_tensor import create_lod_tensor, create_random_int_lodtensor
 from proa.utils import unique_name
 
 libpaddle = core
-__getattr__ = lazy_names(__name__, {"ParamAttr": "proa.nn.param_attr"})
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "ParamAttr": "proa.nn.param_attr",
+        **dict.fromkeys(
+            [
+                "Executor",
+                "Program",
+                "default_main_program",
+                "default_startup_program",
+                "global_scope",
+                "program_guard",
+                "scope_guard",
+            ],
+            "proa.static",
+        ),
+    },
+)

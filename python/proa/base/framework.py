@@ -9,6 +9,7 @@ from typing import Any
 
 from proa import _core, _types
 from proa._core import Tensor
+from proa._modules import lazy_names
 from proa._types import as_dtype
 from proa.device.place import CPUPlace, Place, place_of
 from proa.framework.settings import in_dynamic_mode
@@ -68,7 +69,7 @@ class EagerParamBase(Tensor):
 
 
 Parameter = EagerParamBase
-in_dygraph_mode = in_dynamic_or_pir_mode = in_dynamic_mode
+in_dygraph_mode = in_dynamic_mode
 _get_paddle_place = place_of
 
 
@@ -80,6 +81,11 @@ def convert_np_dtype_to_dtype_(np_dtype: object) -> _types.dtype:
 def in_pir_mode() -> bool:
     """Whether ops are recorded in a program."""
     return not in_dynamic_mode()
+
+
+def in_dynamic_or_pir_mode() -> bool:
+    """Whether programs are not in Paddle 2's format, which none is."""
+    return True
 
 
 def use_pir_api() -> bool:
@@ -94,3 +100,12 @@ def _current_expected_place() -> Place:
 def cpu_places(device_count: int | None = None) -> list[Place]:
     """That many CPU places; by default, as many as the variable CPU_NUM says, or one."""
     return [CPUPlace()] * (int(os.getenv("CPU_NUM", 1)) if device_count is None else device_count)
+
+
+__getattr__ = lazy_names(
+    __name__,
+    dict.fromkeys(
+        ["Program", "Variable", "default_main_program", "default_startup_program", "program_guard"],
+        "proa.static",
+    ),
+)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any, BinaryIO
 
+from proa.framework.settings import capturing
+
 File = str | bytes | os.PathLike[str] | BinaryIO
 
 
@@ -25,6 +27,7 @@ def _as_path(caller: str, path: Any, method: str) -> str | None:
     return None
 
 
+@capturing(None)
 def save(obj: Any, path: File, protocol: int = 4, **configs: Any) -> None:
     """Writes a state dict, a tensor, or plain data with tensors inside, to a path or a file.
 
@@ -50,6 +53,7 @@ def save(obj: Any, path: File, protocol: int = 4, **configs: Any) -> None:
         checkpoint.write(obj, file, protocol, binary)
 
 
+@capturing(None)
 def load(path: File, **configs: Any) -> Any:
     """Reads what `save` wrote, in proa or in Paddle. It runs no code from the file.
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from proa import _core
 from proa.device.place import place_of
@@ -92,16 +93,31 @@ def set_flags(flags: dict[str, Flag]) -> None:
 
 def in_dynamic_mode() -> bool:
     """Whether ops run as they are called."""
-    return True
+    return _core.open_graph() is None
+
+
+@contextlib.contextmanager
+def capturing(graph: object) -> Iterator[None]:
+    """Adds this thread's op calls to a graph of static/capture.py, or with None runs them."""
+    before = _core.open_graph()
+    try:
+        _core.set_open_graph(graph)
+        yield
+    finally:
+        _core.set_open_graph(before)
 
 
 def disable_static(place: object = None) -> None:
     """Makes ops run as they are called, which they do from the start."""
     place_of(place)
+    _core.set_open_graph(None)
 
 
 def enable_static() -> None:
-    raise NotImplementedError("enable_static: proa does not support static graphs")
+    """Makes this thread's op calls build the default program."""
+    from proa.static import default_main_program
+
+    _core.set_open_graph(default_main_program())
 
 
 def disable_signal_handler() -> None:

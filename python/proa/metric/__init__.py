@@ -42,7 +42,7 @@ def _hits(scores: Tensor, label: Tensor, k: int) -> Tensor:
         label = label.unsqueeze(-1)
     elif label.shape[-1] != 1:
         label = label.argmax(axis=-1, keepdim=True)
-    if label.shape[:-1] != scores.shape[:-1]:
+    if proa.in_dynamic_mode() and label.shape[:-1] != scores.shape[:-1]:
         raise ValueError(
             f"accuracy: labels of shape {list(label.shape)} do not fit "
             f"scores of shape {list(scores.shape)}"
@@ -65,7 +65,7 @@ def accuracy(
         correct.set_value(right.astype(correct.dtype).reshape(correct.shape))
     if total is not None:
         total.set_value(proa.full_like(total, hit.size))
-    return right.astype("float32") / max(hit.size, 1)
+    return right.astype("float32") / hit.numel().clip(1)
 
 
 class Accuracy(Metric):

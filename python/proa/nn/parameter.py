@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from proa import _core
 from proa.base.framework import EagerParamBase as Parameter
 from proa.nn.initializer import Constant, Initializer, XavierUniform
 from proa.nn.initializer.base import global_initializer
@@ -28,10 +29,10 @@ def make_parameter(
         return None
     if not isinstance(settings, ParamAttr):
         raise TypeError(f"create_parameter: attr must describe one parameter, got {attr!r}")
-    if settings.name is None:
-        name = unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}")
-    else:
-        name = unique_name.claim(settings.name)
+    graph = _core.open_graph()
+    name = settings.name or unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}")
+    if settings.name and graph is None:
+        unique_name.claim(name)
 
     parameter = Parameter(list(shape), dtype, name=name, trainable=settings.trainable)
     parameter.optimize_attr = {"learning_rate": settings.learning_rate}
@@ -44,6 +45,8 @@ def make_parameter(
         if not parameter.is_floating_point():
             raise TypeError(f"create_parameter: dtype {dtype} needs a default_initializer")
         initializer = Constant() if is_bias else XavierUniform()
+    if graph is not None:
+        return graph.add_parameter(parameter, initializer)
     initializer(parameter, None)
     return parameter
 

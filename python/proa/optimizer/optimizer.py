@@ -55,7 +55,7 @@ class Optimizer(Accumulators):
     ) -> None:
         super().__init__()
         me = type(self).__name__
-        if parameters is None:
+        if parameters is None and proa.in_dynamic_mode():
             raise AttributeError(f"{me}: parameters is None; pass model.parameters()")
         if isinstance(parameters, proa.Tensor | dict):
             raise TypeError(
@@ -74,7 +74,7 @@ class Optimizer(Accumulators):
         self.regularization = _as_regularizer(weight_decay)
         self._settings: dict[str, Any] = {}
         self._states: dict[Tensor, tuple[Tensor | None, Sequence[Tensor | None]]] = {}
-        self._parameter_list: list[Any] = list(parameters)
+        self._parameter_list: list[Any] = [] if parameters is None else list(parameters)
         self._param_groups = self._parameter_list
         if self._has_groups():
             self._param_groups = []
@@ -166,6 +166,8 @@ class Optimizer(Accumulators):
 
     def step(self) -> None:
         """Updates each parameter that has a gradient."""
+        if not proa.in_dynamic_mode():
+            raise NotImplementedError("step: a program cannot hold this call; use minimize")
         self._step_with(_with_gradients(self._all_parameters()))
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
@@ -188,14 +190,21 @@ class Optimizer(Accumulators):
         no_grad_set: Iterable[Tensor | str] | None = None,
         callbacks: object = None,
     ) -> Pairs:
-        """The (parameter, gradient) pairs that `loss.backward()` has left."""
+        """The (parameter, gradient) pairs that `loss.backward()` has left, or a program's."""
+        if not proa.in_dynamic_mode():
+            chosen = list(parameters or self._all_parameters())
+            return proa.static.append_backward(loss, chosen, no_grad_set)
         left_out = {item if isinstance(item, str) else item.name for item in no_grad_set or ()}
         pairs = _with_gradients(parameters or self._all_parameters())
         return [(param, grad) for param, grad in pairs if param.name not in left_out]
 
     def apply_gradients(self, params_grads: Pairs) -> list[Any]:
         """Takes one step with the given (parameter, gradient) pairs."""
-        self._step_with([pair for pair in params_grads if pair[1] is not None])
+        pairs = [pair for pair in params_grads if pair[1] is not None]
+        if proa.in_dynamic_mode():
+            self._step_with(pairs)
+        else:
+            proa.static.backward.append_step(self, pairs)
         return []
 
     def minimize(

@@ -13,6 +13,7 @@ for _name, _function in ops_under("Tensor").items():
     setattr(_core.Tensor, _name, _function)
 
 from proa.tensor import attributes, conversion, copying, gradients, results  # noqa: E402
+from proa.tensor.array import array_length, array_read, array_write, create_array  # noqa: E402
 from proa.tensor.attributes import (  # noqa: E402
     broadcast_shape,
     is_complex,

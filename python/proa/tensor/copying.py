@@ -7,9 +7,10 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from proa import _core
+from proa import _C_ops, _core
 from proa._core import Tensor
 from proa._types import dtype
+from proa.autograd.mode import no_grad
 from proa.tensor._extend import attribute, method
 from proa.tensor.dense import DenseTensor
 
@@ -36,6 +37,10 @@ def set_value(self: Tensor, value: Any) -> None:
     if isinstance(value, DenseTensor):
         value = value._tensor
     source = value if isinstance(value, Tensor) else _core.tensor_from(value, None)
+    if _core.is_symbolic(self) or _core.is_symbolic(source):
+        with no_grad():
+            _C_ops.assign(source, self)
+        return
     if source.shape != self.shape or source.dtype != self.dtype:
         raise AssertionError(
             f"set_value: {self.name} is {self.dtype} of shape {list(self.shape)}, "
@@ -51,7 +56,9 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, non_blocking: bool
         raise ValueError(f"copy_: other must be a tensor, got {type(other).__name__}")
     if other.dtype != self.dtype and self._numel() > 0:
         raise RuntimeError(f"copy_: other must be {self.dtype}, got {other.dtype}")
-    if other.shape == self.shape and other.dtype == self.dtype:
+    if _core.is_symbolic(self) or _core.is_symbolic(other):
+        self.set_value(other)
+    elif other.shape == self.shape and other.dtype == self.dtype:
         _core.set_value(self, other)
     else:
         self.data = _core.whole_copy(other)

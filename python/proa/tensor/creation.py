@@ -28,6 +28,8 @@ def to_tensor(
         data = data._tensor
     if isinstance(data, Tensor):
         tensor = data.detach().clone().astype(chosen or data.dtype)
+    elif (graph := _core.open_graph()) is not None:
+        tensor = graph.literal(data, chosen)
     else:
         tensor = _core.tensor_from(data, chosen)
     if not stop_gradient:

@@ -8,6 +8,7 @@ from typing import Any
 
 from proa._core import Tensor
 from proa._types import dtype_name
+from proa.framework.settings import capturing
 from proa.tensor._extend import method
 
 _INDENT = len("Tensor(")
@@ -82,6 +83,7 @@ def _layout(items: Any, rank: int, indent: int, width: int, signed: bool) -> str
     return "[" + ("," + "\n" * max(rank - 1, 1) + " " * (indent + 1)).join(parts) + "]"
 
 
+@capturing(None)
 def _elements_text(x: Tensor) -> str:
     if x._numel() == 0 and math.prod(x.shape[: x.shape.index(0)]) > _options["threshold"]:
         return "[]"

@@ -15,7 +15,7 @@ _view, _view_as = _core.functions["view"], _core.functions["view_as"]
 
 
 def _checked_view(name: str, x: Tensor, result: Tensor) -> Tensor:
-    if not _core.share_storage(x, result) and result._numel() > 0:
+    if not (_core.share_storage(x, result) or _core.is_symbolic(result)) and result._numel() > 0:
         raise ValueError(
             f"{name}: shape {list(x.shape)} with strides {x.strides} cannot be seen as "
             f"{list(result.shape)}; use reshape(), which may copy"

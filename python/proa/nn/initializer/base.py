@@ -6,11 +6,13 @@ import math
 from typing import Any
 
 from proa import Tensor
+from proa.framework.settings import capturing
 
 
 class Initializer:
     """Fills a tensor in place when called on it."""
 
+    @capturing(None)
     def __call__(self, param: Tensor, block: None = None) -> None:
         self.forward(param, block)
 

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
+import proa
 from proa import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -80,3 +81,9 @@ def per_axis(layer: object, name: str, value: Any, axes: int) -> list[int]:
     if len(items) != axes or not all(hasattr(item, "__index__") for item in items):
         raise refusal(layer, name, f"an integer, or {axes} of them", value)
     return [operator.index(item) for item in items]
+
+
+def size_of(x: Tensor, axis: int) -> Any:
+    """`x.shape[axis]`, or a variable for it if a static program leaves it free."""
+    size = x.shape[axis]
+    return proa.shape(x)[axis] if isinstance(size, int) and size < 0 else size

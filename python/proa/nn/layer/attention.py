@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import proa
 from proa import Tensor
 from proa.nn import functional as F
-from proa.nn.layer.arguments import check_rank
+from proa.nn.layer.arguments import check_rank, size_of
 from proa.nn.layer.common import Linear
 from proa.nn.layer.layers import Layer
 from proa.nn.param_attr import AttrLike
@@ -93,7 +93,7 @@ class MultiHeadAttention(Layer):
         if type is self.StaticCache:
             return self.StaticCache(*self.compute_kv(key, key if value is None else value))
         if value is None:
-            key = value = proa.zeros([key.shape[0], self.num_heads, 0, self.head_dim], key.dtype)
+            key = value = proa.zeros([size_of(key, 0), self.num_heads, 0, self.head_dim], key.dtype)
         return self.Cache(key, value)
 
     def forward(

@@ -7,6 +7,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from proa import _core
+
 if TYPE_CHECKING:
     from proa.nn.layer.layers import Layer
 
@@ -69,7 +71,7 @@ def call_with_hooks(layer: Layer, inputs: tuple[Any, ...], kwargs: dict[str, Any
                 inputs, kwargs = hook(layer, inputs, kwargs) or (inputs, kwargs)
             elif (result := hook(layer, inputs)) is not None:
                 inputs = result if isinstance(result, tuple) else (result,)
-        outputs = layer.forward(*inputs, **kwargs)
+        outputs = _core.in_window(layer.forward, tuple(inputs), dict(kwargs))
         while remaining:
             if (result := run_after(remaining.pop(0))) is not None:
                 outputs = result

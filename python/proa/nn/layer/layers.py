@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import proa
 from proa import Tensor, _core
+from proa.framework.settings import capturing
 from proa.nn.initializer import Initializer
 from proa.nn.layer.arguments import aliases
 from proa.nn.layer.hooks import Hook, HookRemoveHelper, Hooks, add_hook, call_with_hooks
@@ -157,6 +158,7 @@ class Layer(LayerTree):
         """Runs `hook(state)` at the end of `state_dict`. It may return another dict."""
         return add_hook(self._state_dict_hooks, hook)
 
+    @capturing(None)
     def set_state_dict(
         self, state_dict: Mapping[str, Any], use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import proa
 from proa import Tensor, _C_ops
-from proa.nn.layer.arguments import check_choice, check_positive, check_rank, refusal
+from proa.nn.layer.arguments import check_choice, check_positive, check_rank, refusal, size_of
 from proa.nn.layer.container import LayerList
 from proa.nn.layer.layers import Layer
 from proa.nn.layer.rnn_cell import GRUCell, LSTMCell, SimpleRNNCell, _StandardCell, _weight_list
@@ -229,7 +229,7 @@ class RNNBase(LayerList):
         check_rank(self, inputs, 3)
         cells = [cell for level in self for cell in level.children()]
         if initial_states is None:
-            batch = inputs.shape[1 if self.time_major else 0]
+            batch = size_of(inputs, 1 if self.time_major else 0)
             sizes = flatten(cells[0].state_shape)
             states = [proa.zeros([len(cells), batch, size], inputs.dtype) for size in sizes]
         else:

@@ -9,7 +9,7 @@ from typing import Any
 import proa
 from proa import Tensor, _C_ops
 from proa.nn.initializer import Constant, Uniform
-from proa.nn.layer.arguments import check_choice, check_positive, refusal
+from proa.nn.layer.arguments import check_choice, check_positive, refusal, size_of
 from proa.nn.layer.layers import Layer
 from proa.nn.param_attr import AttrLike, ParamAttr
 from proa.utils import flatten
@@ -40,7 +40,7 @@ class RNNCellBase(Layer):
         batch_dim_idx: int = 0,
     ) -> Any:
         """States full of `init_value`, for a batch as large as `batch_ref`'s."""
-        batch = flatten(batch_ref)[0].shape[batch_dim_idx]
+        batch = size_of(flatten(batch_ref)[0], batch_dim_idx)
 
         def filled(sizes: Any, dtype: Any) -> Any:
             if all(isinstance(size, int) for size in sizes):

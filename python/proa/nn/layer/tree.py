@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from proa import Tensor
+from proa import Tensor, _core
 from proa.nn.layer.arguments import aliases
 from proa.nn.layer.registry import Registry
 from proa.nn.parameter import Parameter
@@ -61,6 +61,8 @@ class LayerTree:
             object.__setattr__(self, name, value)
             return
         registry = self._registry_for(name, value, held)
+        if (graph := _core.open_graph()) is not None and graph.writes(registry.get(name), value):
+            return
         if registry is not held:
             if held is not None:
                 del held[name]

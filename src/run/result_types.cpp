@@ -1,0 +1,207 @@
+// An op's body needs a value for each free size, to take its branches. Any values that it accepts
+// will do, since a program's calls are traced again when they run. So it starts from a guess, and
+// when the op objects, a size is changed so that one of the last guards goes the other way.
+#include "run/result_types.h"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/graph.h"
+#include "graph/prim.h"
+#include "run/capture.h"
+#include "run/generator.h"
+
+namespace proa {
+namespace {
+
+using Kind = ops::ParameterKind;
+
+/// The first has many divisors, and a product of nine still fits. Small ones suit a fixed product.
+constexpr std::array<int64_t, 3> kGuesses{120, 2, 1};
+constexpr int kMostAttempts = 24;
+constexpr size_t kGuardsTried = 4;
+constexpr int64_t kLargestScanned = 512;
+/// Marks a size that a variable gives, in the words of a call.
+constexpr int64_t kFromVariable = -(int64_t{1} << 62) + 1;
+
+class StandIns final : public CallSource {
+ public:
+  StandIns(const std::vector<VariableType>& types, int64_t first_number, int array_length)
+      : types_(types), next_number_(first_number), array_length_(array_length) {}
+
+  std::span<const Tensor> tensors(program::Variable variable) override {
+    VariableType type = types_.at(static_cast<size_t>(variable));
+    const bool is_array = std::exchange(type.is_array, false);
+    met_array |= is_array;
+    tensors_.assign(is_array ? array_length_ : 1, symbolic_tensor(type, -1, variable));
+    return tensors_;
+  }
+
+  Scalar element(const Tensor& /*x*/, int64_t /*position*/, Kind kind) override {
+    if (kind == Kind::Size || kind == Kind::Sizes) return kFromVariable;
+    met_option = true;
+    return kind == Kind::Ints ? next_number_++ : next_number_;
+  }
+
+  bool met_array = false;
+  /// Whether a variable stood for a structural number, such as an axis.
+  bool met_option = false;
+
+ private:
+  const std::vector<VariableType>& types_;
+  int64_t next_number_;
+  int array_length_;
+  std::vector<Tensor> tensors_;
+};
+
+ResultTypes trace_types(const OpCall& call, SizeScope& scope, const Ints& values, int64_t guess) {
+  const GraphScope graph;
+  const auto free_size = [&] {
+    const size_t id = scope.values().size();
+    return scope.symbol(id < values.size() ? values[id] : guess, 0);
+  };
+  Values inputs;
+  for (const CallInput& input : call.inputs) {
+    const VariableType given =
+        input.tensor ? type_of(input.tensor) : VariableType{input.number_dtype};
+    Type type{given.dtype};
+    for (const int64_t size : given.shape) type.shape.push_back(size < 0 ? free_size() : size);
+    inputs.push_back(prim::input(std::move(type)));
+  }
+  DecodedArguments decoded = decode_arguments(*call.op, call.words, inputs, [&](int64_t size) {
+    return size == kFromVariable ? free_size() : size;
+  });
+  const ops::Results results = call.op->body(decoded.arguments);
+
+  // A size that had to be 0 or 1 is more likely one way of several to suit the op.
+  std::vector<std::optional<Dim>> forced = scope.forced_values();
+  for (std::optional<Dim>& size : forced) {
+    if (size && (size->is(0) || size->is(1))) size.reset();
+  }
+  const auto type = [&](const Value& value) {
+    require(value.rank() <= kMaxRank, "the result would have {} axes, and the most is {}",
+            value.rank(), kMaxRank);
+    VariableType found{value.dtype()};
+    for (const Dim& size : value.shape()) {
+      found.shape.push_back(
+          size.substitute([&](int id) { return forced[id]; }).constant().value_or(-1));
+    }
+    return found;
+  };
+  ResultTypes found{.form = results.form};
+  for (const Value& value : results.values) {
+    found.results.push_back({value.defined() ? std::optional(type(value)) : std::nullopt});
+  }
+  for (int index = 0; index < std::ssize(decoded.arguments); ++index) {
+    const auto* value = std::get_if<Value>(&decoded.arguments[index]);
+    if (!value || !call.op->parameters[index].updated) continue;
+    for (size_t result = 0; result < found.results.size(); ++result) {
+      if (results.values[result].is(*value)) found.results[result].argument = index;
+    }
+    if (!value->is(inputs[decoded.first_inputs[index]])) {
+      found.updates.push_back({type(*value), index});
+    }
+  }
+  return found;
+}
+
+/// Values under which the last guard fails and the others hold. One symbol changes, or all that
+/// equal it do.
+std::optional<Ints> flipping_last(std::span<const Condition> guards, const Ints& values) {
+  const Dim gap = guards.back().a - guards.back().b;
+  for (int id = static_cast<int>(values.size()) - 1; id >= 0; --id) {
+    for (int together = 0; together < 2 && gap.mentions(id); ++together) {
+      Ints changed = values;
+      const auto with = [&](int64_t value) -> const Ints& {
+        for (size_t other = 0; together && other < values.size(); ++other) {
+          if (values[other] == values[id]) changed[other] = value;
+        }
+        changed[id] = value;
+        return changed;
+      };
+      const auto suits = [&](int64_t value) {
+        const auto holds = [&](const Condition& guard) { return guard.holds(changed); };
+        return value >= 0 && !guards.back().holds(with(value)) &&
+               std::all_of(guards.begin(), guards.end() - 1, holds);
+      };
+      const int64_t start = gap.evaluate(with(0));
+      const int64_t slope = gap.evaluate(with(1)) - start;
+      const int64_t root = slope == 0 ? -2 : -start / slope;
+      if (suits(root) || suits(root + 1)) return changed;
+      for (int64_t value = 2; value <= kLargestScanned; ++value) {
+        if (suits(value)) return changed;
+      }
+      if (suits(1) || suits(0)) return changed;
+    }
+  }
+  return std::nullopt;
+}
+
+/// Notes the op's first objection in `error`.
+std::optional<ResultTypes> search(const OpCall& call, std::optional<Error>& error) {
+  for (const int64_t guess : kGuesses) {
+    std::vector<Ints> pending{{}};
+    std::set<Ints> tried;
+    for (int attempt = 0; attempt < kMostAttempts && !pending.empty(); ++attempt) {
+      const Ints values = std::move(pending.back());
+      pending.pop_back();
+      SizeScope scope;
+      try {
+        return trace_types(call, scope, values, guess);
+      } catch (const Error& objection) {
+        const bool guessed = !scope.guards().empty();
+        const std::string note = guessed ? format(" ({} stands for a free size)", guess) : "";
+        if (!error) error.emplace(objection.kind(), objection.what() + note);
+        if (!guessed) return std::nullopt;
+      }
+      tried.insert(scope.values());
+      const std::span guards = scope.guards();
+      for (size_t back = std::min(kGuardsTried, guards.size()); back-- > 0;) {
+        const auto next = flipping_last(guards.first(guards.size() - back), scope.values());
+        if (next && tried.insert(*next).second) pending.push_back(*next);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+ResultTypes types_for(const program::Apply& apply, const std::vector<VariableType>& types,
+                      int array_length) {
+  std::optional<Error> error;
+  for (const int64_t number : {1, 0, 2}) {
+    StandIns source(types, number, array_length);
+    OpCall call(*apply.op);
+    const GeneratorState undrawn = generator_state();
+    add_arguments(call, apply, source);
+    generator_state() = undrawn;
+    std::optional<ResultTypes> found = search(call, error);
+    if (!found && source.met_option) continue;
+    if (!found) break;
+    const auto longer = source.met_array && array_length == 1 ? types_for(apply, types, 2) : *found;
+    for (size_t index = 0; index < found->results.size(); ++index) {
+      std::optional<VariableType>& type = found->results[index].type;
+      if (!type) continue;
+      type = either(*type, longer.results.at(index).type.value());
+      if (source.met_option && (apply.op->traits & ops::kKeepsLod) == 0) {
+        std::ranges::fill(type->shape, -1);
+      }
+    }
+    return *std::move(found);
+  }
+  throw Error(error.value());
+}
+
+}  // namespace
+
+ResultTypes result_types(const program::Apply& apply, const std::vector<VariableType>& types) {
+  return types_for(apply, types, 1);
+}
+
+VariableType either(VariableType a, const VariableType& b) {
+  for (size_t axis = 0; axis < a.shape.size(); ++axis) {
+    if (a.shape.size() != b.shape.size() || a.shape[axis] != b.shape[axis]) a.shape[axis] = -1;
+  }
+  return a;
+}
+
+}  // namespace proa
