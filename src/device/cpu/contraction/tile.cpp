@@ -10,6 +10,8 @@ namespace {
 constexpr int kMostFusedInstructions = 16;
 /// A lower tile waits for its loads, or for its own sums.
 constexpr int64_t kLeastBusyRows = 3;
+/// With sums this short, filling the last tile with repeats of a row costs less than a separate pass.
+constexpr int64_t kMostPaddedSteps = 24;
 
 }  // namespace
 
@@ -67,26 +69,30 @@ void Tiles::run(int64_t panel, const TileCall& call) const {
           : std::min(divide_up(std::ssize(call.errand) / size, divide_up(count, height) * steps),
                      variant.errand_step);
   int64_t done = 0;
-  const auto run_to = [&](int64_t end, const Code& code) {
-    if (end == done) return;
-    run_code(code, {call.a, call.b, call.c, call.epilogue, call.rows + done, call.segments, errand},
-             {end - done, call.segment_count, call.depth, call.step.a, call.step.other,
+  const auto run_rows = [&](const Offsets* rows, int64_t row_count, const Code& code) {
+    if (row_count == 0) return;
+    run_code(code, {call.a, call.b, call.c, call.epilogue, rows, call.segments, errand},
+             {row_count, call.segment_count, call.depth, call.step.a, call.step.other,
               call.first_column + columns.begin, columns.size(), call.accumulate, lookahead,
               call.column_stride, tiles_ahead * height * row_stride, errand_step});
-    if (errand_step > 0) errand += divide_up(end - done, height) * steps * errand_step * size;
-    done = end;
+    if (errand_step > 0) errand += divide_up(row_count, height) * steps * errand_step * size;
+    done += row_count;
   };
 
-  // A row or two that are left over share the last whole tile's.
+  const bool fuses = call.epilogue && variant.fused.entry && !call.accumulate;
   const int64_t left = count < height ? count : count % height;
-  const bool shares =
-      along_ == Lanes::Packed && count > height && left > 0 && left < kLeastBusyRows;
-  if (call.epilogue && variant.fused.entry && !call.accumulate) {
-    run_to(count - left - (shares ? height : 0), variant.fused);
+  if (fuses && steps <= kMostPaddedSteps) {
+    run_rows(call.rows, count - left, variant.fused);
+    std::array<Offsets, TileKernel::kMostRows> padded;
+    for (int64_t row = 0; row < height; ++row) padded[row] = call.rows[std::min(done + row, count - 1)];
+    return run_rows(padded.data(), left > 0 ? height : 0, variant.fused);
   }
+  // A row or two that are left over share the last whole tile's.
+  const bool shares = along_ == Lanes::Packed && count > height && left > 0 && left < kLeastBusyRows;
+  if (fuses) run_rows(call.rows, count - left - (shares ? height : 0), variant.fused);
   const int64_t finished = done;
-  if (shares) run_to(count - (height + left) / 2, variant.plain);
-  run_to(count, variant.plain);
+  if (shares) run_rows(call.rows + done, count - done - (height + left) / 2, variant.plain);
+  run_rows(call.rows + done, count - done, variant.plain);
   if (call.epilogue && pass_) finish(call, columns, finished);
 }
 

@@ -11,8 +11,6 @@
 namespace proa::cpu {
 namespace {
 
-/// Each row's address takes a general register, and x86-64 has no more to spare.
-constexpr int kMostRows = 8;
 constexpr int64_t kRowsAheadBytes = 2048;
 
 bool along_terms(Lanes along) { return along == Lanes::Terms || along == Lanes::InterleavedTerms; }

@@ -37,6 +37,9 @@ struct TileKernel {
     kErrandStep,
   };
 
+  /// Each row's address takes a general register, and x86-64 has no more to spare.
+  static constexpr int kMostRows = 8;
+
   /// The kernel for a panel of `width` columns. Packed ones take `bundle` terms at each step.
   TileKernel(DType dtype, Lanes along, int64_t width, int bundle);
 
