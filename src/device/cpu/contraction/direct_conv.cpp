@@ -28,7 +28,7 @@ struct Panel {
   /// Of the group, among all columns.
   int64_t first_column;
   /// If `b` is a packed weight.
-  int64_t weight_bytes = 0;
+  int64_t step_bytes = 0;
 };
 
 class DirectConv final : public Launch {
@@ -45,6 +45,10 @@ class DirectConv final : public Launch {
   class Task;
 
   int64_t all_columns() const { return product_.groups * product_.columns; }
+  /// The part of a packed weight that spans these terms.
+  std::span<const std::byte> weights(const std::byte* b, const Panel& panel,
+                                     const Slab& depth) const;
+  std::span<const std::byte> after_task(const std::byte* a, const std::byte* b, int64_t task) const;
 
   Arrays arrays_;
   ConvProduct product_;
@@ -69,6 +73,8 @@ class DirectConv::Task {
     const std::byte *a, *b;
     std::byte* c;
     const EpilogueTable* epilogue;
+    /// What the thread will probably read first after this task.
+    std::span<const std::byte> next_task;
   };
 
   Task(const DirectConv& conv, const Addresses& addresses, const Slab& rows, int64_t end_panel)
@@ -88,6 +94,8 @@ class DirectConv::Task {
       depth_ = conv_.depth_slabs_[slab];
       accumulate_ = product_.regions_overlap || slab > slabs.begin;
       finishes_ = at_.epilogue && slab + 1 == slabs.end;
+      if (product_.along == Lanes::Packed && slab + 1 < conv_.depth_slabs_.count())
+        next_depth_ = conv_.depth_slabs_[slab + 1];
       slab_ = slab, rows_done_ = 0;
       if (conv_.packer_) {
         pack();
@@ -187,12 +195,14 @@ class DirectConv::Task {
                   .step = run.step,
                   .accumulate = accumulate_,
                   .column_stride = product_.column_strides.b,
-                  .epilogue = finishes_ ? at_.epilogue : nullptr};
+                  .epilogue = finishes_ ? at_.epilogue : nullptr,
+                  .run_length = Box(rows).unnest().count};
     const int64_t pass = panels_.size() == 1 && !finishes_
                              ? rows.size()
                              : conv_.tiles_.rows_per_pass(segments.size() * run.count);
     for (int64_t row = 0; row < rows.size(); row += pass) {
       call.rows = row_table_.data<Offsets>() + row;
+      call.run_start = row;
       call.row_count = std::min(pass, rows.size() - row);
       int64_t packed = b_origin_ * size_of(product_.dtype);
       for (const Panel& panel : panels_) {
@@ -208,15 +218,19 @@ class DirectConv::Task {
     }
   }
 
-  /// These rows' share of the weights that will take the place of this panel's in the next step.
+  /// These rows' share of what will take the place of this panel's weights in the next step.
   std::span<const std::byte> errand(const Panel& panel, int64_t rows) const {
-    const int64_t slabs = conv_.depth_slabs_.count(), all_rows = size_of(rows_);
-    const int64_t index = &panel - conv_.panels_.data() + (slab_ + 1 < slabs ? 0 : panels_.size());
-    if (index >= end_panel_) return {};
-    const Panel& next = conv_.panels_[index];
-    const Interval slab = share(next.weight_bytes, slabs, (slab_ + 1) % slabs);
-    return {at_.b + next.start.b + slab.begin + slab.size() * rows_done_ / all_rows,
-            static_cast<size_t>(slab.size() * rows / all_rows)};
+    const bool goes_on = slab_ + 1 < conv_.depth_slabs_.count();
+    const int64_t index = &panel - conv_.panels_.data() + (goes_on ? 0 : panels_.size());
+    std::span<const std::byte> all;
+    if (index < end_panel_) {
+      all =
+          conv_.weights(at_.b, conv_.panels_[index], goes_on ? next_depth_ : conv_.depth_slabs_[0]);
+    } else if (&panel == &panels_.back()) {
+      all = at_.next_task;
+    }
+    const int64_t all_rows = size_of(rows_);
+    return all.subspan(all.size() * rows_done_ / all_rows, all.size() * rows / all_rows);
   }
 
   const DirectConv& conv_;
@@ -228,7 +242,7 @@ class DirectConv::Task {
 
   // The step in hand.
   std::span<const Panel> panels_;
-  Slab depth_;
+  Slab depth_, next_depth_;
   bool accumulate_ = false, finishes_ = false;
   int64_t slab_ = 0, rows_done_ = 0;
   /// How the kernel finds a term in `b`, or in its packed copy.
@@ -267,14 +281,15 @@ DirectConv::DirectConv(const Arrays& arrays, ConvProduct given, const Panels& pa
       if (product.along == Lanes::Packed) {
         const int64_t column_bytes = product.weight_steps * panels.bundle() * size;
         panels_.back().start.b = (group * panels.room() + column) * column_bytes;
-        panels_.back().weight_bytes = panels.room(index).size() * column_bytes;
+        panels_.back().step_bytes = panels.room(index).size() * panels.bundle() * size;
       }
     }
   }
 
   const int64_t rows = size_of(product.rows), depth = size_of(product.depth);
   const int64_t chunks = chunks_.count(), mean_depth = std::llround(product.terms / rows);
-  depth_slabs_ = Grid(product.depth, round_up(divide_up(depth, kDepthBlock), chunks));
+  depth_slabs_ = Grid(product.depth, round_up(divide_up(depth, kDepthBlock), chunks),
+                      product.along == Lanes::Packed);
   split_ =
       split_tasks({product.dtype, chunks, rows, mean_depth * panels.bundle() / chunks,
                    std::ssize(panels_), tiles_.panel_stride(), product.along == Lanes::Packed});
@@ -301,6 +316,31 @@ DirectConv::DirectConv(const Arrays& arrays, ConvProduct given, const Panels& pa
   panels_per_group_ = std::max<int64_t>(target().l2_bytes / 4 / packed_panel_bytes_, 1);
 }
 
+std::span<const std::byte> DirectConv::weights(const std::byte* b, const Panel& panel,
+                                               const Slab& depth) const {
+  int64_t first = 0, count = 1;
+  for (int axis = 0; axis < kBoxRank; ++axis) {
+    first += depth[axis].begin * product_.axes[axis].strides.b;
+    count += (depth[axis].size() - 1) * product_.axes[axis].strides.b;
+  }
+  return {b + panel.start.b + first * panel.step_bytes,
+          static_cast<size_t>(std::max<int64_t>(count, 0) * panel.step_bytes)};
+}
+
+std::span<const std::byte> DirectConv::after_task(const std::byte* a, const std::byte* b,
+                                                  int64_t task) const {
+  if (product_.along != Lanes::Packed) return {};
+  const TaskSplit::Part part = split_[task];
+  const Panel& first = panels_[share(std::ssize(panels_), split_.panels, part.panels).begin];
+  const std::span<const std::byte> next = weights_that_followed(weights(b, first, depth_slabs_[0]));
+  if (row_slabs_.count() < 4 * thread_count()) return next;
+  // Among many slabs the weights stay in cache, and it is the image that comes from afar.
+  const int64_t bytes =
+      product_.axes.front().strides.a * product_.rows.front().size() * size_of(product_.dtype);
+  const Interval image = share(bytes, row_slabs_.count(), (part.rows + 1) % row_slabs_.count());
+  return {a + image.begin, static_cast<size_t>(image.size())};
+}
+
 void DirectConv::run(std::byte* const* buffers) const {
   const std::byte *a = arrays_.a.in(buffers), *b = arrays_.b.in(buffers);
   const auto compute = [&](std::byte* c, const EpilogueTable* epilogue) {
@@ -308,9 +348,10 @@ void DirectConv::run(std::byte* const* buffers) const {
       const TaskSplit::Part part = split_[index];
       const Interval chunks = share(chunks_.count(), split_.products, part.products);
       const Interval panels = share(std::ssize(panels_), split_.panels, part.panels);
+      const std::span<const std::byte> next_task = after_task(a, b, index);
       for (int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
-        Task task(*this, {a, b, c + chunk * chunks_.stride(), epilogue}, row_slabs_[part.rows],
-                  panels.end);
+        Task task(*this, {a, b, c + chunk * chunks_.stride(), epilogue, next_task},
+                  row_slabs_[part.rows], panels.end);
         const Interval slabs = share(depth_slabs_.count(), chunks_.count(), chunk);
         for (int64_t first = panels.begin; first < panels.end; first += panels_per_group_) {
           const int64_t count = std::min(panels_per_group_, panels.end - first);

@@ -43,11 +43,11 @@ int64_t size_of(const Slab& slab) {
   return size;
 }
 
-Grid::Grid(const Slab& whole, int64_t wanted) : whole_(whole) {
+Grid::Grid(const Slab& whole, int64_t wanted, bool in_order) : whole_(whole) {
   parts_.fill(1);
   for (int axis = 0; axis < kBoxRank && wanted > 1; ++axis) {
     const int64_t size = std::max<int64_t>(whole[axis].size(), 1);
-    const bool uneven = wanted < size && round_up(size, wanted) > size + size / 7;
+    const bool uneven = !in_order && wanted < size && round_up(size, wanted) > size + size / 7;
     const auto cuts_evenly = [&](const Interval& inner) { return inner.size() >= 4 * wanted; };
     if (uneven && std::any_of(whole.begin() + axis + 1, whole.end(), cuts_evenly)) continue;
     parts_[axis] = std::min(size, wanted);

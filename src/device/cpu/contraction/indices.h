@@ -87,7 +87,8 @@ class Grid {
  public:
   Grid() = default;
   /// Makes at least `wanted` parts, if there are that many indices, and at most a few times that.
-  Grid(const Slab& whole, int64_t wanted);
+  /// If `in_order`, each is a run of the whole, however uneven.
+  Grid(const Slab& whole, int64_t wanted, bool in_order = false);
 
   int64_t count() const;
   /// The size of the largest part.

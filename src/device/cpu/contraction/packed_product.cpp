@@ -1,7 +1,7 @@
 // Blocks a product with a packed weight for the tile kernel.
 #include "device/cpu/contraction/packed_product.h"
 
-#include "device/cpu/contraction/vectors.h"
+#include "device/cpu/target.h"
 
 namespace proa::cpu {
 namespace {
@@ -11,22 +11,6 @@ constexpr int64_t kFewRows = 16;
 
 Panels panels_of(const Product& product) {
   return Panels::packed(product.dtype, product.n, product.k, product.k);
-}
-
-/// Tells which weights this thread began its next task with, the last time that it began one with
-/// `these`. A model takes its weights in the same order at each run, and a wrong guess only wastes
-/// a prefetch.
-std::span<const std::byte> weights_that_followed(std::span<const std::byte> these) {
-  struct Entry {
-    const std::byte* first = nullptr;
-    std::span<const std::byte> next;
-  };
-  thread_local std::array<Entry, 1021> entries;
-  thread_local Entry* last = entries.data();
-  last->next = these;
-  last = &entries[reinterpret_cast<uintptr_t>(these.data()) / kCacheLine % entries.size()];
-  if (last->first != these.data()) *last = {these.data()};
-  return last->next;
 }
 
 }  // namespace

@@ -10,7 +10,8 @@ namespace {
 constexpr int kMostFusedInstructions = 16;
 /// A lower tile waits for its loads, or for its own sums.
 constexpr int64_t kLeastBusyRows = 3;
-/// With sums this short, filling the last tile with repeats of a row costs less than a separate pass.
+/// With sums this short, filling the last tile with repeats of a row costs less than a separate
+/// pass.
 constexpr int64_t kMostPaddedSteps = 24;
 
 }  // namespace
@@ -84,11 +85,13 @@ void Tiles::run(int64_t panel, const TileCall& call) const {
   if (fuses && steps <= kMostPaddedSteps) {
     run_rows(call.rows, count - left, variant.fused);
     std::array<Offsets, TileKernel::kMostRows> padded;
-    for (int64_t row = 0; row < height; ++row) padded[row] = call.rows[std::min(done + row, count - 1)];
+    for (int64_t row = 0; row < height; ++row)
+      padded[row] = call.rows[std::min(done + row, count - 1)];
     return run_rows(padded.data(), left > 0 ? height : 0, variant.fused);
   }
   // A row or two that are left over share the last whole tile's.
-  const bool shares = along_ == Lanes::Packed && count > height && left > 0 && left < kLeastBusyRows;
+  const bool shares =
+      along_ == Lanes::Packed && count > height && left > 0 && left < kLeastBusyRows;
   if (fuses) run_rows(call.rows, count - left - (shares ? height : 0), variant.fused);
   const int64_t finished = done;
   if (shares) run_rows(call.rows + done, count - done - (height + left) / 2, variant.plain);
@@ -99,12 +102,11 @@ void Tiles::run(int64_t panel, const TileCall& call) const {
 void Tiles::finish(const TileCall& call, Interval columns, int64_t first) const {
   const int64_t size = size_of(panels_.dtype()), width = columns.size();
   const int64_t column = call.first_column + columns.begin;
-  const auto stride_after = [&](int64_t row) {
-    return call.rows[row + 1].other - call.rows[row].other;
-  };
   for (int64_t end; first < call.row_count; first = end) {
-    const int64_t stride = first + 1 < call.row_count ? stride_after(first) : 0;
-    for (end = first + 1; end < call.row_count && stride_after(end - 1) == stride;) ++end;
+    const int64_t in_run = call.run_length - (call.run_start + first) % call.run_length;
+    end = first + std::min(in_run, call.row_count - first);
+    const int64_t stride =
+        end - first > 1 ? call.rows[first + 1].other - call.rows[first].other : 0;
     std::byte* const start = call.c + call.rows[first].other * size;
     if (joined_rows_ > 1 && stride == width) {
       const int64_t joined = joined_rows_ * width, rows = (end - first) / joined_rows_;

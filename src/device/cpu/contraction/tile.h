@@ -41,7 +41,9 @@ struct TileCall {
   const EpilogueTable* epilogue;
   /// What the epilogue knows the first panel's first column as.
   int64_t first_column;
-  /// Weights that are soon due. They are fetched bit by bit, so that memory works while the
+  /// The rows are evenly spaced in c within runs of this many, and begin this far into the first.
+  int64_t run_length = INT64_MAX, run_start;
+  /// Bytes that are soon due. They are fetched bit by bit, so that memory works while the
   /// multipliers do.
   std::span<const std::byte> errand;
 };

@@ -132,20 +132,21 @@ class TileGenerator : TileKernel {
     const Reg step_a = packed ? Reg(bundle) : integer_argument(kStepA);
     const Reg step_b = packed ? Reg(vectors * lanes_) : integer_argument(kStepB);
 
+    std::vector<Pointer> a_rows;
+    for (const Pointer& row : rows) a_rows.push_back(a + load(row));
+
     // The errand's progress is carried after the sums.
     const auto add_segment = [&](const Reg& entry, Regs& sums) {
-      std::vector<Pointer> a_rows;
-      const Pointer first_a = a + load(segments + entry);
-      for (const Pointer& row : rows) a_rows.push_back(first_a + load(row));
+      const Reg start_a = load(segments + entry);
       const Reg start_b = load(segments + entry + 1), depth = integer_argument(kDepth);
       const Pointer first_b = b + (packed ? start_b * step_b : start_b);
       const Reg done = sums.back();
       const auto add_step = [&](const Reg& k, Regs& carried) {
-        const Reg at_a = k * step_a;
+        const Reg at_a = start_a + k * step_a;
         const Pointer at_b = first_b + k * step_b;
         const Regs right = load_right(at_b);
         if (packed) {
-          if (tall == height()) prefetch_rows(a_rows.back(), k);
+          if (tall == height()) prefetch_rows(a_rows.back() + start_a, k);
           const Pointer errand = pointer_argument(kErrand, dtype) + done;
           prefetch_run(errand + k * integer_argument(kErrandStep), elements(errand_bytes()));
         } else {
@@ -267,7 +268,9 @@ int TileKernel::height() const {
 }
 
 int64_t TileKernel::errand_bytes() const {
-  return round_up(vectors * contraction_lanes(dtype) * size_of(dtype) / 2, kCacheLine);
+  // Half of what the step reads itself.
+  const int64_t elements = std::max(vectors * contraction_lanes(dtype), kMostRows * bundle);
+  return round_up(elements * size_of(dtype) / 2, kCacheLine);
 }
 
 Code TileKernel::plain(const Site* site) const { return code_of(*this, site, nullptr); }

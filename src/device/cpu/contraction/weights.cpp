@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "device/cpu/contraction/indices.h"
 #include "device/cpu/contraction/tasks.h"
+#include "device/cpu/contraction/vectors.h"
 #include "device/cpu/threads.h"
 
 namespace proa::cpu {
@@ -162,6 +163,19 @@ Arrays with_dense_filter(Arrays arrays, const ConvShape& shape) {
     return rearranged(arrays, shape.dtype, elements, {move});
   });
   return arrays;
+}
+
+std::span<const std::byte> weights_that_followed(std::span<const std::byte> these) {
+  struct Entry {
+    const std::byte* first = nullptr;
+    std::span<const std::byte> next;
+  };
+  thread_local std::array<Entry, 1021> entries;
+  thread_local Entry* last = entries.data();
+  last->next = these;
+  last = &entries[reinterpret_cast<uintptr_t>(these.data()) / kCacheLine % entries.size()];
+  if (last->first != these.data()) *last = {these.data()};
+  return last->next;
 }
 
 }  // namespace proa::cpu

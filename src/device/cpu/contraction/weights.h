@@ -1,6 +1,8 @@
 // Rearranges a weight once, into the order in which a kernel reads it.
 #pragma once
 
+#include <span>
+
 #include "device/cpu/contraction/arrays.h"
 #include "device/cpu/contraction/conv_shape.h"
 
@@ -27,5 +29,10 @@ Start unchanged(const Arrays& arrays, DType dtype);
 
 /// `arrays`, with a weight, if it has one, packed as [taps..., channels, groups * features].
 Arrays with_dense_filter(Arrays arrays, const ConvShape& shape);
+
+/// Tells which weights this thread began its next task with, the last time that it began one with
+/// `these`. A model takes its weights in the same order at each run, and a wrong guess only wastes
+/// a prefetch.
+std::span<const std::byte> weights_that_followed(std::span<const std::byte> these);
 
 }  // namespace proa::cpu
