@@ -224,6 +224,17 @@ TEST(Conv, TransposedWithTapsThatDoNotOverlap) {
   }
 }
 
+TEST(Conv, LongLinesOfFewChannels) {
+  Dice dice(10);
+  for (int i = 0; i < 40 && !HasFailure(); ++i) {
+    const int64_t outputs = dice.between(30, 150), narrow = dice.pick({1, 2, 4, 8, 12});
+    const Axis down{6, 3, 2, 2},
+        across = dice.pick({Axis{2 * outputs, outputs, 2, 2}, padded(outputs, 3)});
+    Problem({Float32, 1, 1, narrow, 24, {Axis{}, down, across}}, 2, InputGrad, dice).check();
+    Problem({Float32, 1, 1, 24, narrow, {Axis{}, down, across}}, 2, Forward, dice).check();
+  }
+}
+
 TEST(Conv, SizesThatAreBlocked) {
   Dice dice(3);
   for (const ConvShape& shape :

@@ -148,6 +148,23 @@ TEST(Matmul, WeightsOfEveryWidth) {
   check({Float32, 130, 700, 600, Order::Rows, Order::Rows, {}, Order::Rows, true}, dice);
 }
 
+TEST(Matmul, NarrowWeightsBundleTheirTerms) {
+  Dice dice(6);
+  for (int i = 0; i < 120 && !HasFailure(); ++i) {
+    const int64_t n = dice.pick({1, 2, 3, 4, 6, 8, 12, 20, 24, 40}), k = 8 * dice.between(1, 12);
+    check({dice.pick({Float32, Float32, Float64}),
+           dice.between(1, 140),
+           n,
+           k,
+           Order::Rows,
+           Order::Rows,
+           {},
+           dice.pick({Order::Rows, Order::Spread}),
+           true},
+          dice);
+  }
+}
+
 TEST(Matmul, TheResultsStridesChangeNoBit) {
   Dice dice(5);
   for (int i = 0; i < 100 && !HasFailure(); ++i) {

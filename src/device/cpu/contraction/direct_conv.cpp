@@ -48,7 +48,6 @@ class DirectConv final : public Launch {
   /// The part of a packed weight that spans these terms.
   std::span<const std::byte> weights(const std::byte* b, const Panel& panel,
                                      const Slab& depth) const;
-  std::span<const std::byte> after_task(const std::byte* a, const std::byte* b, int64_t task) const;
 
   Arrays arrays_;
   ConvProduct product_;
@@ -327,20 +326,6 @@ std::span<const std::byte> DirectConv::weights(const std::byte* b, const Panel& 
           static_cast<size_t>(std::max<int64_t>(count, 0) * panel.step_bytes)};
 }
 
-std::span<const std::byte> DirectConv::after_task(const std::byte* a, const std::byte* b,
-                                                  int64_t task) const {
-  if (product_.along != Lanes::Packed) return {};
-  const TaskSplit::Part part = split_[task];
-  const Panel& first = panels_[share(std::ssize(panels_), split_.panels, part.panels).begin];
-  const std::span<const std::byte> next = weights_that_followed(weights(b, first, depth_slabs_[0]));
-  if (row_slabs_.count() < 4 * thread_count()) return next;
-  // Among many slabs the weights stay in cache, and it is the image that comes from afar.
-  const int64_t bytes =
-      product_.axes.front().strides.a * product_.rows.front().size() * size_of(product_.dtype);
-  const Interval image = share(bytes, row_slabs_.count(), (part.rows + 1) % row_slabs_.count());
-  return {a + image.begin, static_cast<size_t>(image.size())};
-}
-
 void DirectConv::run(std::byte* const* buffers) const {
   const std::byte *a = arrays_.a.in(buffers), *b = arrays_.b.in(buffers);
   const auto compute = [&](std::byte* c, const EpilogueTable* epilogue) {
@@ -348,7 +333,10 @@ void DirectConv::run(std::byte* const* buffers) const {
       const TaskSplit::Part part = split_[index];
       const Interval chunks = share(chunks_.count(), split_.products, part.products);
       const Interval panels = share(std::ssize(panels_), split_.panels, part.panels);
-      const std::span<const std::byte> next_task = after_task(a, b, index);
+      std::span<const std::byte> next_task;
+      if (product_.along == Lanes::Packed) {
+        next_task = weights_that_followed(weights(b, panels_[panels.begin], depth_slabs_[0]));
+      }
       for (int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
         Task task(*this, {a, b, c + chunk * chunks_.stride(), epilogue, next_task},
                   row_slabs_[part.rows], panels.end);

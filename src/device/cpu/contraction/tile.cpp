@@ -6,35 +6,48 @@
 namespace proa::cpu {
 namespace {
 
-/// A longer epilogue gains too little in registers to repay a copy for each sum of a tile.
-constexpr int kMostFusedInstructions = 16;
+/// A longer epilogue gains too little in registers to repay the code for a whole tile.
+constexpr int kMostFusedInstructions = 400;
+/// Shorter runs of rows leave too many over for a flat kernel.
+constexpr int64_t kLeastFlatRun = 32;
 /// A lower tile waits for its loads, or for its own sums.
 constexpr int64_t kLeastBusyRows = 3;
 /// With sums this short, filling the last tile with repeats of a row costs less than a separate
 /// pass.
 constexpr int64_t kMostPaddedSteps = 24;
 
+int64_t end_of_run(const TileCall& call, int64_t row) {
+  return row +
+         std::min(call.run_length - (call.run_start + row) % call.run_length, call.row_count - row);
+}
+
+/// Of the first rows in the result.
+int64_t spacing(const Offsets* rows, int64_t count) {
+  return count > 1 ? rows[1].other - rows[0].other : 0;
+}
+
 }  // namespace
 
 Tiles::Tiles(const Site* site, const Panels& panels, Lanes along, bool are_long)
     : panels_(panels), along_(along) {
   const DType dtype = panels.dtype();
-  bool fuses = false;
-  if (site && !site->epilogue().empty()) {
-    pass_.emplace(*site, dtype);
-    const bool is_cheap = instruction_count(site->epilogue()) <= kMostFusedInstructions;
-    fuses = is_cheap && !are_long && !site->columns_vary();
-    const int64_t lanes = contraction_lanes(dtype);
-    if (!is_cheap && panels.count() == 1 && width(0) < 2 * lanes && width(0) % lanes != 0) {
-      joined_rows_ = lanes;
-    }
-  }
+  const int64_t lanes = contraction_lanes(dtype);
+  if (site && !site->epilogue().empty()) pass_.emplace(*site, dtype);
   auto next = variants_.begin();
   for (const int64_t width : panels.widths()) {
     if (std::ranges::count(variants_, width, &Variant::width) > 0 || width == 0) continue;
     const TileKernel kernel(dtype, along, width, panels.bundle());
-    *next++ = {width, kernel.height(), kernel.errand_bytes() / size_of(dtype), kernel.plain(site),
-               fuses ? kernel.fused(*site) : Code()};
+    Variant& variant = *next++;
+    variant = {width, kernel.height(), kernel.errand_bytes() / size_of(dtype), kernel.is_flat,
+               kernel.plain(site)};
+    if (!pass_) continue;
+    const int64_t vectors = kernel.is_flat ? divide_up(variant.height * width, lanes)
+                                           : variant.height * divide_up(width, lanes);
+    const bool is_cheap = vectors * instruction_count(site->epilogue()) <= kMostFusedInstructions;
+    if (is_cheap && !are_long && !site->columns_vary()) variant.fused = kernel.fused(*site);
+    const bool idles_lanes = panels.count() == 1 && width < 2 * lanes && width % lanes != 0;
+    if (kernel.is_flat || (idles_lanes && !is_cheap))
+      joined_rows_ = std::max<int64_t>(lanes, TileKernel::kMostRows);
   }
   if (site && site->columns_vary() && along == Lanes::Columns) {
     site->kept({}, [&] {
@@ -57,12 +70,26 @@ int64_t Tiles::rows_per_pass(int64_t terms) const {
 void Tiles::run(int64_t panel, const TileCall& call) const {
   const Interval columns = panels_.columns(panel);
   const Variant& variant = *std::ranges::find(variants_, columns.size(), &Variant::width);
+  const bool may_fuse = call.epilogue && variant.fused.entry && !call.accumulate;
+  if (!may_fuse || !variant.is_flat) return multiply(call, columns, variant, may_fuse);
+  if (call.run_length < kLeastFlatRun) return multiply(call, columns, variant, false);
+  for (int64_t first = 0, end; first < call.row_count; first = end) {
+    end = end_of_run(call, first);
+    TileCall part = call;
+    part.rows += first, part.row_count = end - first, part.run_start += first;
+    if (first > 0) part.errand = {};
+    multiply(part, columns, variant, spacing(part.rows, part.row_count) == columns.size());
+  }
+}
+
+void Tiles::multiply(const TileCall& call, Interval columns, const Variant& variant,
+                     bool fuses) const {
   const int64_t count = call.row_count, height = variant.height, size = size_of(panels_.dtype());
   const int64_t steps = call.depth * call.segment_count;
   const int64_t lookahead = call.lookahead != 0 ? call.lookahead : 12 * call.step.other;
   // Shorter sums fetch the places of their results more tiles ahead.
   const int64_t tiles_ahead = steps < 32 ? 4 : steps < 128 ? 2 : 1;
-  const int64_t row_stride = count > 1 ? call.rows[1].other - call.rows[0].other : 0;
+  const int64_t row_stride = spacing(call.rows, count);
   const std::byte* errand = call.errand.empty() ? call.b : call.errand.data();
   const int64_t errand_step =
       call.errand.empty() || steps == 0
@@ -80,9 +107,8 @@ void Tiles::run(int64_t panel, const TileCall& call) const {
     done += row_count;
   };
 
-  const bool fuses = call.epilogue && variant.fused.entry && !call.accumulate;
   const int64_t left = count < height ? count : count % height;
-  if (fuses && steps <= kMostPaddedSteps) {
+  if (fuses && !variant.is_flat && steps <= kMostPaddedSteps) {
     run_rows(call.rows, count - left, variant.fused);
     std::array<Offsets, TileKernel::kMostRows> padded;
     for (int64_t row = 0; row < height; ++row)
@@ -103,10 +129,8 @@ void Tiles::finish(const TileCall& call, Interval columns, int64_t first) const 
   const int64_t size = size_of(panels_.dtype()), width = columns.size();
   const int64_t column = call.first_column + columns.begin;
   for (int64_t end; first < call.row_count; first = end) {
-    const int64_t in_run = call.run_length - (call.run_start + first) % call.run_length;
-    end = first + std::min(in_run, call.row_count - first);
-    const int64_t stride =
-        end - first > 1 ? call.rows[first + 1].other - call.rows[first].other : 0;
+    end = end_of_run(call, first);
+    const int64_t stride = spacing(call.rows + first, end - first);
     std::byte* const start = call.c + call.rows[first].other * size;
     if (joined_rows_ > 1 && stride == width) {
       const int64_t joined = joined_rows_ * width, rows = (end - first) / joined_rows_;

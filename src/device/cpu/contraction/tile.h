@@ -72,9 +72,11 @@ class Tiles {
  private:
   struct Variant {
     int64_t width = 0, height = 0, errand_step = 0;
+    bool is_flat = false;
     Code plain, fused;
   };
 
+  void multiply(const TileCall& call, Interval columns, const Variant& variant, bool fuses) const;
   /// Applies the epilogue to the call's rows from `first` on.
   void finish(const TileCall& call, Interval columns, int64_t first) const;
 
@@ -83,7 +85,7 @@ class Tiles {
   /// Panels have at most three widths.
   std::array<Variant, 3> variants_;
   std::optional<EpiloguePass> pass_;
-  /// How many narrow rows the pass takes as one, where they lie end to end.
+  /// How many narrow rows an epilogue takes as one, where they lie end to end.
   int64_t joined_rows_ = 1;
 };
 

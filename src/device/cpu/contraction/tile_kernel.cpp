@@ -50,6 +50,8 @@ class TileGenerator : TileKernel {
   /// The addresses of a tile's rows in the table.
   using Entries = std::vector<Pointer>;
 
+  bool joins_rows() const { return is_flat && epilogue_; }
+
   int next_height(int tall) const {
     if (along != Lanes::Packed) return static_cast<int>(std::bit_floor(tall - 1u));
     // A wide weight often meets so few rows that one too many would count.
@@ -101,9 +103,10 @@ class TileGenerator : TileKernel {
     const Pointer c = pointer_argument(kC, dtype) + integer_argument(kResultsAhead);
     std::vector<Pointer> arrays = epilogue_ ? epilogue_->elements_at(c) : std::vector<Pointer>();
     arrays.push_back(c);
-    for (const Pointer& entry : rows) {
+    const size_t together = joins_rows() ? rows.size() : 1;
+    for (size_t row = 0; row < rows.size(); row += together) {
       for (const Pointer& array : arrays)
-        prefetch_run(array + load(entry + 1), vectors * lanes_ / bundle);
+        prefetch_run(array + load(rows[row] + 1), together * vectors * lanes_ / bundle);
     }
   }
 
@@ -192,7 +195,19 @@ class TileGenerator : TileKernel {
     return totals;
   }
 
+  void finish_joined(const Pointer& first, const Regs& sums) const {
+    const int count = static_cast<int>(sums.size()) * lanes_ / bundle;
+    int at = 0;
+    for (const Reg& total : sum_runs(sums, bundle)) {
+      const Reg mask = at + lanes_ > count ? first_lanes(count - at, lanes_) : Reg();
+      const Regs columns = epilogue_->load_columns(at, lanes_, mask);
+      store(first + at, epilogue_->finished(total, columns, first + at, mask), mask);
+      at += lanes_;
+    }
+  }
+
   void finish(const Entries& rows, const Regs& sums) const {
+    if (joins_rows()) return finish_joined(pointer_argument(kC, dtype) + load(rows[0] + 1), sums);
     Regs totals = by_columns(sums);
     const int per_row = static_cast<int>(totals.size() / rows.size()), lanes = totals[0].lanes();
     const Reg last = last_mask_.defined() ? last_mask_ : last_mask(per_row, lanes);
@@ -235,13 +250,14 @@ class TileGenerator : TileKernel {
 Code code_of(const TileKernel& kernel, const Site* site, const Epilogue* epilogue) {
   const auto fetch = [&] {
     const std::string key =
-        format("tile {} {} {} {} {}\n{}", kernel.dtype, static_cast<int>(kernel.along),
-               kernel.bundle, kernel.vectors, kernel.width, epilogue ? to_text(*epilogue) : "");
+        format("tile {} {} {} {} {} {}\n{}", kernel.dtype, static_cast<int>(kernel.along),
+               kernel.bundle, kernel.vectors, kernel.width, epilogue && kernel.is_flat,
+               epilogue ? to_text(*epilogue) : "");
     return code_for(key, [&] { TileGenerator(kernel, epilogue).generate(); });
   };
   if (!site) return fetch();
   return site->kept({static_cast<int64_t>(kernel.along), kernel.bundle, kernel.vectors,
-                     kernel.width, epilogue != nullptr},
+                     kernel.width, epilogue != nullptr, kernel.is_flat},
                     fetch);
 }
 
@@ -251,6 +267,7 @@ TileKernel::TileKernel(DType dtype, Lanes along, int64_t columns, int bundle)
     : dtype(dtype), along(along), bundle(bundle), width(static_cast<int>(columns)) {
   const int lanes = contraction_lanes(dtype);
   vectors = along_terms(along) ? width : static_cast<int>(divide_up(width * bundle, lanes));
+  is_flat = bundle > 1 && width * bundle % lanes == 0;
   // Without cheap masks, a constant one at least needs no branch for each lane. AVX2's cost the
   // same whether they are constant or not.
   const bool has_slow_masks = target().name == "avx2" && size_of(dtype) >= 4 && bundle == 1;
@@ -268,9 +285,7 @@ int TileKernel::height() const {
 }
 
 int64_t TileKernel::errand_bytes() const {
-  // Half of what the step reads itself.
-  const int64_t elements = std::max(vectors * contraction_lanes(dtype), kMostRows * bundle);
-  return round_up(elements * size_of(dtype) / 2, kCacheLine);
+  return round_up(vectors * contraction_lanes(dtype) * size_of(dtype) / 2, kCacheLine);
 }
 
 Code TileKernel::plain(const Site* site) const { return code_of(*this, site, nullptr); }

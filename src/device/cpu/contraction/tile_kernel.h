@@ -58,6 +58,9 @@ struct TileKernel {
   DType dtype;
   Lanes along;
   int bundle;
+  /// Whether bundles fill the vectors exactly. The fused kernel then takes only rows that lie end
+  /// to end in the result, and finishes and stores them as one, with the Column operands repeated.
+  bool is_flat;
   /// The sums of one row.
   int vectors;
   /// The columns that the code is made for, or 0 if it takes their number from the call.
