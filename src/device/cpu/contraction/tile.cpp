@@ -12,9 +12,6 @@ constexpr int kMostFusedInstructions = 400;
 constexpr int64_t kLeastFlatRun = 32;
 /// A lower tile waits for its loads, or for its own sums.
 constexpr int64_t kLeastBusyRows = 3;
-/// With sums this short, filling the last tile with repeats of a row costs less than a separate
-/// pass.
-constexpr int64_t kMostPaddedSteps = 24;
 
 int64_t end_of_run(const TileCall& call, int64_t row) {
   return row +
@@ -97,9 +94,9 @@ void Tiles::multiply(const TileCall& call, Interval columns, const Variant& vari
           : std::min(divide_up(std::ssize(call.errand) / size, divide_up(count, height) * steps),
                      variant.errand_step);
   int64_t done = 0;
-  const auto run_rows = [&](const Offsets* rows, int64_t row_count, const Code& code) {
+  const auto run_rows = [&](int64_t row_count, const Code& code) {
     if (row_count == 0) return;
-    run_code(code, {call.a, call.b, call.c, call.epilogue, rows, call.segments, errand},
+    run_code(code, {call.a, call.b, call.c, call.epilogue, call.rows + done, call.segments, errand},
              {row_count, call.segment_count, call.depth, call.step.a, call.step.other,
               call.first_column + columns.begin, columns.size(), call.accumulate, lookahead,
               call.column_stride, tiles_ahead * height * row_stride, errand_step});
@@ -107,22 +104,14 @@ void Tiles::multiply(const TileCall& call, Interval columns, const Variant& vari
     done += row_count;
   };
 
-  const int64_t left = count < height ? count : count % height;
-  if (fuses && !variant.is_flat && steps <= kMostPaddedSteps) {
-    run_rows(call.rows, count - left, variant.fused);
-    std::array<Offsets, TileKernel::kMostRows> padded;
-    for (int64_t row = 0; row < height; ++row)
-      padded[row] = call.rows[std::min(done + row, count - 1)];
-    return run_rows(padded.data(), left > 0 ? height : 0, variant.fused);
-  }
+  const int64_t left = along_ == Lanes::Packed ? count % height : 0;
   // A row or two that are left over share the last whole tile's.
-  const bool shares =
-      along_ == Lanes::Packed && count > height && left > 0 && left < kLeastBusyRows;
-  if (fuses) run_rows(call.rows, count - left - (shares ? height : 0), variant.fused);
+  const bool shares = count > height && left > 0 && left < kLeastBusyRows;
+  if (fuses) run_rows(count - left - (shares ? height : 0), variant.fused);
   const int64_t finished = done;
-  if (shares) run_rows(call.rows + done, count - done - (height + left) / 2, variant.plain);
-  run_rows(call.rows + done, count - done, variant.plain);
-  if (call.epilogue && pass_) finish(call, columns, finished);
+  if (shares) run_rows(count - done - (height + left) / 2, variant.plain);
+  run_rows(count - done, variant.plain);
+  if (finished < count && call.epilogue && pass_) finish(call, columns, finished);
 }
 
 void Tiles::finish(const TileCall& call, Interval columns, int64_t first) const {

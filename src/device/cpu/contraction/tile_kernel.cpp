@@ -27,10 +27,11 @@ class TileGenerator : TileKernel {
   void generate() const {
     const Pointer table = pointer_argument(kRows, DType::Int64);
     const Reg count = integer_argument(kRowCount);
+    const bool only_tallest = epilogue_ && along == Lanes::Packed;
     // The first row that is left, and how much of the errand is done.
     Regs progress(2, constant(0, DType::Int64));
-    for (int tall = height(); tall > 0; tall = epilogue_ ? 0 : next_height(tall)) {
-      const int lower = epilogue_ ? tall - 1 : next_height(tall);
+    for (int tall = height(); tall > 0; tall = only_tallest ? 0 : next_height(tall)) {
+      const int lower = only_tallest ? tall - 1 : next_height(tall);
       progress =
           loop(progress[0], count - lower, tall, progress, [&](const Reg& first, Regs& after) {
             // Past the last row, that one is computed and stored again.
@@ -135,21 +136,20 @@ class TileGenerator : TileKernel {
     const Reg step_a = packed ? Reg(bundle) : integer_argument(kStepA);
     const Reg step_b = packed ? Reg(vectors * lanes_) : integer_argument(kStepB);
 
-    std::vector<Pointer> a_rows;
-    for (const Pointer& row : rows) a_rows.push_back(a + load(row));
-
     // The errand's progress is carried after the sums.
     const auto add_segment = [&](const Reg& entry, Regs& sums) {
-      const Reg start_a = load(segments + entry);
+      const Pointer first_a = a + load(segments + entry);
+      std::vector<Pointer> a_rows;
+      for (const Pointer& row : rows) a_rows.push_back(first_a + load(row));
       const Reg start_b = load(segments + entry + 1), depth = integer_argument(kDepth);
       const Pointer first_b = b + (packed ? start_b * step_b : start_b);
       const Reg done = sums.back();
       const auto add_step = [&](const Reg& k, Regs& carried) {
-        const Reg at_a = start_a + k * step_a;
+        const Reg at_a = k * step_a;
         const Pointer at_b = first_b + k * step_b;
         const Regs right = load_right(at_b);
         if (packed) {
-          if (tall == height()) prefetch_rows(a_rows.back() + start_a, k);
+          if (tall == height()) prefetch_rows(a_rows.back(), k);
           const Pointer errand = pointer_argument(kErrand, dtype) + done;
           prefetch_run(errand + k * integer_argument(kErrandStep), elements(errand_bytes()));
         } else {

@@ -52,7 +52,8 @@ struct TileKernel {
 
   /// It takes any number of rows, and can accumulate.
   Code plain(const Site* site) const;
-  /// It takes whole tiles of the greatest height, and applies the site's epilogue in registers.
+  /// It applies the site's epilogue in registers. A model has many epilogues, so with a weight this
+  /// takes only whole tiles of the greatest height.
   Code fused(const Site& site) const;
 
   DType dtype;
