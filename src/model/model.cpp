@@ -126,7 +126,9 @@ void load(Model& model, const Weights& weights, const auto& file, const std::str
     }
     std::vector<Packed> values = read_weights(source.file(), source.size(), weights);
     for (size_t index = 0; index < weights.size(); ++index) {
-      model.parameters[weights[index] - model.program.parameters.data()] = std::move(values[index]);
+      const auto place = weights[index] - model.program.parameters.data();
+      model.program.parameters[place].dtype = values[index].dtype;
+      model.parameters[place] = std::move(values[index]);
     }
   });
 }

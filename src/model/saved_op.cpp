@@ -142,7 +142,8 @@ bool is_hint(std::string_view attribute) {
       "op_callstack", "op_device", "op_namescope", "op_role", "op_role_var", "struct_name",
       "chunk_id", "origin_id", "stop_gradient", "persistable", "trainable", "with_quant_attr",
       "out_threshold", "skip_quant", "sym_shape_str", "comp_op_name", "is_inplace",
-      "skip_eager_deletion_vars", "@ENABLE_CACHE_RUNTIME_CONTEXT@",
+      "quantization_type", "activation_bits", "weight_bits", "skip_eager_deletion_vars",
+      "@ENABLE_CACHE_RUNTIME_CONTEXT@",
       // Which device or library runs it.
       "force_cpu", "place_type", "dst_place_type", "use_cudnn", "use_gpudnn", "use_mkldnn",
       "use_onednn", "mkldnn_data_type", "onednn_data_type", "x_data_format", "y_data_format",
@@ -153,7 +154,9 @@ bool is_hint(std::string_view attribute) {
       // How an embedding's gradient is held and sent.
       "is_sparse", "is_distributed", "remote_prefetch", "trainer_id", "slot", "height_sections",
       "epmap", "table_names", "entry", "entry_config", "table_class", "grad_inplace"};
-  return hints.contains(attribute);
+  // The range that quantisation saw in a slot, as in Out0_threshold.
+  return hints.contains(attribute) || attribute.ends_with("0_threshold") ||
+         attribute.ends_with("1_threshold");
 }
 
 bool is_empty(const Argument& argument) {

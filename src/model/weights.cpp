@@ -29,7 +29,9 @@ class Records {
     const auto [dtype, shape] = describe(description);
     const std::optional<int64_t> count = element_count(shape);
     if (!dtype || !count) corrupt();
-    if (dtype != port.dtype || !fits(shape, *port.shape)) {
+    // Quantisation saves a weight's levels, and leaves its declaration as it was.
+    const bool is_quantized = dtype == DType::Int8 && is_float(port.dtype);
+    if ((dtype != port.dtype && !is_quantized) || !fits(shape, *port.shape)) {
       fail(ErrorKind::Value, "it belongs to another program: it holds {}{} where {}{} is declared",
            *dtype, shape, port.dtype, *port.shape);
     }

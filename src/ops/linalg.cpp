@@ -1,5 +1,6 @@
 #include "ops/linalg.h"
 
+#include "graph/loop.h"
 #include "ops/arithmetic.h"
 #include "ops/manipulation.h"
 #include "ops/op.h"
@@ -177,6 +178,49 @@ Value trace(const Value& x, int64_t offset, int64_t axis1, int64_t axis2) {
 }
 PROA_OP(trace, "trace _C_ops.trace(x|input, offset=0, axis1=0, axis2=1, name=None)",
         "The sum of a diagonal of the matrices over two axes.", kMethod);
+
+/// Gauss-Jordan elimination of [x, identity], with the largest pivot in each column.
+Value inverse(const Value& x) {
+  // The loop keeps the matrices of every turn.
+  constexpr int64_t kMostRows = 256;
+  check_float("x", x);
+  require(x.rank() >= 2 && guard(x.dim(-1) == x.dim(-2)),
+          "x must hold square matrices, got shape {}", x.shape());
+  const Dim size = x.dim(-1);
+  if (guard(size > kMostRows)) {
+    fail(ErrorKind::NotImplemented, "x may have at most {} rows, got {}", kMostRows, size);
+  }
+  if (guard(x.numel() == 0)) return x;
+  const Shape shape{product(std::span(x.shape()).first(x.rank() - 2)), size, size};
+  const Value matrices = prim::reshape(prim::widen(prim::detach(x)), shape);
+  const Value row = prim::positions(shape, 1);
+  const Value identity = prim::cast(row == prim::positions(shape, 2), matrices.dtype());
+  const auto eliminate = [&](const Values& carried, const Values& items) -> Values {
+    const Value &rows = carried[0], turn = prim::reshape(items[0], {1, 1, 1});
+    const Value column = prim::gather(rows, {2}, {turn});
+    const Value weight = prim::select(row >= turn, prim::abs(column), -1);
+    const Value best = prim::materialize(
+        prim::reduce(prim::select(weight < prim::reduce(weight, Combine::Max, {1}), size, row),
+                     Combine::Min, {1}));
+    const Value pivot = prim::gather(column, {1}, {best});
+    const Value leader = prim::gather(rows, {1}, {best}) / pivot;
+    const Value swapped = prim::select(row == best, prim::gather(rows, {1}, {turn}), rows);
+    const Value factor = prim::select(row == best, prim::gather(column, {1}, {turn}), column);
+    return {prim::select(row == turn, leader, prim::fma(-factor, leader, swapped)), pivot};
+  };
+  const prim::LoopResults turns =
+      prim::loop({prim::concat({matrices, prim::expand(identity, shape)}, 2)}, {prim::iota(size)},
+                 false, eliminate);
+  const Value& pivots = turns.stacked[1];
+  prim::check(pivots != 0, pivots, ErrorKind::Value, "x is singular: a pivot is {}");
+  const Value found = prim::reshape(prim::slice(turns.last[0], 2, {size, size}), x.shape());
+  return prim::with_gradient(
+      prim::cast(found, x.dtype()), {x}, [](const Value& out, const Value& grad) {
+        return Values{-prim::matmul(transposed(out), prim::matmul(grad, transposed(out)))};
+      });
+}
+PROA_OP(inverse, "inverse linalg.inv _C_ops.inverse(x, name=None)",
+        "The inverse of each matrix, of at most 256 rows.", kMethod);
 
 }  // namespace
 }  // namespace proa::ops

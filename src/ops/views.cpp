@@ -328,4 +328,24 @@ PROA_OP(diagonal,
         "The diagonal `offset` above the main one in the plane of two axes, as a new last axis.",
         kMethod | kView);
 
+namespace {
+
+Value crop(const Value& x, const std::optional<Dims>& shape, const std::optional<Dims>& offsets) {
+  const Dims sizes = shape.value_or(Dims(x.rank(), -1)),
+             starts = offsets.value_or(Dims(x.rank(), 0));
+  require(std::ssize(sizes) == x.rank() && std::ssize(starts) == x.rank(),
+          "shape and offsets must each hold {} numbers, got {} and {}", x.rank(), sizes, starts);
+  std::vector<Range> ranges;
+  for (const int64_t axis : all_axes(x.rank())) {
+    const Dim room = x.dim(axis) - starts[axis], size = sizes[axis].is(-1) ? room : sizes[axis];
+    require(guard(starts[axis] >= 0) && guard(size >= 0) && guard(size <= room),
+            "shape {} at offsets {} does not fit x of shape {}", sizes, starts, x.shape());
+    ranges.push_back({starts[axis], size});
+  }
+  return prim::slice(x, ranges);
+}
+PROA_OP(crop, "crop _C_ops.crop(x, shape=None, offsets=None, name=None)",
+        "The part of `shape` that starts at `offsets`. A size of -1 takes the rest of its axis.");
+
+}  // namespace
 }  // namespace proa::ops

@@ -567,6 +567,18 @@ for _method, _rank in {
     calls(f"{_method}_interp", resizing(_method, _rank))
 
 calls(
+    "affine_grid",
+    lambda d: [d.floats(2, rank := d.int(2, 3), rank + 1), [2, *d.ints(rank + 1, 2, 5)], d.flag()],
+)
+calls("inverse", lambda d: [d.floats(d.n, size := d.int(1, 6), size) + np.eye(size, dtype="f") * 9])
+calls("crop", lambda d: [d.floats(d.n, 7), [1, d.pick(-1, 3)], d.ints(2, 0, 1)])
+calls("temporal_shift", lambda d: [d.image(2, 9, form := d.format(2)), 1, d.real(0.1, 0.45), form])
+calls("fake_quantize_dequantize_abs_max", lambda d: [d.x("float32"), d.int(2, 8), d.int(0, 1)])
+calls(
+    "fake_channel_wise_quantize_dequantize_abs_max",
+    lambda d: [d.floats(d.n, 3, 4), d.int(2, 8), d.int(0, 1), d.int(0, 1)],
+)
+calls(
     "grid_sample",
     lambda d: [
         d.image(2, 2),

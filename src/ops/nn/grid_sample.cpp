@@ -64,5 +64,34 @@ PROA_OP(
     "from -1 to 1. `mode` is 'bilinear' or 'nearest'; `padding_mode` is 'zeros', 'border' or "
     "'reflection'.");
 
+Value affine_grid(const Value& theta, const Dims& out_shape, bool align_corners) {
+  check_float("theta", theta);
+  check_sizes("out_shape", out_shape);
+  const int64_t rank = std::ssize(out_shape) - 2;
+  require(rank == 2 || rank == 3, "out_shape must hold 4 or 5 sizes, got {}", out_shape);
+  require(theta.rank() == 3 && guard_same(theta.shape(), {out_shape[0], rank, rank + 1}),
+          "theta must have shape [{}, {}, {}], got {}", out_shape[0], rank, rank + 1,
+          theta.shape());
+  const Value wide = prim::widen(theta);
+  Shape shape(rank + 2, 1);
+  shape.front() = theta.dim(0);
+  shape.back() = rank;
+  const auto column = [&](int64_t at) {
+    return prim::reshape(prim::slice(wide, 2, {at, 1}), shape);
+  };
+  Value grid = column(rank);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const Dim& size = out_shape[2 + axis];
+    const Value doubled = positions_along(rank + 2, 1 + axis, size) * 2 + (align_corners ? 0 : 1);
+    const Value span = prim::size_value(align_corners ? max(size - 1, 1) : size, wide.dtype());
+    grid = prim::fma(prim::cast(doubled, wide.dtype()) / span - 1, column(rank - 1 - axis), grid);
+  }
+  return prim::cast(grid, theta.dtype());
+}
+PROA_OP(affine_grid,
+        "nn.functional.affine_grid _C_ops.affine_grid(theta, out_shape, align_corners=True, "
+        "name=None)",
+        "The grid with which `grid_sample` applies the affine maps `theta`, to give `out_shape`.");
+
 }  // namespace
 }  // namespace proa::ops

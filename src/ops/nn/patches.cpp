@@ -52,6 +52,60 @@ PROA_OP(channel_shuffle,
         "groups|group, data_format='NCHW', name=None)",
         "Deals out `groups` runs of channels: the first of each run, then the second, and so on.");
 
+Value temporal_shift(const Value& x, int64_t seg_num, double shift_ratio,
+                     const std::string& data_format) {
+  const Image image(x, data_format, 2);
+  require(seg_num > 0 && guard(x.dim(0) % seg_num == 0),
+          "seg_num must divide the {} frames, got {}", x.dim(0), seg_num);
+  require(shift_ratio > 0 && shift_ratio <= 0.5,
+          "shift_ratio must be over 0 and at most 0.5, got {}", shift_ratio);
+  const Shape& shape = image.value().shape();
+  const Value clips =
+      prim::reshape(image.value(), spliced(shape, 0, 1, {shape[0] / seg_num, seg_num}));
+  const auto channels = static_cast<float>(guard_value(image.channels()));
+  const auto share = static_cast<float>(shift_ratio);
+  const auto late = static_cast<int64_t>(channels * share);
+  const auto early = static_cast<int64_t>(channels * 2 * share);
+  const auto moved = [&](int64_t first, const Dim& end, int64_t frames) {
+    return prim::reshape(prim::pad(prim::slice(clips, 2, {first, end - first}),
+                                   {0, frames, 0, 0, 0}, {0, -frames, 0, 0, 0}),
+                         spliced(shape, 1, 2, {end - first}));
+  };
+  return image.restored(
+      prim::concat({moved(0, late, 1), moved(late, early, -1), moved(early, shape[1], 0)}, 1));
+}
+PROA_OP(temporal_shift,
+        "nn.functional.temporal_shift(x, seg_num, shift_ratio=0.25, "
+        "name=None, data_format='NCHW')",
+        "In each run of `seg_num` frames, moves a share of the channels one frame later, and as "
+        "many one frame earlier.");
+PROA_OP(temporal_shift, "_C_ops.temporal_shift(x, seg_num, shift_ratio=0.25, data_format='NCHW')",
+        "`temporal_shift`.");
+
+Value unpool(const Value& x, const Value& indices, const Ints& ksize, const Ints& strides,
+             const Ints& padding, const Dims& output_size, const std::string& data_format) {
+  checked_choice("data_format", data_format, {"NCHW"});
+  check_rank("x", x, 4);
+  require(guard_same(x.shape(), indices.shape()), "indices must have the shape {}, got {}",
+          x.shape(), indices.shape());
+  Shape space = output_size;
+  for (int64_t axis = 0; axis < 2 && output_size.empty(); ++axis) {
+    space.push_back((x.dim(2 + axis) - 1) * per_axis("strides", strides, 2, 1)[axis] +
+                    per_axis("ksize", ksize, 2, 1)[axis] -
+                    Dim(2) * per_axis("padding", padding, 2, 0)[axis]);
+  }
+  require(space.size() == 2, "output_size must hold 2 sizes, got {}", space);
+  check_sizes("output_size", space);
+  const Shape rows = spliced(x.shape(), 2, 4, {x.dim(2) * x.dim(3)});
+  const Value places = checked_index("indices", indices, product(space), Negatives::Refused);
+  const Value zeros = prim::full(spliced(rows, 2, 3, {product(space)}), 0, x.dtype());
+  const Value filled = prim::scatter(zeros, {2}, {prim::reshape(places, rows)},
+                                     prim::reshape(x, rows), Combine::Replace);
+  return prim::reshape(filled, spliced(rows, 2, 3, space));
+}
+PROA_OP(unpool, "_C_ops.unpool(x, indices, ksize, strides, padding, output_size, data_format)",
+        "Puts each maximum back where a pooling found it, among zeros.");
+
 /// Where the patches of an image of [n, c, h, w] lie.
 struct Patches {
   Margins margins{Dims(4, 0), Dims(4, 0)};

@@ -95,6 +95,22 @@ X1, X2, X3 = T(2, 3, 5), T(2, 3, 5, 7), T(1, 2, 3, 4, 5)
 MANY_CHANNELS = T(2, 19, 5, 7)
 GRID = T(2, 4, 6, 2, low=-1.8, high=1.8)
 
+
+def affine_grid(theta, out_shape, align_corners=True):
+    steps = [np.linspace(-1, 1, n) * (1 if align_corners else 1 - 1 / n) for n in out_shape[2:]]
+    points = np.meshgrid(*steps, indexing="ij")[::-1]
+    return np.einsum("k...,nik->n...i", np.stack([*points, np.ones_like(points[0])]), theta)
+
+
+def temporal_shift(x, seg_num, shift_ratio=0.25):
+    late, early = int(x.shape[1] * shift_ratio), int(x.shape[1] * 2 * shift_ratio)
+    clips = np.pad(x.reshape(-1, seg_num, *x.shape[1:]), [(0, 0), (1, 1), *[(0, 0)] * 3])
+    parts = clips[:, :-2, :late], clips[:, 2:, late:early], clips[:, 1:-1, early:]
+    return np.concatenate(parts, 2).reshape(x.shape)
+
+
+CORNER = np.array([[[[0, 1], [4, 5]]]])
+
 ROWS = [
     Op(
         "nn.functional.pad",
@@ -207,6 +223,36 @@ ROWS = [
         errors=[
             Raises(ValueError, "grid must be", Case(X2, T(2, 4, 6, 3))),
             Raises(ValueError, "padding_mode", Case(X2, GRID, padding_mode="wrap")),
+        ],
+    ),
+    Op(
+        "nn.functional.affine_grid",
+        affine_grid,
+        cases=[
+            Case(T(2, 2, 3), [2, 1, 4, 5]),
+            Case(T(2, 2, 3), [2, 1, 1, 5]),
+            Case(T(1, 3, 4), [1, 2, 3, 2, 4], False),
+        ],
+        errors=[Raises(ValueError, "theta must have", Case(T(2, 2, 3), [3, 1, 4, 5]))],
+    ),
+    Op(
+        "nn.functional.temporal_shift",
+        temporal_shift,
+        cases=[Case(T(6, 8, 2, 3), 3), Case(T(2, 5, 2, 2), 1, 0.3), Case(T(4, 3, 1, 2), 4, 0.1)],
+        errors=[Raises(ValueError, "seg_num", Case(T(6, 8, 2, 3), 4))],
+        dtypes=ALL,
+    ),
+    Op(
+        "_C_ops.unpool",
+        lambda x, *_: np.einsum("ncij,ik,jl->nckl", x, np.eye(2, 4), np.eye(2, 4)),
+        cases=[
+            Case(T(1, 1, 2, 2), CORNER, [2, 2], [2, 2], [0, 0], size, "NCHW")
+            for size in ([4, 4], [])
+        ],
+        errors=[
+            Raises(
+                IndexError, "indices", Case(T(1, 1, 2, 2), CORNER, [2], [2], [0], [2, 2], "NCHW")
+            )
         ],
     ),
 ]

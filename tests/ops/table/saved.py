@@ -718,6 +718,12 @@ ROWS = [
         bad=(6, 2, "axis"),
     ),
     saved(
+        "temporal_shift",
+        lambda x, count, share, form: F.temporal_shift(x, count, share, data_format=form),
+        [IMAGE, 2, 0.25, "NHWC"],
+        bad=(1, 3, "seg_num"),
+    ),
+    saved(
         "nll_loss",
         lambda x, label, weight, *rest: (F.nll_loss(x, label, weight, *rest), weight[label].sum()),
         [X, PLACES[:, 0], T(4, low=1, grad=False), -100, "mean"],

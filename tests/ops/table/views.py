@@ -193,4 +193,13 @@ ROWS = [
             Raises(ValueError, "step must be positive", Case(X, 0, 1, 0)),
         ],
     ),
+    Op(
+        "crop",
+        lambda x, shape=(-1, -1), offsets=(0, 0): x[
+            tuple(slice(a, None if n == -1 else a + n) for n, a in zip(shape, offsets, strict=True))
+        ],
+        cases=[Case(T(4, 5), [2, -1], [1, 2]), Case(T(4, 5), [3, 2]), Case(T(2, 3))],
+        errors=[Raises(ValueError, "does not fit", Case(T(4, 5), [2, 4], [1, 2]))],
+        dtypes=ALL,
+    ),
 ]
