@@ -19,6 +19,8 @@ namespace {
 
 /// The longest chain of values that is planned in one go. It bounds recursion and kernel size.
 constexpr int kLongestChain = 128;
+/// How far apart reductions may stand in a graph, and how many there may be, to share a pass.
+constexpr size_t kSiblingReach = 256, kMostSiblings = 16;
 
 bool is_convolution(const Value& value) {
   return value.as<Conv>() || value.as<ConvInputGrad>() || value.as<ConvWeightGrad>();
@@ -112,6 +114,7 @@ Planner::Planner(const Graph& graph, int symbol_count, const std::vector<Given>&
   Values computed;
   for (const Value& value : sorted_) {
     if (is_held(value)) continue;
+    if (value.as<Reduce>()) reduction_places_.emplace(value.node(), &value - sorted_.data());
     PROA_INVARIANT(!value.as<Input>(), "a value is not among the inputs of\n{}", to_text(graph));
     preferences_[value.node()] = preference(value);
     if (value.as<ReadSize>()) ++sizes_to_read_;
@@ -509,15 +512,23 @@ Values Planner::siblings_of(const Value& reduction) const {
   const Value& operand = reduction.input(0);
   const Ints order = moving_axes(order_of(operand), operand.shape());
   // A sibling must not wait for anything that is not ready: another step, or a size from data.
-  if (sizes_to_read_ > 0) return {reduction};
-  std::unordered_set<const Node*> waiting;
+  const auto place = reduction_places_.find(reduction.node());
+  if (sizes_to_read_ > 0 || place == reduction_places_.end()) return {reduction};
+  std::unordered_set<const Node*> at_hand;
+  const auto is_ready = [&](const Value& value) {
+    return at_hand.contains(value.node()) || is_held(value) ||
+           partial_results_.contains(value.node()) || constant_in(value);
+  };
   Values siblings{reduction};
-  for (const Value& value : sorted_) {
-    if (is_held(value) || partial_results_.contains(value.node())) continue;
-    const bool waits = std::ranges::any_of(
-        operands_of(value), [&](const Value& input) { return waiting.contains(input.node()); });
+  const size_t end = std::min(place->second + kSiblingReach, sorted_.size());
+  for (size_t next = place->second - std::min(place->second, kSiblingReach);
+       next < end && siblings.size() < kMostSiblings; ++next) {
+    const Value& value = sorted_[next];
+    if (is_ready(value)) continue;
+    const bool waits = !std::ranges::all_of(operands_of(value), is_ready);
     const auto* reduce = value.as<Reduce>();
-    if (waits || reduce || (is_stored(value) && !value.as<Arrange>())) waiting.insert(value.node());
+    if (!waits && !reduce && (!is_stored(value) || value.as<Arrange>()))
+      at_hand.insert(value.node());
     if (!reduce || waits || value.is(reduction)) continue;
     const Value& other = value.input(0);
     if (reduce->axes == reduction.as<Reduce>()->axes && same(other.shape(), operand.shape()) &&

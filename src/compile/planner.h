@@ -106,6 +106,8 @@ class Planner {
   int symbol_count_;
   std::set<int> staged_;
   std::unordered_map<const Node*, int> uses_;
+  /// Of each reduction, in `sorted_`.
+  std::unordered_map<const Node*, size_t> reduction_places_;
   Plan plan_;
   std::vector<Place> inputs_;
   std::vector<bool> fixed_;
