@@ -29,6 +29,15 @@ Nodes fixed_values(const Graph& graph, const std::vector<bool>& fixed_inputs) {
   return fixed;
 }
 
+/// Whether it rounds to whole numbers, or compares.
+bool has_steps(const Value& value) {
+  using enum ElementOp;
+  const auto* elementwise = value.as<Elementwise>();
+  return elementwise &&
+         (!is_float(value.dtype()) ||
+          std::ranges::count(std::array{Floor, Ceil, Round, Trunc, Mod}, elementwise->op) > 0);
+}
+
 /// base * scale + shift. Each of the two is a scalar or a vector, or else undefined.
 struct AffineMap {
   Value base, scale, shift;
@@ -53,7 +62,8 @@ struct AffineMap {
     Values operands{base};
     for (const Value& part : {scale, shift}) {
       if (!part.defined()) continue;
-      operands.push_back(same(part.shape(), base.shape()) ? part : make<Expand>({part}, base.shape()));
+      operands.push_back(same(part.shape(), base.shape()) ? part
+                                                          : make<Expand>({part}, base.shape()));
     }
     if (operands.size() == 1) return base;
     const ElementOp op = operands.size() == 3 ? ElementOp::Fma
@@ -66,7 +76,12 @@ struct AffineMap {
 class AffineFolder {
  public:
   AffineFolder(const Graph& graph, const std::vector<bool>& fixed)
-      : fixed_(fixed_values(graph, fixed)), uses_(count_uses(graph)) {}
+      : fixed_(fixed_values(graph, fixed)), uses_(count_uses(graph)) {
+    for (const Value& value : graph.sorted()) {
+      if (!has_steps(value)) continue;
+      for (const Value& operand : value.inputs()) exact_.insert(operand.node());
+    }
+  }
 
   Value operator()(const Value& value, Values inputs) {
     const auto follows = [&](const Value& x) { return after_product_.contains(x.node()); };
@@ -75,7 +90,8 @@ class AffineFolder {
     if (is_product(value) || (elementwise && std::ranges::any_of(value.inputs(), follows))) {
       after_product_.insert(value.node());
     }
-    const bool may_fold = elementwise && follows(value) && is_float(value.dtype()) && !is_half(value.dtype());
+    const bool may_fold =
+        elementwise && follows(value) && is_float(value.dtype()) && !is_half(value.dtype());
     const std::optional<AffineMap> map = may_fold ? as_map(value, inputs) : std::nullopt;
     if (!map) return with_inputs(value, std::move(inputs));
     maps_.emplace(value.node(), *map);
@@ -115,7 +131,7 @@ class AffineFolder {
       map.add(moving == 1 ? constants[0] : -constants[0]);
     } else if (op == ElementOp::Mul || op == ElementOp::Neg) {
       map.multiply(op == ElementOp::Neg ? minus_one : constants[0]);
-    } else if (op == ElementOp::Div && moving == 0) {
+    } else if (op == ElementOp::Div && moving == 0 && !exact_.contains(value.node())) {
       map.multiply(1 / constants[0]);
     } else if (op == ElementOp::Fma && moving < 2) {
       map.multiply(constants[0]);
@@ -127,6 +143,8 @@ class AffineFolder {
   }
 
   Nodes fixed_, after_product_;
+  /// Those whose last bit matters: 41 * (1 / 41) is under 1.
+  Nodes exact_;
   std::unordered_map<const Node*, int> uses_;
   std::unordered_map<const Node*, AffineMap> maps_;
 };
@@ -160,7 +178,8 @@ Graph cut_at_constants(const Graph& graph, const std::vector<bool>& fixed_inputs
     }
     const Rooted* source = is_move(value) ? &rooted.at(value.input(0).node()) : nullptr;
     const std::optional<View> view = source ? moved_view(value, source->view) : std::nullopt;
-    const View packed{0, value.dtype(), value.shape(), dense_strides(value.shape(), all_axes(value.rank())), 0};
+    const View packed{0, value.dtype(), value.shape(),
+                      dense_strides(value.shape(), all_axes(value.rank())), 0};
     rooted.emplace(value.node(), view ? Rooted{source->root, *view} : Rooted{value, packed});
   }
   std::ranges::for_each(graph.outputs, use);

@@ -154,11 +154,17 @@ std::vector<Packed> Predictor::Engine::run_with_state(std::vector<Packed> arrays
                                                       bool any_shared) const {
   // A child must find no plan half made. This comes after all handlers that are set at start-up.
   [[maybe_unused]] static const int installed = cpu::ForkGate<Runner>::install();
-  const auto inside = cpu::ForkGate<Runner>::enter();
+  auto inside = cpu::ForkGate<Runner>::enter();
   std::unique_lock turn(state.turn, std::defer_lock);
   if (!state.values.empty()) turn.lock();
   arrays.insert(arrays.end(), state.values.begin(), state.values.end());
-  arrays = runner_->run(std::move(arrays));
+  arrays = runner_->run(std::move(arrays), {}, [&] {
+    // A thread that forks holds the host's lock, and waits for this run and those queued behind it.
+    if (turn) return;
+    inside.unlock();
+    poll_host();
+    inside = cpu::ForkGate<Runner>::enter();
+  });
   for (Packed& array : arrays) {
     if (any_shared && !array.buffer.unique()) array = copy_of(array);
   }

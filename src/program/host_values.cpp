@@ -27,8 +27,17 @@ bool only_moves_elements(const Value& value) {
          value.as<Arrange>() || value.as<Detach>() || value.as<CustomGradient>();
 }
 
+/// Whether arithmetic on it stays inside int64. The coefficients of a remainder that is multiplied
+/// again and again grow, though its value does not.
+bool has_small_numbers(const Dim& size) {
+  const auto is_small = [](int64_t number) { return number > -(1 << 28) && number < 1 << 28; };
+  return is_small(size.offset()) &&
+         std::ranges::all_of(size.terms(), is_small, &Dim::Term::coefficient);
+}
+
 std::optional<Dim> combined(ElementOp op, DType dtype, std::span<const Dim> x) {
   const bool is_real = is_float(dtype);
+  if (op != ElementOp::Cast && !std::ranges::all_of(x, has_small_numbers)) return std::nullopt;
   switch (op) {
     case ElementOp::Cast:
     case ElementOp::Floor:

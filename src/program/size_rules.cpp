@@ -14,16 +14,18 @@ constexpr int64_t kLikelyAxis = 4;
 /// Gives the symbol in `size` its value, if `size` can stand for that.
 bool take(const Dim& size, int64_t value, Ints& symbols) {
   if (size.constant()) return size.is(value);
+  if (value == INT64_MIN) return false;
   const Dim::Term& term = size.terms()[0];
   const Dim::Atom& symbol = *term.factors[0];
-  symbols[symbol.id] = term.coefficient * std::max(value, -INT64_MAX);
+  symbols[symbol.id] = term.coefficient * value;
   return symbols[symbol.id] >= symbol.least;
 }
 
 }  // namespace
 
 Array TensorFacts::array() const {
-  PROA_INVARIANT(elements != nullptr, "the elements of a tensor of shape {} are not at hand", shape);
+  PROA_INVARIANT(elements != nullptr, "the elements of a tensor of shape {} are not at hand",
+                 shape);
   Ints strides(shape.size());
   int64_t stride = size_of(dtype);
   const Ints axes = order.empty() ? all_axes(std::ssize(shape)) : order;
@@ -81,8 +83,9 @@ std::vector<std::string> SizeRules::meanings(const std::vector<std::string>& nam
     for (const Dim& size : sizes) {
       if (size.constant()) continue;
       texts[size.terms()[0].factors[0]->id] =
-          axis ? format("axis {} of {}", axis->axis, names[axis->input])
-               : compound ? spelling(*compound) : "computed by the host";
+          axis       ? format("axis {} of {}", axis->axis, names[axis->input])
+          : compound ? spelling(*compound)
+                     : "computed by the host";
     }
   }
   return texts;
@@ -130,7 +133,9 @@ Dims SizeRecorder::elements(HostGraph graph, const Array& today, bool fixed) {
   return remembered(format("{} {} {}", fixed, graph.inputs, to_text(graph.graph)), [&] {
     Dims sizes;
     for (const Scalar& element : today.elements) {
-      sizes.push_back(fixed ? Dim(element.integer()) : scope_.size(element.integer()));
+      // The least int64 is not minus any symbol.
+      const int64_t number = element.integer();
+      sizes.push_back(fixed || number == INT64_MIN ? Dim(number) : scope_.size(number));
     }
     return SizeRules::Rule{std::move(graph), std::move(sizes)};
   });

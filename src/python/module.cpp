@@ -48,6 +48,13 @@ void acquire_interpreter(void* state) {
   }
 }
 
+void handle_signals() {
+  // Python runs its handlers on the main thread alone.
+  if (gettid() != getpid()) return;
+  const nb::gil_scoped_acquire lock;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 nb::dict counts() {
   const cpu::JitCounts jit = cpu::jit_counts();
   nb::dict counted;
@@ -129,7 +136,8 @@ void set_python_error() noexcept {
 }
 
 void bind_basics(nb::module_& module) {
-  use_host_lock({[]() -> void* { return PyEval_SaveThread(); }, acquire_interpreter});
+  use_host_lock(
+      {[]() -> void* { return PyEval_SaveThread(); }, acquire_interpreter, handle_signals});
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);

@@ -16,6 +16,7 @@ constinit HostLock current{
       return nullptr;
     },
     .acquire = [](void* /*state*/) { mutex.lock(); },
+    .poll = [] {},
 };
 
 void enter() {
@@ -41,5 +42,7 @@ Unlocked::Unlocked() : state_(current.release()) {}
 Unlocked::~Unlocked() { current.acquire(state_); }
 
 void use_host_lock(HostLock lock) { current = lock; }
+
+void poll_host() { current.poll(); }
 
 }  // namespace proa

@@ -36,8 +36,13 @@ class Unlocked {
 struct HostLock {
   void* (*release)();
   void (*acquire)(void* state);
+  /// See `poll_host`.
+  void (*poll)();
 };
 /// Makes `lock` stand in for RuntimeLock, for the rest of the process.
 void use_host_lock(HostLock lock);
+
+/// Lets the embedding program end long work by throwing, as on Ctrl-C. It may take the host's lock.
+void poll_host();
 
 }  // namespace proa

@@ -1,8 +1,10 @@
 #include "run/runner.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "graph/prim.h"
+#include "program/hoisting.h"
 #include "run/frame.h"
 #include "run/generator.h"
 #include "run/segment_plan.h"
@@ -20,6 +22,20 @@ using Plans = std::vector<std::shared_ptr<const SegmentPlan>>;
 constexpr size_t kMostPlans = 32;
 /// A tensor that a loop carries may grow at each turn. One this small is more likely a shape.
 constexpr int64_t kMostShapeElements = 8;
+constexpr std::chrono::milliseconds kBetweenPolls{50};
+
+struct Watchers {
+  void end_turn() {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - polled < kBetweenPolls) return;
+    polled = now;
+    poll();
+  }
+
+  const Observer& observer;
+  const std::function<void()>& poll;
+  std::chrono::steady_clock::time_point polled = std::chrono::steady_clock::now();
+};
 
 Held held(Packed tensor, Ints expected) {
   const std::byte* elements = tensor.data();
@@ -55,11 +71,11 @@ class Runner::State {
     for (const program::Port& output : program.outputs) outputs.push_back(output.variable);
   }
 
-  void run(const Block& block, Frame& frame, bool in_loop, const Observer& observer) {
+  void run(const Block& block, Frame& frame, bool in_loop, Watchers& watchers) {
     for (size_t next = 0; next < block.size();) {
       const Instruction& instruction = block[next];
       if (program::is_traceable(instruction)) {
-        next = run_segment(block, next, frame, in_loop, observer);
+        next = run_segment(block, next, frame, in_loop, watchers.observer);
         continue;
       }
       const auto labelled = [&](const auto& action) {
@@ -73,9 +89,12 @@ class Runner::State {
         return labelled([&] { return frame.number(test).truth(); });
       };
       if (const auto* branch = std::get_if<program::If>(&instruction.action)) {
-        run(holds(branch->condition) ? branch->then : branch->otherwise, frame, in_loop, observer);
+        run(holds(branch->condition) ? branch->then : branch->otherwise, frame, in_loop, watchers);
       } else if (const auto* loop = std::get_if<program::While>(&instruction.action)) {
-        while (holds(loop->condition)) run(loop->body, frame, true, observer);
+        while (holds(loop->condition)) {
+          run(loop->body, frame, true, watchers);
+          watchers.end_turn();
+        }
       } else {
         labelled([&] { frame.access(std::get<program::ArrayAccess>(instruction.action)); });
       }
@@ -199,13 +218,15 @@ class Runner::State {
 };
 
 Runner::Runner(program::Program program, std::vector<Packed> parameters)
-    : state_(std::make_unique<State>(std::move(program), std::move(parameters))) {}
+    : state_(std::make_unique<State>(hoist_invariant_products(std::move(program)),
+                                     std::move(parameters))) {}
 
 Runner::~Runner() = default;
 
 const program::Program& Runner::program() const { return state_->program; }
 
-std::vector<Packed> Runner::run(std::vector<Packed> inputs, const Observer& observer) const {
+std::vector<Packed> Runner::run(std::vector<Packed> inputs, const Observer& observer,
+                                const std::function<void()>& poll) const {
   const program::Program& program = state_->program;
   require(inputs.size() == program.inputs.size(), "the program takes {} inputs, got {}",
           program.inputs.size(), inputs.size());
@@ -214,7 +235,8 @@ std::vector<Packed> Runner::run(std::vector<Packed> inputs, const Observer& obse
     const program::Port& port = program.inputs[index];
     frame.set(port.variable, held(std::move(inputs[index]), port.shape.value_or(Ints())));
   }
-  state_->run(program.body, frame, false, observer);
+  Watchers watchers{observer, poll};
+  state_->run(program.body, frame, false, watchers);
   std::vector<Packed> outputs;
   for (const program::Port& port : program.outputs) outputs.push_back(state_->output(port, frame));
   return outputs;

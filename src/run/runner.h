@@ -5,6 +5,7 @@
 
 #include "compile/plan.h"
 #include "program/program.h"
+#include "run/lock.h"
 #include "run/packed.h"
 
 namespace proa {
@@ -40,8 +41,10 @@ class Runner {
   const program::Program& program() const;
 
   /// The outputs are row-major. An error starts with the label of the instruction that raised it.
+  /// A long loop calls `poll` now and then, between turns, and ends if it throws.
   std::vector<Packed> run(std::vector<Packed> inputs,
-                          const std::function<void(const PlanReport&)>& observer = {}) const;
+                          const std::function<void(const PlanReport&)>& observer = {},
+                          const std::function<void()>& poll = poll_host) const;
 
  private:
   class State;

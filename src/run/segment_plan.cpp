@@ -1,11 +1,14 @@
 #include "run/segment_plan.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compile/axis_order.h"
 #include "compile/passes.h"
 #include "device/cpu/threads.h"
 #include "graph/prim.h"
+#include "graph/primitives.h"
+#include "graph/queries.h"
 
 namespace proa {
 namespace {
@@ -65,6 +68,29 @@ std::shared_ptr<StoredWeight> folded(const Value& value,
   return weight;
 }
 
+/// Folding makes x * inf + b * inf of (x + b) / 0, and that is NaN where the two differ in sign.
+bool has_finite_scales(const Graph& graph, const Weights& weights) {
+  std::unordered_map<const Node*, StoredWeight*> stored;
+  for (size_t index = 0; index < weights.size(); ++index) {
+    stored.emplace(graph.inputs[index].node(), weights[index].get());
+  }
+  return std::ranges::all_of(graph.sorted(), [&](const Value& value) {
+    const auto* elementwise = value.as<Elementwise>();
+    if (!elementwise || elementwise->op != ElementOp::Fma) return true;
+    const Value* scale = &value.input(1);
+    while (!stored.contains(scale->node()) && is_move(*scale)) scale = &scale->input(0);
+    if (const auto number = constant_in(*scale)) return std::isfinite(number->real());
+    const auto found = stored.find(scale->node());
+    if (found == stored.end() || !found->second) return true;
+    const Buffer elements = found->second->elements();
+    for (int64_t at = 0, count = guard_value(scale->numel()); at < count; ++at) {
+      const std::byte* element = elements.data() + at * size_of(scale->dtype());
+      if (!std::isfinite(Scalar::load(scale->dtype(), element).real())) return false;
+    }
+    return true;
+  });
+}
+
 }  // namespace
 
 Buffer compute_once(const Graph& graph, const std::vector<Buffer>& inputs, const Ints& order) {
@@ -95,14 +121,21 @@ SegmentPlan::SegmentPlan(program::Segment segment, const Ints& symbols,
     parameters.emplace(inputs[index].node(), parameter);
     weights[index] = constants.parameters[parameter];
   }
-  graph_ = simplify(fold_affine_maps(simplify(segment_.graph), fixed));
-  graph_ = hold_shared_values(cut_at_constants(graph_, fixed));
+  const Graph exact = simplify(segment_.graph);
+  for (const bool folds : {true, false}) {
+    graph_ = cut_at_constants(folds ? simplify(fold_affine_maps(exact, fixed)) : exact, fixed);
+    weights.resize(inputs.size());
+    for (const Value& input : std::span(graph_.inputs).subspan(inputs.size())) {
+      weights.push_back(folded(input, parameters, constants));
+    }
+    if (has_finite_scales(graph_, weights)) break;
+  }
+  graph_ = hold_shared_values(graph_);
 
   std::vector<Layout> layouts;
   for (size_t index = 0; index < graph_.inputs.size(); ++index) {
     const bool is_source = index < segment_.sources.size();
     const Value& input = graph_.inputs[index];
-    if (index >= inputs.size()) weights.push_back(folded(input, parameters, constants));
     layouts.push_back(
         packed_layout(input.shape(), is_source ? segment_.sources[index].facts.order : Ints()));
     layouts.back().is_fixed = weights[index] != nullptr;

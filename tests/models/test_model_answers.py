@@ -1,5 +1,6 @@
 """Models that Paddle wrote give the answers that Paddle gave. `make.py` writes both."""
 
+import signal
 import tarfile
 from pathlib import Path
 
@@ -54,3 +55,20 @@ def test_ops(name, tmp_path):
         if Path(other).stem == Path(name).stem:
             (tmp_path / other).write_bytes(content)
     check(tmp_path / name)
+
+
+def test_a_signal_ends_a_loop_that_never_does():
+    config = inference.Config(str(HERE / "loop.json"), "")
+    predictor = inference.create_predictor(config)
+    (name,) = predictor.get_input_names()
+    x = np.load(HERE / "loop.npz")[name]
+    predictor.get_input_handle(name).copy_from_cpu(x * 0)
+    handler = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+        with pytest.raises(KeyboardInterrupt):
+            predictor.run()
+    finally:
+        signal.signal(signal.SIGVTALRM, handler)
+    predictor.get_input_handle(name).copy_from_cpu(x)
+    predictor.run()

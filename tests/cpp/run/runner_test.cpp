@@ -170,6 +170,109 @@ TEST(Runner, ALoopFillsAnArray) {
   }
 }
 
+TEST(Runner, ALoopComputesAnUnchangingProductOnce) {
+  ProgramWriter op;
+  const Variable x = op.input({-1, -1});
+  const Variable weight = op.parameter({4, 4});
+  const Variable turns = size_of_axis(op, x, 0);
+  const Variable turn = op("full", {list({}), 0, DType::Int64});
+  const Variable total = op("full", {list({}), 0, DType::Float32});
+  const Variable goes_on = op("less_than", {turn, turns});
+  const auto projected = [&](Variable from) { return op("matmul", {op("tanh", {from}), weight}); };
+  op.add(program::While{goes_on, op.block([&] {
+                          const Variable next = op("scale", {turn, 1, 1});
+                          const Variable sum = op("add", {total, projected(x)});
+                          // This one changes, though it only reads what the loop assigns later.
+                          projected(op("add", {total, x}));
+                          op.add(Assign{{turn, goes_on, total},
+                                        {next, op("less_than", {next, turns}), sum}});
+                        })});
+  const Runner runner = op.finish({total});
+  const std::string text = to_text(runner.program());
+  EXPECT_LT(text.find("matmul"), text.find("while"));
+  EXPECT_GT(text.rfind("matmul"), text.find("while"));
+
+  const Packed once = runner.run({random_floats({1, 4}, 0, 1, 1)})[0];
+  const Packed often = runner.run({random_floats({8, 4}, 0, 1, 1)})[0];
+  EXPECT_NEAR(numbers(often)[0], 8 * numbers(once)[0], 1e-5);
+  // With no turn, the product that does not fit is never made.
+  EXPECT_EQ(numbers(runner.run({random_floats({0, 5}, 0)})[0]), std::vector<double>{0});
+}
+
+TEST(Runner, FoldingKeepsInfinitiesAndWholeQuotients) {
+  const auto result = [](const char* last, double shift, double divisor) {
+    ProgramWriter op;
+    const auto number = [&](double value) {
+      return op("full", {list({1}), value, DType::Float32});
+    };
+    const Variable product = op("matmul", {op.input({-1, 1}), op.parameter({1, 1}, 1, 1)});
+    const Variable by = op("multiply", {op.parameter({1}, 1, 1), number(divisor)});
+    const Variable quotient = op("divide", {op("add", {product, number(shift)}), by});
+    return numbers(op.finish({op(last, {quotient})}).run({random_floats({2, 1}, 0, 41, 41)})[0])[0];
+  };
+  EXPECT_EQ(result("floor", 0, 41), 1);
+  EXPECT_EQ(result("tanh", -1, 0), 1);
+  EXPECT_EQ(result("exp", -INFINITY, 8), 0);
+}
+
+/// Arithmetic on the sizes of an input, through integers and floats.
+Runner random_size_arithmetic(uint64_t seed, bool op_by_op) {
+  fuzz::Random random(seed);
+  ProgramWriter op(op_by_op);
+  const Variable x = op.input({-1, -1, -1});
+  program::Variables sizes{size_of_axis(op, x, 0), size_of_axis(op, x, 1)};
+  for (int step = 0; step < 12; ++step) {
+    const DType dtype = random.one_of({DType::Int32, DType::Int64, DType::Float32});
+    const auto as = [&](Variable size) { return op("cast", {size, dtype}); };
+    const Variable a = as(random.one_in(2) ? sizes.back() : random.one_of(sizes));
+    const Variable number = op("full", {list({}), random.one_of({-3, 2, 7, 32, 1 << 27}), dtype});
+    const Variable b = random.one_in(2) ? number : as(random.one_of(sizes));
+    const char* name = random.one_of({"add", "subtract", "multiply", "maximum", "less_than"});
+    const Variable y =
+        random.one_in(3)
+            ? op(is_float(dtype) ? "divide" : random.one_of({"floor_divide", "remainder"}),
+                 {a, number})
+            : op(name, {a, b});
+    sizes.push_back(op("cast", {y, DType::Int64}));
+  }
+  return op.finish({op("stack", {list({sizes.begin(), sizes.end()})})});
+}
+
+TEST(Runner, ArithmeticOnSizesAgreesWithKernels) {
+  const char* count = std::getenv("PROA_FUZZ_COUNT");
+  for (uint64_t seed = 0; seed < (count ? std::stoull(count) / 20 : 25); ++seed) {
+    const Runner whole = random_size_arithmetic(seed, false);
+    const Runner singly = random_size_arithmetic(seed, true);
+    for (const Ints& shape :
+         {Ints{6, 6, 0}, {64, 9, 0}, {1, 5, 0}, {3, 0, 0}, {70001, 50000, 0}, {2, 2, 0}}) {
+      const Packed x = Packed::empty(DType::Float32, shape);
+      ASSERT_EQ(numbers(whole.run({x})[0]), numbers(singly.run({x})[0]))
+          << "seed " << seed << ", shape " << to_text(shape) << "\n"
+          << to_text(whole.program());
+    }
+  }
+}
+
+TEST(Runner, ASizeMayOverflowToTheLeastInteger) {
+  ProgramWriter op;
+  const Variable size = op("cast", {size_of_axis(op, op.input({-1}), 0), DType::Float64});
+  const Runner runner = op.finish({op("cast", {op("scale", {size, -0x1p61}), DType::Int64})});
+  for (const auto& [count, wanted] : {std::pair{2, INT64_MIN / 2}, {4, INT64_MIN}}) {
+    const Packed result = runner.run({random_floats({count}, 0)})[0];
+    EXPECT_EQ(Scalar::load(result.dtype, result.data()).integer(), wanted);
+  }
+}
+
+TEST(Runner, ARemainderMayBeTakenAgainAndAgain) {
+  ProgramWriter op;
+  Variable size = size_of_axis(op, op.input({-1}), 0);
+  int64_t wanted = 12;
+  for (int step = 0; step < 100; ++step, wanted = (wanted * 3 + 2) % 7) {
+    size = op("remainder", {op("scale", {size, 3, 2}), op("full", {list({}), 7, DType::Int64})});
+  }
+  EXPECT_EQ(numbers(op.finish({size}).run({random_floats({12}, 0)})[0])[0], wanted);
+}
+
 TEST(Runner, AnErrorNamesItsOpAndLeavesTheRunnerUsable) {
   ProgramWriter op;
   const Variable ids = op("cast", {op.input({-1}), DType::Int64});
