@@ -68,18 +68,15 @@ Argument attribute_in(Item attribute) {
 
 /// The dtype and shape of a tensor's type.
 Port port_of(Item type, std::string name, Variable variable) {
-  constexpr std::array<std::string_view, kDTypeCount> kElements{
-      "t_bool", "t_ui8", "t_ui16", "t_ui32", "t_ui64", "t_i8",  "t_i16", "t_i32",
-      "t_i64",  "t_f16", "t_bf16", "t_f32",  "t_f64",  "t_c64", "t_c128"};
   const std::string_view kind = kind_of(type);
   const std::string_view element = kind == "t_dtensor" ? kind_of(type["D"].at(0)) : kind;
-  const auto* found = std::ranges::find(kElements, element);
-  if (found == kElements.end()) {
+  const auto* found = std::ranges::find(kElementTypes, element);
+  if (found == kElementTypes.end()) {
     fail(ErrorKind::NotImplemented, "'{}' has the type {}, which is not supported", name, element);
   }
   Ints shape;
   for (const Item size : type["D"].at(1).items()) shape.push_back(size.integer());
-  return {std::move(name), variable, static_cast<DType>(found - kElements.begin()), shape};
+  return {std::move(name), variable, static_cast<DType>(found - kElementTypes.begin()), shape};
 }
 
 /// The operand that an op's first result overwrites, if there is one.

@@ -28,6 +28,8 @@ ModelFiles with_prefix(const std::string& prefix) {
   fail(ErrorKind::Runtime, "there is no model file '{}.json' or '{}.pdmodel'", prefix, prefix);
 }
 
+}  // namespace
+
 Tensor tensor_of(Batch batch) {
   const Geometry geometry = Geometry::row_major(batch.array.dtype, batch.array.shape);
   Tensor x = make_ref<TensorState>(
@@ -35,8 +37,6 @@ Tensor tensor_of(Batch batch) {
   if (!batch.lod.empty()) x->lod = std::make_shared<const Lod>(std::move(batch.lod));
   return x;
 }
-
-}  // namespace
 
 ModelFiles find_model(const fs::path& first, const fs::path& second) {
   if (first.empty()) fail(ErrorKind::Value, "no model was named");

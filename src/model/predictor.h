@@ -26,6 +26,8 @@ struct Batch {
 
 /// It needs the runtime's lock. If the batch is `shared`, a later write to `x` changes it.
 Batch batch_of(const Tensor& x, bool shared);
+/// It takes over the buffer, which must be row-major.
+Tensor tensor_of(Batch batch);
 
 /// Ports are numbered with the inputs first, then the outputs. Each keeps a batch for each thread
 /// (see model/predictor_slot.h). Only a run on tensors needs the runtime's lock.

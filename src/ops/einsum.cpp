@@ -74,17 +74,18 @@ Term summed(const Term& term, const Labels& kept) {
 }
 
 /// An operand with no label twice and no axis of size 1, which is how such an axis broadcasts.
-Term simplified(const Term& term) {
+Term simplified(const Term& term, const Sizes& sizes) {
   const Labels& labels = term.labels;
   for (const int64_t axis : all_axes(term.value.rank())) {
     const int64_t label = labels[axis];
     Labels rest = labels;
     rest.erase(rest.begin() + axis);
-    if (guard(term.value.dim(axis) == 1))
-      return simplified({prim::squeeze(term.value, {axis}), rest});
+    if (const Dim& size = term.value.dim(axis); size.is(1) || guard(size != sizes.at(label))) {
+      return simplified({prim::squeeze(term.value, {axis}), rest}, sizes);
+    }
     if (const int64_t first = position(labels, label); first < axis) {
       rest.erase(rest.begin() + first);
-      return simplified({diagonal(term.value, 0, first, axis), joined(rest, {label})});
+      return simplified({diagonal(term.value, 0, first, axis), joined(rest, {label})}, sizes);
     }
   }
   return term;
@@ -117,8 +118,10 @@ Sizes sizes_of(const std::vector<Term>& terms) {
   for (const auto& [value, labels] : terms) {
     for (const int64_t axis : all_axes(value.rank())) {
       Dim& size = sizes.try_emplace(labels[axis], 1).first->second;
-      if (guard(size == 1)) size = value.dim(axis);
-      expect(guard(value.dim(axis) == 1) || guard(value.dim(axis) == size),
+      const Dim& own = value.dim(axis);
+      if (own.is(1) || (!size.is(1) && guard(own == size))) continue;
+      if (guard(size == 1)) size = own;
+      expect(size.same(own) || guard(own == 1),
              "axis {} of the operand of shape {} is paired with one of size {}", axis,
              value.shape(), size);
     }
@@ -132,7 +135,7 @@ Value contract(std::vector<Term> terms, const Labels& output) {
   const Sizes sizes = sizes_of(terms);
   for (Term& term : terms) {
     check_same_dtype("the first operand", first, "the others", term.value);
-    term = simplified({prim::widen(term.value), term.labels});
+    term = simplified({prim::widen(term.value), term.labels}, sizes);
   }
   Term total = terms.front();
   terms.erase(terms.begin());

@@ -102,8 +102,8 @@ std::vector<std::string_view> words_of(std::string_view text, char separator) {
     if (!quoted) depth += (letter == '[') - (letter == ']');
     if (letter != separator || depth != 0 || quoted) continue;
     const std::string_view part = text.substr(start, end - start);
-    if (const size_t first = part.find_first_not_of(' '); first != std::string_view::npos) {
-      parts.push_back(part.substr(first, part.find_last_not_of(' ') + 1 - first));
+    if (const size_t first = part.find_first_not_of(" \n"); first != std::string_view::npos) {
+      parts.push_back(part.substr(first, part.find_last_not_of(" \n") + 1 - first));
     }
     start = end + 1;
   }

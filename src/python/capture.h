@@ -18,5 +18,6 @@ inline CallResults run_or_capture(OpCall& call) {
 PyTypeObject* variable_type(const TensorState& x);
 
 void bind_capture(nb::module_& module);
+void bind_model_files(nb::module_& module);
 
 }  // namespace proa::python

@@ -189,4 +189,5 @@ NB_MODULE(_core, module) {
   bind_capture(module);
   bind_report(module);
   bind_predictor(module);
+  bind_model_files(module);
 }

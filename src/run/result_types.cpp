@@ -16,8 +16,6 @@ namespace {
 
 using Kind = ops::ParameterKind;
 
-/// The first has many divisors, and a product of nine still fits. Small ones suit a fixed product.
-constexpr std::array<int64_t, 3> kGuesses{120, 2, 1};
 constexpr int kMostAttempts = 24;
 constexpr size_t kGuardsTried = 4;
 constexpr int64_t kLargestScanned = 512;
@@ -105,64 +103,15 @@ ResultTypes trace_types(const OpCall& call, SizeScope& scope, const Ints& values
   return found;
 }
 
-/// Values under which the last guard fails and the others hold. One symbol changes, or all that
-/// equal it do.
-std::optional<Ints> flipping_last(std::span<const Condition> guards, const Ints& values) {
-  const Dim gap = guards.back().a - guards.back().b;
-  for (int id = static_cast<int>(values.size()) - 1; id >= 0; --id) {
-    for (int together = 0; together < 2 && gap.mentions(id); ++together) {
-      Ints changed = values;
-      const auto with = [&](int64_t value) -> const Ints& {
-        for (size_t other = 0; together && other < values.size(); ++other) {
-          if (values[other] == values[id]) changed[other] = value;
-        }
-        changed[id] = value;
-        return changed;
-      };
-      const auto suits = [&](int64_t value) {
-        const auto holds = [&](const Condition& guard) { return guard.holds(changed); };
-        return value >= 0 && !guards.back().holds(with(value)) &&
-               std::all_of(guards.begin(), guards.end() - 1, holds);
-      };
-      const int64_t start = gap.evaluate(with(0));
-      const int64_t slope = gap.evaluate(with(1)) - start;
-      const int64_t root = slope == 0 ? -2 : -start / slope;
-      if (suits(root) || suits(root + 1)) return changed;
-      for (int64_t value = 2; value <= kLargestScanned; ++value) {
-        if (suits(value)) return changed;
-      }
-      if (suits(1) || suits(0)) return changed;
-    }
-  }
-  return std::nullopt;
-}
-
-/// Notes the op's first objection in `error`.
 std::optional<ResultTypes> search(const OpCall& call, std::optional<Error>& error) {
-  for (const int64_t guess : kGuesses) {
-    std::vector<Ints> pending{{}};
-    std::set<Ints> tried;
-    for (int attempt = 0; attempt < kMostAttempts && !pending.empty(); ++attempt) {
-      const Ints values = std::move(pending.back());
-      pending.pop_back();
-      SizeScope scope;
-      try {
-        return trace_types(call, scope, values, guess);
-      } catch (const Error& objection) {
-        const bool guessed = !scope.guards().empty();
-        const std::string note = guessed ? format(" ({} stands for a free size)", guess) : "";
-        if (!error) error.emplace(objection.kind(), objection.what() + note);
-        if (!guessed) return std::nullopt;
-      }
-      tried.insert(scope.values());
-      const std::span guards = scope.guards();
-      for (size_t back = std::min(kGuardsTried, guards.size()); back-- > 0;) {
-        const auto next = flipping_last(guards.first(guards.size() - back), scope.values());
-        if (next && tried.insert(*next).second) pending.push_back(*next);
-      }
-    }
+  std::optional<ResultTypes> found;
+  for (const int64_t guess : kSizeGuesses) {
+    search_sizes({}, {}, error, [&](SizeScope& scope, const Ints& values) {
+      found = trace_types(call, scope, values, guess);
+    });
+    if (found) break;
   }
-  return std::nullopt;
+  return found;
 }
 
 ResultTypes types_for(const program::Apply& apply, const std::vector<VariableType>& types,
@@ -192,6 +141,70 @@ ResultTypes types_for(const program::Apply& apply, const std::vector<VariableTyp
 }
 
 }  // namespace
+
+std::optional<Ints> flipping_last(std::span<const Condition> guards, const Ints& values,
+                                  const Ints& least) {
+  const Dim gap = guards.back().a - guards.back().b;
+  for (int id = static_cast<int>(values.size()) - 1; id >= 0; --id) {
+    for (int together = 0; together < 2 && gap.mentions(id); ++together) {
+      std::set<int> moved{id};
+      for (size_t known = 0; together && std::exchange(known, moved.size()) < moved.size();) {
+        for (const Condition& guard : guards.first(guards.size() - 1)) {
+          const Dim sides = guard.a - guard.b;
+          const auto is_moved = [&](int other) { return moved.contains(other); };
+          if (guard.test != Condition::Test::Equal || !sides.mentions(is_moved)) continue;
+          for (int other = 0; other < std::ssize(values); ++other) {
+            if (values[other] == values[id] && sides.mentions(other)) moved.insert(other);
+          }
+        }
+      }
+      Ints changed = values;
+      const auto with = [&](int64_t value) -> const Ints& {
+        for (const int other : moved) changed[other] = value;
+        return changed;
+      };
+      const auto suits = [&](int64_t value) {
+        const auto holds = [&](const Condition& guard) { return guard.holds(changed); };
+        return value >= (id < std::ssize(least) ? least[id] : 0) &&
+               !guards.back().holds(with(value)) &&
+               std::all_of(guards.begin(), guards.end() - 1, holds);
+      };
+      const int64_t start = gap.evaluate(with(0));
+      const int64_t slope = gap.evaluate(with(1)) - start;
+      const int64_t root = slope == 0 ? -2 : -start / slope;
+      if (suits(root) || suits(root + 1) || suits(root - 1)) return changed;
+      for (int64_t value = 2; value <= kLargestScanned; ++value) {
+        if (suits(value)) return changed;
+      }
+      if (suits(1) || suits(0) || suits(-1)) return changed;
+    }
+  }
+  return std::nullopt;
+}
+
+void search_sizes(const Ints& first, const Ints& least, std::optional<Error>& error,
+                  const std::function<void(SizeScope&, const Ints&)>& trace) {
+  std::vector<Ints> pending{first};
+  std::set<Ints> tried;
+  for (int attempt = 0; attempt < kMostAttempts && !pending.empty(); ++attempt) {
+    const Ints values = std::move(pending.back());
+    pending.pop_back();
+    SizeScope scope;
+    try {
+      return trace(scope, values);
+    } catch (const Error& objection) {
+      const std::string note =
+          scope.guards().empty() ? "" : format(" ({} stands for a free size)", kSizeGuesses[0]);
+      if (!error) error.emplace(objection.kind(), objection.what() + note);
+    }
+    tried.insert(scope.values());
+    const std::span guards = scope.guards();
+    for (size_t back = std::min(kGuardsTried, guards.size()); back-- > 0;) {
+      const auto next = flipping_last(guards.first(guards.size() - back), scope.values(), least);
+      if (next && tried.insert(*next).second) pending.push_back(*next);
+    }
+  }
+}
 
 ResultTypes result_types(const program::Apply& apply, const std::vector<VariableType>& types) {
   return types_for(apply, types, 1);

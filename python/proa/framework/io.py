@@ -57,6 +57,8 @@ def save(obj: Any, path: File, protocol: int = 4, **configs: Any) -> None:
 def load(path: File, **configs: Any) -> Any:
     """Reads what `save` wrote, in proa or in Paddle. It runs no code from the file.
 
+    The prefix of an exported model gives that model's weights.
+
     `return_numpy=True` gives arrays instead of tensors. `keep_name_table=True` keeps a state dict's
     entry that maps its keys to the tensors' names.
     """
@@ -67,7 +69,12 @@ def load(path: File, **configs: Any) -> Any:
     _refuse_others("load", configs)
     name = _as_path("load", path, "read")
     if name is not None and (not os.path.exists(name) or os.path.isdir(name)):
-        raise ValueError(f"load: there is no file {name}")
+        from proa.static.io import Loaded
+
+        if not Loaded.program_at(name):
+            raise ValueError(f"load: there is no file {name}")
+        model = Loaded("load", name, {})
+        return {model.keys[k]: x.numpy() if as_arrays else x for k, x in model.weights.items()}
     try:
         if name is None:
             return checkpoint.read(path, as_arrays, keep_names, whole=False)  # type: ignore[arg-type]

@@ -8,6 +8,16 @@ from proa.static.capture import Variable
 from proa.static.executor import BuildStrategy, CompiledProgram, Executor
 from proa.static.extras import Print, cuda_places, device_guard, name_scope, py_func
 from proa.static.input import InputSpec
+from proa.static.io import (
+    load,
+    load_inference_model,
+    load_program_state,
+    save,
+    save_inference_model,
+    serialize_persistables,
+    serialize_program,
+    set_program_state,
+)
 from proa.static.program import (
     Program,
     create_global_var,

@@ -1,0 +1,194 @@
+"""Model files, written from programs and read into them. See docs/export.md."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, BinaryIO
+
+import proa
+from proa import _core
+from proa._core import Tensor
+from proa.framework import tensor_record
+from proa.framework.atomic_file import replacing
+from proa.framework.settings import capturing
+from proa.static.control_flow import leaves
+from proa.static.input import InputSpec
+from proa.static.program import Program, default_main_program
+
+Path = str | os.PathLike[str]
+Variables = Tensor | Sequence[Tensor]
+
+#: A constant with more elements goes with the weights.
+_MOST_IN_TEXT = 64
+
+
+def checked_options(caller: str, given: Mapping[str, Any], known: str, refused: str = "") -> None:
+    for key, value in given.items():
+        if key not in (known + " " + refused).split():
+            raise ValueError(f"{caller}: there is no option {key}")
+        if value and key in refused.split():
+            raise NotImplementedError(f"{caller}: {key}={value!r} is not supported")
+
+
+def checked_prefix(caller: str, path: Path) -> str:
+    if not isinstance(path, str | os.PathLike) or not os.path.basename(path):
+        raise ValueError(f"{caller}: the path must end in the files' prefix, got {path!r}")
+    return os.fspath(path)
+
+
+class Exported:
+    """A captured program as its file's text, and its weights by their names there."""
+
+    def __init__(self, program: Any) -> None:
+        self.weights: dict[str, Tensor] = {}
+        inputs, outputs = _core.ports(program)
+        if not outputs:
+            raise ValueError("a model must give at least one tensor, and this one gives none")
+        taken = {name for *_, name in inputs}
+        names = []
+        for x in program.parameters:
+            name = x.name
+            while name in taken:
+                name += "_"
+            if x.persistable or x.size > _MOST_IN_TEXT or x.is_complex():
+                taken.add(name)
+                self.weights[name] = x
+            names.append(name if name in taken else "")
+        self.text: bytes = _core.write_program(program, names)
+
+    @capturing(None)
+    def write_weights(self, file: BinaryIO) -> None:
+        for name in sorted(self.weights):
+            tensor_record.write(file, self.weights[name].numpy(), [])
+
+    def save(self, prefix: str) -> None:
+        """Neither file is replaced until both are written."""
+        with replacing(f"{prefix}.json") as program_file:
+            program_file.write(self.text)
+            program_file.flush()
+            if self.weights:
+                with replacing(f"{prefix}.pdiparams") as file:
+                    self.write_weights(file)
+
+
+class Loaded:
+    """A file's program, which takes its weights after its inputs."""
+
+    @capturing(None)
+    def __init__(self, caller: str, path: Path, options: Mapping[str, Any]) -> None:
+        checked_options(caller, options, "model_filename params_filename")
+        program, weights = options.get("model_filename"), options.get("params_filename")
+        if program or (os.path.isdir(path) and not self.program_at(path)):
+            program = os.path.join(path, program or "")
+            weights = os.path.join(path, weights) if weights else path
+            files = _core.find_model(program, weights if os.path.isfile(program) else "")
+        elif program := self.program_at(path):
+            files = program, f"{path}.pdiparams"
+        else:
+            raise ValueError(f"{caller}: there is no model {path}.json or {path}.pdmodel")
+        self.program, weights = _core.read_program(*files)
+        # Paddle 2 keeps here what its programs do not say.
+        notes = proa.load(f"{files[1]}.info") if os.path.isfile(f"{files[1]}.info") else {}
+        self.weights: dict[str, Tensor] = {}
+        self.keys: dict[str, str] = {}
+        for name, x, trainable in weights:
+            note = notes.get(name, {})
+            trainable = note.get("trainable", trainable) and not note.get("stop_gradient")
+            self.weights[name] = proa.nn.Parameter(x, name=name, trainable=trainable)
+            self.keys[name] = note.get("structured_name", name)
+        inputs, outputs = _core.ports(self.program)
+        self.inputs = [
+            InputSpec(x or [], *rest) for x, *rest in inputs[: len(inputs) - len(weights)]
+        ]
+        self.outputs = [InputSpec(x or [], *rest) for x, *rest in outputs]
+
+    @staticmethod
+    def program_at(prefix: Path) -> str | None:
+        return next(filter(os.path.isfile, (f"{prefix}.json", f"{prefix}.pdmodel")), None)
+
+
+def included(program: Any, specs: Sequence[InputSpec], weights: Sequence[Tensor] = ()) -> list[Any]:
+    """A static program that does what a captured one does, then its inputs and its outputs."""
+    graph = Program()
+    with capturing(graph), proa.static.program_guard(graph), proa.enable_grad():
+        inputs = [proa.static.data(x.name, x.shape, x.dtype) for x in specs]
+        return [graph, inputs, program.run([*inputs, *weights])]
+
+
+def _exported(
+    caller: str, feeds: Variables, fetches: Variables, options: dict[str, Any]
+) -> Exported:
+    checked_options(
+        caller,
+        options,
+        "program clip_extra skip_prune_program legacy_format",
+        "separate_parameters",
+    )
+    feeds, fetches = leaves(feeds), leaves(fetches)
+    if not fetches or not all(isinstance(x, Tensor) for x in feeds + fetches):
+        raise ValueError(f"{caller}: feed_vars and fetch_vars must hold variables")
+    program = options.get("program") or default_main_program()
+    return Exported(program.clone(for_test=True).extract(feeds, fetches))
+
+
+def save_inference_model(
+    path_prefix: Path, feed_vars: Variables, fetch_vars: Variables, executor: object, **kwargs: Any
+) -> None:
+    """Writes the part of `program` that computes `fetch_vars`, as it acts outside training."""
+    prefix = checked_prefix("save_inference_model", path_prefix)
+    _exported("save_inference_model", feed_vars, fetch_vars, kwargs).save(prefix)
+
+
+def load_inference_model(path_prefix: Path, executor: object, **kwargs: Any) -> list[Any]:
+    """A model's program, the names to feed and the variables to fetch."""
+    loaded = Loaded("load_inference_model", path_prefix, kwargs)
+    program, inputs, outputs = included(loaded.program, loaded.inputs, [*loaded.weights.values()])
+    return [program, [x.name for x in inputs], outputs]
+
+
+def serialize_program(feed_vars: Variables, fetch_vars: Variables, **kwargs: Any) -> bytes:
+    """What `save_inference_model` writes to the `.json`."""
+    return _exported("serialize_program", feed_vars, fetch_vars, kwargs).text
+
+
+def serialize_persistables(
+    feed_vars: Variables, fetch_vars: Variables, executor: object, **kwargs: Any
+) -> bytes:
+    """What `save_inference_model` writes to the `.pdiparams`."""
+    file = io.BytesIO()
+    _exported("serialize_persistables", feed_vars, fetch_vars, kwargs).write_weights(file)
+    return file.getvalue()
+
+
+def save(program: Program, model_path: Path, protocol: int = 4) -> None:
+    """Writes a program's parameters to a `.pdparams`, and its optimizers' state to a `.pdopt`."""
+    prefix = checked_prefix("save", model_path)
+    proa.save(program.state_dict("param"), f"{prefix}.pdparams", protocol)
+    proa.save(program.state_dict("opt"), f"{prefix}.pdopt", protocol)
+
+
+def load_program_state(
+    model_path: Path, var_list: Sequence[Tensor] | None = None
+) -> dict[str, Any]:
+    """The arrays that `save` wrote, by name."""
+    prefix = os.fspath(model_path).removesuffix(".pdparams").removesuffix(".pdopt")
+    state = proa.load(f"{prefix}.pdparams", return_numpy=True)
+    if os.path.exists(f"{prefix}.pdopt"):
+        state |= proa.load(f"{prefix}.pdopt", return_numpy=True)
+    return state if var_list is None else {x.name: state[x.name] for x in var_list}
+
+
+def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
+    program.set_state_dict(state_dict)
+
+
+def load(
+    program: Program,
+    model_path: Path,
+    executor: object = None,
+    var_list: Sequence[Tensor] | None = None,
+) -> None:
+    """Gives a program the state that `save` wrote."""
+    program.set_state_dict(load_program_state(model_path, var_list))

@@ -1,0 +1,439 @@
+// One rule for each primitive: a saved op, or else other primitives.
+#include <algorithm>
+
+#include "graph/evaluate.h"
+#include "graph/primitives.h"
+#include "graph/queries.h"
+#include "graph/suppress.h"
+#include "model/export/routes.h"
+#include "ops/views.h"
+
+namespace proa::model {
+namespace {
+
+using enum DType;
+using ops::ravel;
+
+constexpr int64_t kLow32 = 0xffffffff;
+
+/// Paddle computes nothing in the wide unsigned dtypes, which random numbers are made in.
+DType stored(DType dtype) { return dtype == UInt32 || dtype == UInt64 ? Int64 : dtype; }
+
+VariableType declared(const Type& type) {
+  VariableType fixed{stored(type.dtype)};
+  for (const Dim& size : type.shape) fixed.shape.push_back(size.constant().value_or(-1));
+  return fixed;
+}
+
+[[noreturn]] void refuse(const Value& value) {
+  fail(ErrorKind::NotImplemented, "Paddle's files have no op for its primitive '{}' on {}",
+       value.primitive().describe(),
+       value.inputs().empty() ? value.dtype() : value.input(0).dtype());
+}
+
+Value along(const Value& row, int64_t axis, int64_t rank) {
+  return prim::reshape(row, ops::spliced(Shape(rank, 1), axis, axis + 1, row.shape()));
+}
+
+Value positions_of(const Range& range) {
+  return prim::iota(range.count) * range.step + range.start;
+}
+
+Value picked(const Value& x, int64_t axis, const Value& positions) {
+  return prim::gather(x, {axis}, {along(positions, axis, x.rank())});
+}
+
+Value clamped(const Value& index, const Dim& size) {
+  return prim::minimum(prim::maximum(index, 0), size - 1);
+}
+
+/// Where each element that the indices name stands among all of those of `x`.
+Value flat_positions(const Value& x, const Ints& axes, std::span<const Value> indices) {
+  Value flat;
+  for (const int64_t axis : all_axes(x.rank())) {
+    const size_t which = std::ranges::find(axes, axis) - axes.begin();
+    const Value index = which < axes.size() ? clamped(indices[which], x.dim(axis))
+                                            : prim::positions(x.shape(), axis);
+    flat = axis == 0 ? index : flat * x.dim(axis) + index;
+  }
+  return ravel(prim::expand(flat, indices[0].shape()));
+}
+
+Value numbered(const Shape& shape) { return prim::reshape(prim::iota(product(shape)), shape); }
+
+Value scattered(const Value& base, const Value& places, const Value& updates, Combine combine) {
+  return prim::reshape(prim::scatter(ravel(base), {0}, {ravel(places)}, ravel(updates), combine),
+                       base.shape());
+}
+
+bool steps_forward(const attributes::Region& region) {
+  return std::ranges::all_of(region.ranges,
+                             [](const Range& range) { return provable(range.step > 0); });
+}
+
+/// What a primitive comes to, unless it is written as an op of its own.
+std::optional<Value> decomposed(const Value& value) {
+  if (value.inputs().empty()) return std::nullopt;
+  if (value.numel().is(0) && !is_complex(value.dtype())) return prim::constant(0, value.dtype());
+  Value x = value.input(0);
+  const std::span<const Value> inputs = value.inputs();
+  if (is_one_of<Arrange, Detach, CustomGradient>(value)) return x;
+  if (value.as<Interleave>()) {
+    return make<Concat>({prim::unsqueeze(x, x.rank()), prim::unsqueeze(inputs[1], x.rank())},
+                        x.rank());
+  }
+  if (const auto* diagonal = value.as<Diagonal>()) {
+    return prim::gather(x, {diagonal->axes[1]}, {prim::positions(x.shape(), diagonal->axes[0])});
+  }
+  if (const auto* slice = value.as<Slice>(); slice && !steps_forward(*slice)) {
+    for (int64_t axis = 0; const Range& range : slice->ranges) {
+      x = provable(range.step > 0) ? prim::slice(x, axis, range)
+                                   : picked(x, axis, positions_of(range));
+      ++axis;
+    }
+    return x;
+  }
+  if (const auto* update = value.as<Update>(); update && !steps_forward(*update)) {
+    return scattered(x, prim::slice(numbered(x.shape()), update->ranges), inputs[1],
+                     Combine::Replace);
+  }
+  if (const auto* unfold = value.as<Unfold>()) {
+    for (const auto& [axis, size, count, stride, dilation] : unfold->windows) {
+      const Value taps =
+          prim::unsqueeze(positions_of({0, count, stride}), 1) + positions_of({0, size, dilation});
+      x = prim::reshape(picked(x, axis, ravel(taps)),
+                        ops::spliced(x.shape(), axis, axis + 1, {count, size}));
+      x = prim::move_axis(x, axis + 1, x.rank() - 1);
+    }
+    return x;
+  }
+  if (const auto* fold = value.as<Fold>()) {
+    return scattered(prim::full_like(value, 0),
+                     prim::unfold(numbered(value.shape()), fold->windows), x, Combine::Sum);
+  }
+  if (const auto* pad = value.as<Pad>()) {
+    const auto is_plain = [](const Dim& size) { return size.constant() && size.offset() >= 0; };
+    if (std::ranges::all_of(pad->before, is_plain) && std::ranges::all_of(pad->after, is_plain)) {
+      return std::nullopt;
+    }
+    for (const int64_t axis : all_axes(x.rank())) {
+      if (pad->before[axis].is(0) && pad->after[axis].is(0)) continue;
+      const Value place =
+          along(positions_of({-pad->before[axis], value.dim(axis)}), axis, x.rank());
+      x = prim::select((place >= 0) & (place < x.dim(axis)), prim::gather(x, {axis}, {place}),
+                       pad->fill);
+    }
+    return x;
+  }
+  if (const auto* gather = value.as<Gather>()) {
+    const Value& index = unexpanded(inputs[1]);
+    if (inputs.size() == 2 && index.numel().same(value.dim(gather->axes[0])) &&
+        index.numel().same(index.dim(gather->axes[0]))) {
+      return std::nullopt;
+    }
+    return prim::reshape(picked(ravel(x), 0, flat_positions(x, gather->axes, inputs.subspan(1))),
+                         value.shape());
+  }
+  if (const auto* scatter = value.as<Scatter>(); scatter && x.rank() > 1) {
+    return scattered(x, flat_positions(x, scatter->axes, inputs.subspan(2)), inputs[1],
+                     scatter->combine);
+  }
+  return std::nullopt;
+}
+
+std::string_view saved_name(ElementOp op, DType dtype) {
+  constexpr std::string_view kNames[] = {"cast",
+                                         "",
+                                         "",
+                                         "abs",
+                                         "bitwise_not",
+                                         "floor",
+                                         "ceil",
+                                         "round",
+                                         "trunc",
+                                         "sqrt",
+                                         "exp",
+                                         "expm1",
+                                         "log",
+                                         "log1p",
+                                         "sin",
+                                         "cos",
+                                         "tanh",
+                                         "erf",
+                                         "add",
+                                         "subtract",
+                                         "multiply",
+                                         "divide",
+                                         "remainder",
+                                         "maximum",
+                                         "minimum",
+                                         "elementwise_pow",
+                                         "atan2",
+                                         "bitwise_and",
+                                         "bitwise_or",
+                                         "bitwise_xor",
+                                         "bitwise_left_shift",
+                                         "bitwise_right_shift",
+                                         "equal",
+                                         "less_than",
+                                         "less_equal",
+                                         "",
+                                         "where"};
+  static_assert(std::size(kNames) == static_cast<size_t>(ElementOp::Select) + 1);
+  if (op == ElementOp::Div && !is_float(dtype)) return "floor_divide";
+  // As int64, those with the highest bit would be negative.
+  const bool orders = op == ElementOp::Less || op == ElementOp::LessEqual ||
+                      (op >= ElementOp::Div && op <= ElementOp::Min);
+  return dtype == UInt64 && orders ? "" : kNames[static_cast<size_t>(op)];
+}
+
+}  // namespace
+
+PrimitiveWriter::PrimitiveWriter(PirWriter& pir, const Graph& graph,
+                                 std::function<Variable(size_t)> input,
+                                 std::function<Variable(int)> symbol)
+    : pir_(pir), graph_(graph), input_(std::move(input)), symbol_(std::move(symbol)) {}
+
+Variable PrimitiveWriter::atom(const Dim::Atom& atom) {
+  if (atom.kind != Dim::Atom::Kind::Symbol) {
+    constexpr std::array kNames{"", "floor_divide", "minimum", "maximum"};
+    return pir_.call(kNames[static_cast<size_t>(atom.kind)], {size(atom.a), size(atom.b)}, {Int64});
+  }
+  for (const Value& effect : graph_.effects) {
+    const auto* read = effect.as<ReadSize>();
+    if (read && read->size.as_symbol() == atom.id) return exact(effect.input(0));
+  }
+  return symbol_(atom.id);
+}
+
+Variable PrimitiveWriter::size(const Dim& size) {
+  const std::string key = spelling(size);
+  if (const auto found = sizes_.find(key); found != sizes_.end()) return found->second;
+  if (size.constant()) return sizes_[key] = pir_.number(size.offset(), Int64);
+  const Dim::Term& term = size.terms()[0];
+  const auto combined = [&](std::string_view op, const Dim& a, const Dim& b) {
+    return sizes_[key] = pir_.call(op, {this->size(a), this->size(b)}, {Int64});
+  };
+  if (!size.same(Dim::of(term))) return combined("add", Dim::of(term), size - Dim::of(term));
+  const Dim rest = Dim::of({term.coefficient, {term.factors.begin() + 1, term.factors.end()}});
+  if (!rest.is(1)) return combined("multiply", Dim::of({1, {term.factors[0]}}), rest);
+  return sizes_[key] = atom(*term.factors[0]);
+}
+
+Item PrimitiveWriter::sizes(const Dims& sizes) {
+  Argument::List items;
+  for (const Dim& item : sizes)
+    items.push_back(item.constant() ? Item(item.offset()) : Item(size(item)));
+  return items;
+}
+
+Variable PrimitiveWriter::reshaped(Variable x, const Type& type) {
+  const Ints shape = declared(type).shape;
+  const bool is_implied = std::ranges::count(shape, -1) <= 1 && !lists(shape, 0);
+  return pir_.call("reshape", {x, is_implied ? Item(shape) : sizes(type.shape)}, declared(type));
+}
+
+Variable PrimitiveWriter::exact(const Value& value) {
+  const Loose found = loose(value);
+  if (same(found.shape, value.shape())) return found.variable;
+  if (!expanded_.contains(value.node())) {
+    expanded_[value.node()] =
+        pir_.call("expand", {found.variable, sizes(value.shape())}, declared(value.type()));
+  }
+  return expanded_[value.node()];
+}
+
+PrimitiveWriter::Loose PrimitiveWriter::loose(const Value& value) {
+  if (const auto found = loose_.find(value.node()); found != loose_.end()) return found->second;
+  const bool only_adds_axes =
+      value.as<Reshape>() &&
+      same(ops::with_rank(value.input(0), value.rank()).shape(), value.shape());
+  Loose result;
+  if (value.as<Expand>() || only_adds_axes) {
+    result = loose(value.input(0));
+  } else if (value.as<Elementwise>()) {
+    result = elementwise(value);
+  } else if (const std::optional<Value> simpler = decomposed(value)) {
+    result = loose(*simpler);
+  } else {
+    result = {value, whole(value), value.shape()};
+  }
+  result.of = value;
+  return loose_[value.node()] = result;
+}
+
+PrimitiveWriter::Loose PrimitiveWriter::elementwise(const Value& value) {
+  const ElementOp op = value.as<Elementwise>()->op;
+  const Values& x = value.inputs();
+  if (op == ElementOp::Cast && constant_in(x[0])) {
+    return loose(prim::constant(constant_in(x[0])->to(value.dtype()), value.dtype()));
+  }
+  if (op == ElementOp::Neg) return loose(x[0] * -1);
+  if (op == ElementOp::Fma) return loose(x[0] * x[1] + x[2]);
+  const std::string_view name = saved_name(op, x.back().dtype());
+  if (name.empty()) refuse(value);
+  Items arguments;
+  Shape shape;
+  for (const Value& input : x) {
+    // These two do not broadcast.
+    const bool is_exact = op == ElementOp::Select || op == ElementOp::Atan2;
+    const Loose operand = is_exact ? Loose{input, exact(input), input.shape()} : loose(input);
+    arguments.push_back(operand.variable);
+    if (shape.size() < operand.shape.size())
+      shape.insert(shape.begin(), operand.shape.size() - shape.size(), 1);
+    auto joint = shape.end() - std::ssize(operand.shape);
+    for (const Dim& size : operand.shape) {
+      *joint = joint->is(1) ? size : size.is(1) ? *joint : max(*joint, size);
+      ++joint;
+    }
+  }
+  const VariableType type = declared({value.dtype(), shape});
+  if (op == ElementOp::ShiftRight) arguments.push_back(value.dtype() != UInt64);
+  Variable result = op == ElementOp::Cast ? pir_.cast(loose(x[0]).variable, type.dtype)
+                                          : pir_.call(name, arguments, type);
+  if (value.dtype() == UInt32) result = pir_.call("bitwise_and", {result, kLow32}, type);
+  return {value, result, shape};
+}
+
+Variable PrimitiveWriter::sliced(const Value& value) {
+  const Value& x = value.input(0);
+  Ints axes;
+  Dims starts, ends, steps;
+  for (const int64_t axis : all_axes(x.rank())) {
+    const auto& [start, count, step] = value.as<attributes::Region>()->ranges[axis];
+    if (start.is(0) && step.is(1) && count.same(x.dim(axis))) continue;
+    axes.push_back(axis);
+    starts.push_back(start);
+    ends.push_back(start + count * step);
+    steps.push_back(step);
+  }
+  Items arguments{exact(x), axes, sizes(starts), sizes(ends)};
+  const bool is_strided = !same(steps, Dims(steps.size(), 1));
+  if (value.as<Update>()) arguments.insert(arguments.begin() + 1, exact(value.input(1)));
+  if (value.as<Update>() || is_strided) arguments.push_back(sizes(steps));
+  return pir_.call(value.as<Update>() ? "set_value_with_tensor"
+                   : is_strided       ? "strided_slice"
+                                      : "slice",
+                   arguments, declared(value.type()));
+}
+
+/// Paddle's op knows no groups, so each is moved clear of the others.
+Variable PrimitiveWriter::suppressed(const Value& value) {
+  const Suppress& suppress = *value.as<Suppress>();
+  if (suppress.decay != 1 || suppress.extra != 0 || suppress.most != INT64_MAX) refuse(value);
+  Value boxes = value.input(0);
+  if (!constant_in(value.input(1))) {
+    boxes = prim::cast(boxes, Float64);
+    const Value span = prim::reduce(prim::abs(boxes), Combine::Max, {0, 1}) * 2 + 1;
+    boxes = boxes + prim::unsqueeze(prim::cast(value.input(1), Float64), 1) * span;
+  }
+  const Variable kept = pir_.call("nms", {exact(boxes), suppress.threshold}, {Int64, {-1}});
+  const Variable ones = pir_.call("equal", {kept, kept}, {Bool, {-1}});
+  return pir_.call("put_along_axis", {exact(prim::full_like(value, false)), kept, ones, 0},
+                   declared(value.type()));
+}
+
+Variable PrimitiveWriter::whole(const Value& value) {
+  const VariableType type = declared(value.type());
+  const auto call = [&](std::string_view name, Items arguments) {
+    return pir_.call(name, std::move(arguments), type);
+  };
+  if (value.as<Input>()) {
+    const auto place = std::ranges::find(graph_.inputs, value.node(), &Value::node);
+    return pir_.cast(input_(place - graph_.inputs.begin()), type.dtype);
+  }
+  if (const auto* constant = value.as<Constant>()) return pir_.number(constant->number, type.dtype);
+  if (const auto* iota = value.as<Iota>()) {
+    return call("arange", {size(0), size(iota->size), size(1), Int64});
+  }
+  Variables parts;
+  if (const auto* generated = value.as<GenerateShape>()) {
+    for (const Dim& item : generated->sizes) parts.push_back(size(item));
+    if (parts.size() < 2)
+      return parts.empty() ? pir_.number(0, Int64, type.shape) : pir_.reshape(parts[0], type.shape);
+    return pir_.reshape(pir_.call("stack", {parts, 0}, {Int64, {std::ssize(parts)}}), type.shape);
+  }
+  if (is_one_of<Slice, Update>(value)) return sliced(value);
+  if (value.as<Suppress>()) return suppressed(value);
+
+  const Value& first = value.input(0);
+  const Variable x = exact(first);
+  const int64_t last = first.rank() - 1;
+  if (value.as<Reshape>()) return reshaped(x, value.type());
+  if (const auto* permute = value.as<Permute>()) return call("transpose", {x, permute->order});
+  if (value.as<AsReal>()) return call("as_real", {x});
+  if (value.as<AsComplex>()) return call("as_complex", {x});
+  if (value.as<Matmul>()) return call("matmul", {x, exact(value.input(1))});
+  if (const auto* concat = value.as<Concat>()) {
+    for (const Value& part : value.inputs()) parts.push_back(exact(part));
+    return call("concat", {parts, concat->axis});
+  }
+  if (const auto* pad = value.as<Pad>()) {
+    Dims margins;
+    for (const int64_t axis : all_axes(value.rank())) {
+      margins.insert(margins.end(), {pad->before[axis], pad->after[axis]});
+    }
+    return call("pad", {x, sizes(margins), pad->fill});
+  }
+  if (const auto* reduce = value.as<Reduce>()) {
+    constexpr std::array kNames{"sum", "prod", "max", "min"};
+    const Items arguments{x, reduce->axes, true};
+    if (type.dtype == Bool)
+      return call(identity(reduce->combine, Bool).truth() ? "all" : "any", arguments);
+    // Paddle sums narrower integers in int64.
+    const bool widens = reduce->combine == Combine::Sum && !is_float(type.dtype);
+    return pir_.cast(pir_.call(kNames.at(static_cast<size_t>(reduce->combine)), arguments,
+                               {widens ? Int64 : type.dtype, type.shape}),
+                     type.dtype);
+  }
+  if (const auto* scan = value.as<Scan>(); scan && scan->combine <= Combine::Product) {
+    return call(scan->combine == Combine::Sum ? "cumsum" : "cumprod", {x, scan->axes[0]});
+  }
+  if (const auto* gather = value.as<Gather>()) {
+    const int64_t axis = gather->axes[0];
+    return call("gather",
+                {x, exact(clamped(ravel(unexpanded(value.input(1))), first.dim(axis))), axis});
+  }
+  if (const auto* scatter = value.as<Scatter>()) {
+    constexpr std::array kNames{"add", "mul", "amax", "amin", "assign"};
+    return call("put_along_axis",
+                {x, exact(clamped(value.input(2), first.dim(0))), exact(value.input(1)), 0,
+                 kNames[static_cast<size_t>(scatter->combine)]});
+  }
+  if (const auto* fft = value.as<Fft>()) {
+    const Value numbers = prim::as_complex(first);
+    // Each of these leaves its own direction unscaled.
+    const char* scaling = fft->inverse ? "forward" : "backward";
+    return call("as_real",
+                {pir_.call("fft_c2c", {exact(numbers), Ints{last - 1}, scaling, !fft->inverse},
+                           declared(numbers.type()))});
+  }
+  if (const auto* sort = value.as<ArgSort>()) {
+    const Variable order = pir_.call_for_all("argsort", {x, last, sort->descending, true},
+                                             {pir_.type(x), declared({Int64, first.shape()})})[1];
+    if (sort->count.same(first.dim(last))) return order;
+    return call("slice", {order, Ints{last}, Ints{0}, sizes({sort->count})});
+  }
+  if (value.as<TruePositions>()) {
+    return call("squeeze", {pir_.call("nonzero", {x}, {Int64, {-1, 1}}), Ints{1}});
+  }
+  refuse(value);
+}
+
+void PrimitiveWriter::write_checks() {
+  for (const Value& effect : graph_.effects) {
+    if (!effect.as<Check>()) continue;
+    const Graph check{.effects = {effect}};
+    const auto varies = [](const Value& value) {
+      return is_one_of<Input, GenerateShape>(value) || !has_constant_shape(value);
+    };
+    if (Ints no_symbols; std::ranges::none_of(check.sorted(), varies)) {
+      evaluate(check, {}, no_symbols);
+    } else {
+      const Variable ok = exact(effect.input(0));
+      pir_.call_for_all("assert", {ok, Variables{ok}}, {});
+    }
+  }
+}
+
+}  // namespace proa::model

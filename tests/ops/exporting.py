@@ -1,0 +1,37 @@
+"""One case of the op table, exported with free sizes, and the answers that the file must give."""
+
+import numpy as np
+from harness import paddle
+from trial import Trial
+
+USER_ERRORS = (ValueError, IndexError, TypeError, RuntimeError, ZeroDivisionError, AssertionError)
+
+
+def export(op, case, prefix, free):
+    """Saves the case, with a free size for each axis of a random tensor that `free` picks.
+
+    Returns pairs of inputs and outputs: the case's own, then some with a size made 1 or larger.
+    """
+    trial = Trial(op, case)
+    shapes = [x.data.shape for x in trial.inputs]
+    marked = Trial(op, case, reshape=lambda shape: tuple(n + (n in free) for n in shape))
+    specs = [
+        paddle.static.InputSpec([n if n == m else None for n, m in zip(shape, x.data.shape)], t.dtype)
+        for shape, x, t in zip(shapes, marked.inputs, trial.tensors())
+    ]
+    call = paddle.jit.not_to_static(lambda *tensors: trial.run(tensors, seed=None))
+    paddle.jit.save(call, prefix, specs)
+
+    runs = []
+    for old, new in [(0, 0), *((n, m) for n in sorted(free) for m in (1, n + 3))]:
+        try:
+            other = Trial(op, case, reshape=lambda s: tuple(new if n == old else n for n in s))  # noqa: B023
+            outputs = [np.array(y.numpy()) for y in other.run(other.tensors())]
+        except USER_ERRORS:
+            continue
+        runs.append(([x.data for x in other.inputs], outputs))
+    return runs
+
+
+def sizes_of(op, case):
+    return {n for x in Trial(op, case).inputs for n in x.data.shape} - {0, 1}

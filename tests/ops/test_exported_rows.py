@@ -1,0 +1,23 @@
+"""A sample of the op table, exported with free sizes. tests/oracle/exported_rows.py runs it all."""
+
+import pytest
+from exporting import export, sizes_of
+from harness import paddle
+from predicting import check_answers
+from test_op_table import FAMILIES, proa_only
+
+# Between them they reach every primitive's rule, and every line that maps arguments.
+SAMPLE = """conv1d conv2d_transpose max_pool2d adaptive_avg_pool1d linear layer_norm group_norm prelu
+    embedding interpolate getitem setitem mse_loss cross_entropy pad unfold fold flip diagonal sort
+    cumprod rfft nonzero index_add nms rnn randn arange_of_sizes roll"""
+
+
+@proa_only
+@pytest.mark.parametrize("name", SAMPLE.split())
+def test_an_exported_call_gives_the_eager_answers(name, tmp_path):
+    rows = [op for ops in FAMILIES.values() for op in ops if op.name.rpartition(".")[2] == name]
+    op = min(rows, key=lambda op: op.name.startswith("_C_ops"))
+    for case in op.cases[:2]:
+        runs = export(op, case, str(tmp_path / "model"), sizes_of(op, case))
+        assert runs
+        check_answers(paddle, tmp_path / "model", runs, op.adjusted(case).random)
