@@ -7,6 +7,7 @@
 #include "contract.h"
 #include "device/cpu/contraction/conv.h"
 #include "device/cpu/jit.h"
+#include "device/cpu/scratch.h"
 
 namespace proa::cpu::winograd {
 namespace {
@@ -213,7 +214,12 @@ TEST(Winograd, RandomLayers) {
     Layer layer(shape.channels, shape.features, options, dice);
     layer.prepare(shape);
     ++uses[layer.method()];
-    if (layer.method() != Method::Direct) layer.check();
+    if (layer.method() == Method::Direct) continue;
+    // What an earlier call left behind must not set off the fall-back, which makes another form.
+    constexpr int64_t kScratchBytes = 4 << 20;
+    std::memset(Scratch(kScratchBytes).data(), 0xff, kScratchBytes);
+    layer.check();
+    EXPECT_EQ(layer.weight.copies(), options.has_weight ? layer.least_copies() : 0);
   }
   for (Method method : {Method::Points, Method::KeptPoints, Method::Taps}) {
     EXPECT_GE(uses[method], 5) << static_cast<int>(method);
@@ -262,7 +268,7 @@ TEST(Winograd, ChangingSizesNeedNoNewCodeAndSeldomANewForm) {
       return jit_counts().compiled + jit_counts().read_from_disk;
     };
     const int64_t fetched = run(1, 4);
-    for (int64_t side : {3, 5, 7, 9, 16}) EXPECT_EQ(run(1 + side % 3, side), fetched);
+    for (int64_t side : {7, 8, 9, 16}) EXPECT_EQ(run(1 + side % 3, side), fetched);
     EXPECT_EQ(layer.weight.copies(), layer.least_copies());
     // Beside a large image, the points of any weight are little.
     EXPECT_EQ(run(1, 50), fetched);

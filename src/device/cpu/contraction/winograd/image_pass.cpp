@@ -20,14 +20,15 @@ int64_t whole_panels(int64_t columns, int64_t panel_width) {
 
 double cycles_of(Method method, double depth, double tiles, double columns) {
   // For a vector of a tile: its transform, and its product with one term.
-  constexpr double kTransform = 130, kPointProduct = 19, kTapProduct = 23;
+  constexpr double kTransform = 130, kPointProduct = 19;
+  const double tap_product = target().vector_registers >= 32 ? 23 : 29;
   // For a vector of one term's filters.
   constexpr double kFilterTransform = 216, kMixing = 12;
   const double lanes = contraction_lanes(kDType);
   const double fetch = kWeightLineCycles * lanes * kSize / kCacheLine;
   double per_term = tiles * kPointProduct + kFilterTransform;
   if (method == Method::KeptPoints) per_term = std::max(tiles * kPointProduct, kPoints * fetch);
-  if (method == Method::Taps) per_term = std::max(tiles * kTapProduct + kMixing, kTaps * fetch);
+  if (method == Method::Taps) per_term = std::max(tiles * tap_product + kMixing, kTaps * fetch);
   return (per_term * depth * columns + kTransform * tiles * (depth + columns)) / lanes;
 }
 

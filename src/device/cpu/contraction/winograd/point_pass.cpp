@@ -1,4 +1,5 @@
 // An image pass whose filters are transformed first: once if they are a weight, or by each task.
+#include <cstring>
 #include <optional>
 
 #include "core/text.h"
@@ -78,6 +79,18 @@ const std::byte* kept_filters(const Arrays& arrays, const Tiling& tiling, const 
                       filter.first, filter.down, filter.across, filter.term, filter.column),
        .bytes = panels.bytes(all_columns),
        .make = make});
+}
+
+/// Makes the call take only the needed tiles. The others' sums become zero, since whatever was in
+/// their place might not be finite.
+void narrow(PointProduct::Call& call, int64_t tiles, Interval needed) {
+  const int64_t sum_bytes = call.sum_stride * kSize;
+  if (needed.begin > 0) std::memset(call.sums, 0, needed.begin * sum_bytes);
+  if (needed.end < tiles)
+    std::memset(call.sums + needed.end * sum_bytes, 0, (tiles - needed.end) * sum_bytes);
+  call.tiles = needed.size();
+  call.inputs += needed.begin * call.input_stride * kSize;
+  call.sums += needed.begin * sum_bytes;
 }
 
 class PointPass final : public ImagePass {
@@ -179,7 +192,7 @@ bool PointPass::run_blocks(std::byte* const* buffers, const EpilogueTable& epilo
     const Interval block = share(tiles.size(), blocks, index, height) + tiles.begin;
     const Interval next_block{block.end, std::min(block.end + room, tiles.end)};
     reader.move(block, inputs, PointStrides::even(point_stride), call.input_stride);
-    call.tiles = block.size();
+
     // The images take turns to be fetched: some tiles in each turn, and a row of those per point.
     constexpr int64_t kTurns = kPoints / kTileSide;
     for (int64_t turn = 0, point = 0, count = std::ssize(images); turn < kTurns; ++turn) {
@@ -190,6 +203,7 @@ bool PointPass::run_blocks(std::byte* const* buffers, const EpilogueTable& epilo
         call.inputs = inputs + point * point_stride * kSize;
         call.sums = sums + point * point_stride * kSize;
         call.next_pixels = row;
+        narrow(call, block.size(), tiling_.needed(point / kSide, block));
         multiply(call, filters, point++, columns);
       }
     }

@@ -28,7 +28,7 @@ enum IntegerSlot {
 constexpr int kPaceBits = 8;
 
 int64_t pace_of(Ahead ahead, int64_t inputs) {
-  return divide_up(std::ssize(ahead) << kPaceBits, inputs);
+  return divide_up(std::ssize(ahead) << kPaceBits, std::max<int64_t>(inputs, 1));
 }
 
 int lanes() { return contraction_lanes(kDType); }
@@ -74,7 +74,6 @@ struct TermLoop {
     for (int lane = 0; lane < lanes(); ++lane) repeated.push_back(lane % step);
 
     Regs carried(inputs.size() * vectors, constant(0, kDType, lanes()));
-
     const auto add_term = [&](const Reg& term, Regs& sums) {
       filters(term, [&](size_t point, const Regs& right) {
         for (size_t row = point; row < inputs.size(); row += points) {
@@ -179,6 +178,7 @@ class TapProductGenerator {
   }
 
   void add_group(const Group& group, const Rows& rows, const Reg& mixes) const {
+    // With few registers, a pass takes one pair of points, and so has room for more tiles.
     using Passes = std::vector<std::vector<int>>;
     const Passes passes =
         has_many_registers() ? Passes{{0, 5, 1, 2, 3, 4}} : Passes{{0, 5}, {1, 2}, {3, 4}};
@@ -197,14 +197,13 @@ class TapProductGenerator {
                            .inputs = of_each(kInputs, TapProduct::kTerms),
                            .points = points.size(),
                            .rows_before = rows_before};
-
       const auto next_taps = terms.fetching(kNextFilters, kFilterPace);
       const auto sum = [&](bool mixing) {
         return terms.sum([&](const Reg& term, const TermLoop::Multiply& multiply) {
           // With few tiles, the widest vectors use up more than a cache line of taps for each term.
-          for (int at = 0; at < 2 * target().vector_bytes; at += kCacheLine)
+          for (int at = 0; at < 2 * target().vector_bytes; at += kCacheLine) {
             prefetch(next_taps(term) + at);
-
+          }
           evaluate(mixing ? mix(rows, term) : load_row(rows.ready, term), points, multiply);
         });
       };
@@ -222,7 +221,7 @@ class TapProductGenerator {
             load(first + 2 * lanes(), lanes())};
   }
 
-  /// At p and -p, from the constant and the square's coefficients and p times the one between.
+  /// A quadratic at p and -p. `odd` is p times its middle coefficient.
   static Regs at_pair(const Reg& first, const Reg& odd, const Reg& last) {
     // Some processors add on units of their own, so sums beat further multiply-adds.
     const Reg even = multiply_add(last, constant(kPoint * kPoint, kDType, lanes()), first);

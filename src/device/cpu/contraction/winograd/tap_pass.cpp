@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kTerms = TapProduct::kTerms;
 
 /// The weight as [block of terms, vector of columns, what one TapProduct reads]. The last block
-/// ends at the last term, and so may overlap the one before it.
+/// ends at the last term, and so may overlap the one before it, where it holds zeros.
 Start packed_taps(const Arrays& arrays, const Tiling& tiling) {
   const int64_t depth = tiling.input.channels, columns = tiling.output.channels;
   const int64_t lanes = contraction_lanes(kDType), term_size = 3 * lanes;
@@ -86,9 +86,7 @@ bool TapPass::run_block(std::byte* const* buffers, const EpilogueTable& epilogue
   std::memset(sums, 0, sum_bytes);
 
   TapProduct::Call call{.inputs = inputs, .sum_stride = sum_stride, .tiles = tiles.size()};
-  for (int line = 0; line < kSide; ++line) {
-    call.needed[line] = tiling_.tiles_needing(line, tiles) + -tiles.begin;
-  }
+  for (int line = 0; line < kSide; ++line) call.needed[line] = tiling_.needed(line, tiles);
 
   const auto taps_at = [&](int64_t term, int64_t column) {
     const int64_t before = term * round_up(columns_, panel_width_) + column * kTerms;
@@ -116,7 +114,6 @@ bool TapPass::run_block(std::byte* const* buffers, const EpilogueTable& epilogue
       call.next_taps = next < columns.end       ? taps_at(term, next)
                        : term + kTerms < depth_ ? taps_at(term + kTerms, columns.begin)
                                                 : taps_at(0, next);
-
       product_.run(call);
       call.next_pixels.first += call.next_pixels.count * call.next_pixels.pitch;
     }

@@ -25,16 +25,18 @@ Tiling::Tiling(const ConvShape& shape, ConvPass pass) {
                     : Filter{0, taps[1], taps[2], channel, feature};
 }
 
-Interval Tiling::tiles_needing(int line, Interval block) const {
-  const int64_t each = tiles_down * tiles_across;
-  if (line == 0 && output.top < 0) {
-    block.begin += std::clamp<int64_t>(tiles_across - block.begin % each, 0, block.size());
-  }
-  if (line == kSide - 1 && output.top + tiles_down * kTileSide > output.height) {
-    const int64_t after = round_up(block.end, each) - block.end;
-    block.end -= std::clamp<int64_t>(tiles_across - after, 0, block.size());
-  }
-  return block;
+Interval Tiling::needed(int64_t line, Interval block) const {
+  const auto in_strips = [&](int64_t row) {
+    const auto before = [&](int64_t tile) {
+      const int64_t each = tiles_down * tiles_across;
+      return tile / each * tiles_across +
+             std::clamp<int64_t>(tile % each - row * tiles_across, 0, tiles_across);
+    };
+    return before(block.end) - before(block.begin);
+  };
+  const bool above = line == 0 && output.top < 0;
+  const bool below = line == kSide - 1 && output.top + tiles_down * kTileSide > output.height;
+  return {above ? in_strips(0) : 0, block.size() - (below ? in_strips(tiles_down - 1) : 0)};
 }
 
 TileMover::TileMover(const Tiling& tiling, const Tiling::Image& image, const Transform& transform,
@@ -102,26 +104,39 @@ Pixels TileMover::rows_of(Interval tiles) const {
 
 void TileMover::move(Interval tiles, const std::byte* points, PointStrides strides,
                      int64_t tile_stride) {
-  const auto [height, width, channels, pitch, first_top, first_left, side] = image_;
   Transform::Call call{.points = points,
                        .strides = strides,
                        .channels = channels_.size(),
                        .not_finite = &not_finite_,
                        .epilogue = epilogue_,
                        .column = channels_.begin};
-  Places clipped;
-  for (int64_t tile = tiles.begin; tile < tiles.end;) {
-    const int64_t strip = tile / tiling_.tiles_across, sample = strip / tiling_.tiles_down;
-    const int64_t top = first_top + strip % tiling_.tiles_down * kTileSide;
-    const int64_t end = std::min(tiles.end, (strip + 1) * tiling_.tiles_across);
-    int64_t left = first_left + tile % tiling_.tiles_across * kTileSide;
-    for (; tile < end; ++tile, left += kTileSide, call.points += tile_stride * kSize) {
-      const bool inside = top >= 0 && top + side <= height && left >= 0 && left + side <= width;
-      call.image = pixels_ + ((sample * height + top) * width + left) * pitch * kSize;
-      call.places = inside ? whole_.data() : clipped.data();
-      if (!inside) clip(top, left, call.image, clipped);
-      transform_.run(call);
+  const int64_t across = tiling_.tiles_across, down = tiling_.tiles_down;
+  const Interval strips{tiles.begin / across, divide_up(tiles.end, across)};
+  enum Level { kTop, kMiddle, kBottom };
+  for (const Level level : {kTop, kMiddle, kBottom}) {
+    for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
+      const int64_t row = strip % down;
+      if (level != (row == 0 ? kTop : row + 1 < down ? kMiddle : kBottom)) continue;
+      const Interval within = tiles + -strip * across;
+      move_strip(strip, {std::max<int64_t>(within.begin, 0), std::min(within.end, across)}, call,
+                 tile_stride);
     }
+  }
+}
+
+void TileMover::move_strip(int64_t strip, Interval tiles, Transform::Call& call,
+                           int64_t tile_stride) const {
+  const auto [height, width, channels, pitch, first_top, first_left, side] = image_;
+  const int64_t top = first_top + strip % tiling_.tiles_down * kTileSide;
+  const int64_t first = (strip / tiling_.tiles_down * height + top) * width;
+  Places clipped;
+  for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, call.points += tile_stride * kSize) {
+    const int64_t left = first_left + tile * kTileSide;
+    const bool inside = top >= 0 && top + side <= height && left >= 0 && left + side <= width;
+    call.image = pixels_ + (first + left) * pitch * kSize;
+    call.places = inside ? whole_.data() : clipped.data();
+    if (!inside) clip(top, left, call.image, clipped);
+    transform_.run(call);
   }
 }
 

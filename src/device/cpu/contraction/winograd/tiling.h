@@ -46,9 +46,10 @@ struct Tiling {
 
   Tiling(const ConvShape& shape, ConvPass pass);
 
-  /// Those of `block` whose sums on this line reach an output. The first line reaches only a tile's
-  /// first row, and the last line its last.
-  Interval tiles_needing(int line, Interval block) const;
+  /// The points of a block have the tiles at the top of an image first, and those at the bottom
+  /// last. These are the positions whose sums on this line reach an output: the first line reaches
+  /// only a tile's first row, and the last line its last.
+  Interval needed(int64_t line, Interval block) const;
 
   Image input, output;
   Filter filter;
@@ -78,6 +79,7 @@ class TileMover {
  private:
   using Places = std::array<int64_t, kPoints>;
 
+  void move_strip(int64_t strip, Interval tiles, Transform::Call& call, int64_t tile_stride) const;
   /// For a square that is partly outside the image, and whose corner would be at `corner`.
   void clip(int64_t top, int64_t left, const std::byte* corner, Places& places) const;
 

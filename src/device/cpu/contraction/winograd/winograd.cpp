@@ -12,6 +12,7 @@ namespace {
 /// How many weights one tap may have, if each call is to transform them all.
 constexpr int64_t kMostTransformed = 512 * 768;
 
+/// Such a weight's points take a few megabytes at most.
 bool is_small(const ConvShape& shape) { return shape.channels * shape.features <= 128 * 192; }
 
 /// A model must not need much more memory than its weights and its images do.
@@ -115,6 +116,7 @@ std::unique_ptr<Launch> bind_conv(const Arrays& arrays, const ConvShape& shape, 
   const Tiling tiling(shape, pass);
   const Site& site = *arrays.site;
   if (site.weight() && site.sizes_vary() && !is_small(shape)) {
+    // Another size may need the other method.
     fetch_point_code(site, tiling);
     TapProduct{site};
   }
