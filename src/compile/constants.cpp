@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compile/axis_order.h"
 #include "compile/passes.h"
 #include "compile/view.h"
 #include "graph/primitives.h"
@@ -154,6 +155,32 @@ class AffineFolder {
 Graph fold_affine_maps(const Graph& graph, const std::vector<bool>& fixed) {
   AffineFolder folder(graph, fixed);
   return rewrite(graph, std::ref(folder));
+}
+
+Graph arrange_constants(const Graph& graph, const std::vector<bool>& fixed_inputs) {
+  const Nodes fixed = fixed_values(graph, fixed_inputs);
+  std::unordered_map<const Node*, Ints> preferences;
+  const auto preference = [&](const Value& value) {
+    if (fixed.contains(value.node())) return Ints();
+    return value.as<Input>() ? preference_of(value, {}) : preferences.at(value.node());
+  };
+  return rewrite(graph, [&](const Value& value, Values operands) {
+    if (fixed.contains(value.node())) return value;
+    const Ints& wanted = preferences[value.node()] = preference_of(value, preference);
+    for (Value& operand :
+         std::span(operands).first(value.as<Elementwise>() ? operands.size() : 0)) {
+      const Value table = unexpanded(operand);
+      if (!fixed.contains(table.node()) || constant_in(table)) continue;
+      const Ints order = complete_order(wanted, value.rank());
+      const Ints moving = moving_axes(order, table.shape());
+      const Value* source = &table;
+      while (is_move(*source) && !source->as<Permute>()) source = &source->input(0);
+      if (moving.size() < 2 || (std::ranges::is_sorted(moving) && !source->as<Permute>())) continue;
+      const Value packed = prim::arrange(prim::permute(table, order), all_axes(value.rank()));
+      operand = prim::expand(prim::permute(packed, inverse_order(order)), operand.shape());
+    }
+    return with_inputs(value, std::move(operands));
+  });
 }
 
 Graph cut_at_constants(const Graph& graph, const std::vector<bool>& fixed_inputs) {

@@ -14,6 +14,10 @@ Graph simplify(const Graph& graph);
 /// `fixed` says for each input whether it is the same at every run.
 Graph fold_affine_maps(const Graph& graph, const std::vector<bool>& fixed);
 
+/// Lays each table of constants out like what it is added to, such as attention's bias for each
+/// pair of places. It would otherwise be read across memory, or impose its order on the result.
+Graph arrange_constants(const Graph& graph, const std::vector<bool>& fixed);
+
 /// Cuts the graph at the values that follow from fixed inputs alone, which become its last inputs.
 /// What only moves elements is left in, since strides do that for nothing.
 Graph cut_at_constants(const Graph& graph, const std::vector<bool>& fixed);

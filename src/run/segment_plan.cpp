@@ -68,12 +68,30 @@ std::shared_ptr<StoredWeight> folded(const Value& value,
   return weight;
 }
 
-/// Folding makes x * inf + b * inf of (x + b) / 0, and that is NaN where the two differ in sign.
-bool has_finite_scales(const Graph& graph, const Weights& weights) {
+/// By the graph's input that each stands for.
+std::unordered_map<const Node*, StoredWeight*> by_node(const Graph& graph, const Weights& weights) {
   std::unordered_map<const Node*, StoredWeight*> stored;
   for (size_t index = 0; index < weights.size(); ++index) {
-    stored.emplace(graph.inputs[index].node(), weights[index].get());
+    if (weights[index]) stored.emplace(graph.inputs[index].node(), weights[index].get());
   }
+  return stored;
+}
+
+/// Those of constant indices, which no run need make again.
+void drop_passed_checks(Graph& graph, const Weights& weights) {
+  const auto stored = by_node(graph, weights);
+  std::erase_if(graph.effects, [&](const Value& effect) {
+    if (!effect.as<Check>()) return false;
+    const Value* passes = &effect.input(0);
+    while (!stored.contains(passes->node()) && passes->as<Reshape>()) passes = &passes->input(0);
+    const auto found = stored.find(passes->node());
+    return found != stored.end() && *found->second->elements().data() != std::byte{0};
+  });
+}
+
+/// Folding makes x * inf + b * inf of (x + b) / 0, and that is NaN where the two differ in sign.
+bool has_finite_scales(const Graph& graph, const Weights& weights) {
+  const auto stored = by_node(graph, weights);
   return std::ranges::all_of(graph.sorted(), [&](const Value& value) {
     const auto* elementwise = value.as<Elementwise>();
     if (!elementwise || elementwise->op != ElementOp::Fma) return true;
@@ -81,7 +99,7 @@ bool has_finite_scales(const Graph& graph, const Weights& weights) {
     while (!stored.contains(scale->node()) && is_move(*scale)) scale = &scale->input(0);
     if (const auto number = constant_in(*scale)) return std::isfinite(number->real());
     const auto found = stored.find(scale->node());
-    if (found == stored.end() || !found->second) return true;
+    if (found == stored.end()) return true;
     const Buffer elements = found->second->elements();
     for (int64_t at = 0, count = guard_value(scale->numel()); at < count; ++at) {
       const std::byte* element = elements.data() + at * size_of(scale->dtype());
@@ -123,13 +141,15 @@ SegmentPlan::SegmentPlan(program::Segment segment, const Ints& symbols,
   }
   const Graph exact = simplify(segment_.graph);
   for (const bool folds : {true, false}) {
-    graph_ = cut_at_constants(folds ? simplify(fold_affine_maps(exact, fixed)) : exact, fixed);
+    graph_ = folds ? simplify(fold_affine_maps(exact, fixed)) : exact;
+    graph_ = cut_at_constants(arrange_constants(graph_, fixed), fixed);
     weights.resize(inputs.size());
     for (const Value& input : std::span(graph_.inputs).subspan(inputs.size())) {
       weights.push_back(folded(input, parameters, constants));
     }
     if (has_finite_scales(graph_, weights)) break;
   }
+  drop_passed_checks(graph_, weights);
   graph_ = hold_shared_values(graph_);
 
   std::vector<Layout> layouts;

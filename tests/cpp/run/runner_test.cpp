@@ -109,6 +109,18 @@ TEST(Runner, AResidualBlockIsItsConvolutions) {
   EXPECT_EQ(run(runner, {random_floats({2, 9, 7, 16}, 0)}).kernels, 2);
 }
 
+TEST(Runner, ATableOfConstantsCostsNoStep) {
+  ProgramWriter op;
+  const Variable places = op("cast", {op.parameter({40 * 40}, 0, 9), DType::Int64});
+  const Variable bias =
+      op("reshape", {op("gather", {op.parameter({9, 3}), places}), list({1, 40, 40, 3})});
+  const Variable scores =
+      op("add", {op.input({-1, 3, 40, 40}), op("transpose", {bias, list({0, 3, 1, 2})})});
+  op.finish({op("softmax", {scores, -1})})
+      .run({random_floats({1, 3, 40, 40}, 0)},
+           [](const PlanReport& report) { EXPECT_EQ(report.plan.steps.size(), 1); });
+}
+
 TEST(Runner, ANewSizeCompilesNothing) {
   ProgramWriter op;
   const Variable half = op("relu", {conv_norm(op, op.input({-1, 3, -1, -1}), 3, 32, 3, 2)});
