@@ -6,7 +6,8 @@
 #include "compile/pieces.h"
 #include "compile/planner.h"
 #include "graph/loop.h"
-#include "graph/prim.h"
+#include "graph/primitives.h"
+#include "graph/rewrite.h"
 
 namespace proa {
 namespace {
@@ -44,6 +45,32 @@ Dims block_sizes(const Nested& nested) {
   return sizes;
 }
 
+/// Makes a weight of each invariant of fixed sizes that serves only as one product's second
+/// operand.
+void pack_invariants(const Graph& graph, Nested& nested, std::vector<Given>& givens) {
+  const auto uses = count_uses(graph);
+  for (const Value& product : graph.sorted()) {
+    if (!product.as<Matmul>()) continue;
+    const Value* source = &product.input(1);
+    while (is_move(*source) && uses.at(source->node()) == 1) source = &source->input(0);
+    const size_t input =
+        std::ranges::find(graph.inputs, source->node(), &Value::node) - graph.inputs.begin();
+    if (input == graph.inputs.size() || uses.at(source->node()) > 1) continue;
+    Nested::Link& link = nested.links[input];
+    auto& [view, preference, is_fixed] = givens[input];
+    const auto is_zero = [](const Dim& step) { return step.is(0); };
+    const auto rises = [](const Dim& stride) { return provable(stride >= 0); };
+    if (is_fixed || !is_zero(link.per_turn) || !std::ranges::all_of(link.per_position, is_zero) ||
+        !std::ranges::all_of(view.strides, rises)) {
+      continue;
+    }
+    Dims last = view.shape;
+    for (Dim& position : last) position += -1;
+    link.repacked_bytes = ((address(view, last) + 1) * size_of(view.dtype)).constant().value_or(0);
+    is_fixed = link.repacked_bytes > 0;
+  }
+}
+
 /// Fills in the body and the links. The ports are those of the whole graph's inputs and outputs.
 void plan_body(Nested& nested, Piece piece, const Ints& axes, const std::vector<Port>& inputs,
                const std::vector<Port>& outputs) {
@@ -64,6 +91,7 @@ void plan_body(Nested& nested, Piece piece, const Ints& axes, const std::vector<
   for (const auto& [input, cuts] : piece.sources) {
     link(inputs[input], graph.inputs[givens.size()], cuts);
   }
+  if (!provable(nested.turns <= 1)) pack_invariants(graph, nested, givens);
   std::vector<Destination> destinations;
   for (const Value& output : graph.outputs) {
     link(outputs[destinations.size()], output, cuts_along(axes));

@@ -56,6 +56,8 @@ struct Nested {
     int buffer;
     Dim per_turn;
     Dims per_position;
+    /// If not zero, so many bytes are a weight to the body, which is packed anew for each run.
+    int64_t repacked_bytes = 0;
   };
 
   std::shared_ptr<const Plan> body;

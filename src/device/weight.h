@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 namespace proa {
@@ -27,6 +28,9 @@ class Weight {
   virtual int64_t bytes() const = 0;
   /// Made at the first call, from any thread. It is aligned to 64 bytes, and lasts with the weight.
   virtual const std::byte* in_form(const Form& form) = 0;
+  /// For a weight that is the same only through one run of a loop, in place of `in_form`: where the
+  /// form will be at each run, in bytes from the address of the operand's buffer.
+  virtual std::optional<int64_t> offset_of(const Form& /*form*/) { return std::nullopt; }
 };
 
 }  // namespace proa

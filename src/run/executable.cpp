@@ -38,6 +38,9 @@ std::set<int> buffers_of(const Step& step) {
   }
   std::set<int> buffers;
   if (const auto* nested = std::get_if<Nested>(&step)) {
+    for (const Nested::Link& link : nested->links) {
+      if (link.repacked_bytes > 0) buffers.insert(link.buffer);
+    }
     for (const Step& inner : nested->body->steps) {
       for (const int buffer : buffers_of(inner)) {
         if (buffer < std::ssize(nested->links)) buffers.insert(nested->links[buffer].buffer);
@@ -161,6 +164,9 @@ BoundExecutable::Stage BoundExecutable::bind_stage(size_t begin, const Ints& sym
                                     : bind_host_step(std::get<Call>(steps[stage.end]), symbols));
     if (kernel && stage.launches.back()) {
       stage.kernel_count += whole.first_leaves_[stage.end + 1] - whole.first_leaves_[stage.end];
+    }
+    if (stage.launches.back()) {
+      stage.scratch_bytes = std::max(stage.scratch_bytes, scratch_bytes(*stage.launches.back()));
     }
     reads_size = size_read_by(steps[stage.end]) != nullptr;
   }

@@ -65,8 +65,10 @@ class BoundExecutable {
 
   const Executable& executable() const { return *executable_; }
   const Ints& symbols() const { return symbols_; }
-  /// These two count up to the first size that is read from data.
+  /// These three count up to the first size that is read from data.
   int64_t arena_bytes() const { return first_.arena_bytes; }
+  /// The arena's bytes, and the most that the arenas of nested plans take at one time.
+  int64_t working_bytes() const { return first_.arena_bytes + first_.scratch_bytes; }
   /// A rough count of the operations on single elements.
   int64_t work() const { return work_; }
 
@@ -79,7 +81,7 @@ class BoundExecutable {
     };
     size_t begin = 0, end = 0;
     std::vector<Placed> outputs, intermediates;
-    int64_t arena_bytes = 0, kernel_count = 0;
+    int64_t arena_bytes = 0, scratch_bytes = 0, kernel_count = 0;
     /// For each step. Null if there is nothing to do.
     std::vector<std::unique_ptr<Launch>> launches;
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 
 #include "core/rounding.h"
 #include "core/short_array.h"
@@ -62,19 +63,43 @@ struct Blocks {
   int64_t runs = 1, count = 1;
 };
 
+/// An invariant of a loop. It only lists the forms that kernels want, end to end, for runs to make.
+class RepackedWeight final : public Weight {
+ public:
+  using Forms = std::vector<std::pair<int64_t, Form>>;
+
+  explicit RepackedWeight(int64_t bytes) : bytes_(bytes) {}
+
+  int64_t bytes() const override { return bytes_; }
+  const std::byte* in_form(const Form& form) override {
+    PROA_UNREACHABLE("the form {} of a loop's invariant has no lasting address", form.name);
+  }
+  std::optional<int64_t> offset_of(const Form& form) override {
+    const std::lock_guard guard(mutex_);
+    forms_.emplace_back(end_, form);
+    return std::exchange(end_, end_ + round_up(form.bytes, 64));
+  }
+  /// With the room that they take.
+  std::pair<Forms, int64_t> forms() {
+    const std::lock_guard guard(mutex_);
+    return {forms_, end_};
+  }
+
+ private:
+  std::mutex mutex_;
+  Forms forms_;
+  int64_t bytes_, end_ = 0;
+};
+
 class NestedLaunch final : public Launch {
  public:
-  NestedLaunch(const Nested& nested, const std::shared_ptr<const Executable>& body, Blocks blocks,
+  NestedLaunch(const Nested& nested, const std::shared_ptr<const Executable>& body,
+               const std::vector<std::shared_ptr<Weight>>& weights, Blocks blocks,
                std::span<const int64_t> symbols)
       : blocks_(std::move(blocks)),
         turns_(nested.turns.evaluate(symbols)),
         reversed_(nested.reversed),
         buffer_count_(nested.body->buffer_bytes.size()) {
-    for (int slot = 0; slot < std::ssize(nested.links); ++slot) {
-      if (!body->reads(slot)) continue;
-      const auto& [buffer, per_turn, per_position] = nested.links[slot];
-      links_.push_back({slot, buffer, per_turn.evaluate(symbols), evaluate(per_position, symbols)});
-    }
     const auto bind_for = [&](int64_t block, bool is_alone) -> const BoundExecutable& {
       auto& bound = bodies_[is_alone][blocks_.is_short(block)];
       const cpu::ThreadLimit limit(is_alone ? 1 : 0);
@@ -91,18 +116,40 @@ class NestedLaunch final : public Launch {
     is_parallel_ = threads > 1 && work_ >= kWorkWorthThreads;
     for (const int64_t block : {blocks_.runs - 1, count - 1}) bind_for(block, block < alone_);
     for (int64_t block = alone_; block < count; ++block) bind_for(block, false);
+    const int64_t at_once = is_parallel_ ? std::clamp<int64_t>(alone_, 1, threads) : 1;
+    scratch_bytes_ = at_once * bind_for(0, count > 1).working_bytes();
+
+    for (int slot = 0; slot < std::ssize(nested.links); ++slot) {
+      const auto& [buffer, per_turn, per_position, repacked_bytes] = nested.links[slot];
+      Link link{slot, buffer, per_turn.evaluate(symbols), evaluate(per_position, symbols)};
+      if (repacked_bytes > 0 && !body->reads(slot)) {
+        auto [forms, bytes] = static_cast<RepackedWeight&>(*weights[slot]).forms();
+        link.forms = std::move(forms);
+        link.packed_at = std::exchange(packed_bytes_, packed_bytes_ + bytes);
+      }
+      if (body->reads(slot) || !link.forms.empty()) links_.push_back(std::move(link));
+    }
   }
 
   void run(std::byte* const* buffers) const override {
-    const auto run_alone = [&](int64_t block) { run_block(block, true, buffers); };
+    const Buffer packed = packed_bytes_ > 0 ? Buffer::allocate(packed_bytes_) : Buffer();
+    ShortArray<std::byte*> room(links_.size());
+    std::byte** starts = room.data();
+    for (size_t index = 0; const Link& link : links_) {
+      std::byte* start = link.forms.empty() ? buffers[link.buffer] : packed.data() + link.packed_at;
+      for (const auto& [offset, form] : link.forms) form.make(buffers[link.buffer], start + offset);
+      starts[index++] = start + (reversed_ ? turns_ - 1 : 0) * link.per_turn;
+    }
+    const auto run_alone = [&](int64_t block) { run_block(block, true, starts); };
     if (is_parallel_ && alone_ > 0) {
       cpu::parallel_for(alone_, run_alone);
     } else {
       for (int64_t block = 0; block < alone_; ++block) run_alone(block);
     }
-    for (int64_t block = alone_; block < blocks_.count; ++block) run_block(block, false, buffers);
+    for (int64_t block = alone_; block < blocks_.count; ++block) run_block(block, false, starts);
   }
   int64_t work() const override { return work_; }
+  int64_t scratch_bytes() const { return scratch_bytes_; }
 
  private:
   struct Link {
@@ -110,16 +157,17 @@ class NestedLaunch final : public Launch {
     int buffer;
     int64_t per_turn;
     Ints per_position;
+    RepackedWeight::Forms forms;
+    int64_t packed_at = 0;
   };
 
-  void run_block(int64_t block, bool is_alone, std::byte* const* buffers) const {
+  void run_block(int64_t block, bool is_alone, std::byte* const* starts) const {
     const BoundExecutable& body = *bodies_[is_alone][blocks_.is_short(block)];
     const cpu::Scratch arena(body.arena_bytes());
     ShortArray<std::byte*> room(buffer_count_);
     std::byte** addresses = room.data();
     for (const Link& link : links_) {
-      addresses[link.slot] = buffers[link.buffer] + blocks_.start(block, link.per_position) +
-                             (reversed_ ? turns_ - 1 : 0) * link.per_turn;
+      addresses[link.slot] = *starts++ + blocks_.start(block, link.per_position);
     }
     for (int64_t turn = 1;; ++turn) {
       body.run_in(arena.data(), addresses);
@@ -140,7 +188,7 @@ class NestedLaunch final : public Launch {
   /// So many blocks go to one thread each. All threads share each of the rest.
   int64_t alone_ = 0;
   bool is_parallel_ = false;
-  int64_t work_ = 0;
+  int64_t work_ = 0, packed_bytes_ = 0, scratch_bytes_ = 0;
 };
 
 }  // namespace
@@ -148,22 +196,28 @@ class NestedLaunch final : public Launch {
 NestedKernel::NestedKernel(const Nested& nested, Device& device,
                            const std::vector<std::shared_ptr<Weight>>& weights)
     : nested_(nested) {
-  std::vector<std::shared_ptr<Weight>> inner;
   for (const Nested::Link& link : nested.links) {
-    inner.push_back(link.buffer < std::ssize(weights) ? weights[link.buffer] : nullptr);
+    weights_.push_back(link.buffer < std::ssize(weights) ? weights[link.buffer] : nullptr);
+    if (link.repacked_bytes > 0)
+      weights_.back() = std::make_shared<RepackedWeight>(link.repacked_bytes);
   }
-  body_ = std::make_shared<const Executable>(*nested.body, device, std::move(inner));
+  body_ = std::make_shared<const Executable>(*nested.body, device, weights_);
 }
 
 std::unique_ptr<Launch> NestedKernel::bind(std::span<const int64_t> symbols) const {
   Blocks blocks(nested_, symbols);
   if (blocks.count == 0 || nested_.turns.evaluate(symbols) <= 0) return nullptr;
-  return std::make_unique<NestedLaunch>(nested_, body_, std::move(blocks), symbols);
+  return std::make_unique<NestedLaunch>(nested_, body_, weights_, std::move(blocks), symbols);
 }
 
 void NestedKernel::prepare(const Ints& symbols) const {
   const Blocks blocks(nested_, symbols);
   if (blocks.count > 0) body_->prepare(blocks.symbols_for(0, nested_, symbols));
+}
+
+int64_t scratch_bytes(const Launch& launch) {
+  const auto* nested = dynamic_cast<const NestedLaunch*>(&launch);
+  return nested ? nested->scratch_bytes() : 0;
 }
 
 }  // namespace proa

@@ -18,7 +18,12 @@ class NestedKernel final : public Kernel {
 
  private:
   const Nested& nested_;
+  /// For each link.
+  std::vector<std::shared_ptr<Weight>> weights_;
   std::shared_ptr<const Executable> body_;
 };
+
+/// What the arenas of a nested step's blocks take at one time; zero for any other launch.
+int64_t scratch_bytes(const Launch& launch);
 
 }  // namespace proa

@@ -176,7 +176,7 @@ class Runner::State {
     bound->run(addresses, buffers, &symbols, observer ? seconds.data() : nullptr);
     if (observer) {
       observer({block, begin, segment.end, plan->graph(), segment.generated_shapes,
-                segment.sizes.meanings(names_of(segment)), steps, symbols, bound->arena_bytes(),
+                segment.sizes.meanings(names_of(segment)), steps, symbols, bound->working_bytes(),
                 seconds});
     }
 

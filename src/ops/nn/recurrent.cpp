@@ -49,7 +49,7 @@ struct Cell {
     if (weight_ho.defined()) {
       require(mode == Mode::Lstm, "only an LSTM has a weight_ho");
       check_rank("weight_ho", weight_ho, 2);
-      width = weight_ho.dim(1);
+      width = guard_value(weight_ho.dim(1));
       check_one("weight_ho", weight_ho, {hidden, width});
     }
     const Dim rows = hidden * gate_count();

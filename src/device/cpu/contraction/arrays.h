@@ -14,7 +14,12 @@ class Start {
   explicit Start(const std::byte* form) : form_(const_cast<std::byte*>(form)) {}
 
   std::byte* in(std::byte* const* buffers) const {
-    return buffer_ < 0 ? form_ : buffers[buffer_] + bytes_;
+    return (buffer_ < 0 ? form_ : buffers[buffer_]) + bytes_;
+  }
+  Start moved(int64_t bytes) const {
+    Start start = *this;
+    start.bytes_ += bytes;
+    return start;
   }
   /// From the start of the buffer.
   int64_t bytes() const { return bytes_; }

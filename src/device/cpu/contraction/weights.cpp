@@ -139,7 +139,8 @@ Start rearranged(const Arrays& arrays, DType dtype, int64_t elements, std::vecto
       for (const Move& move : moves) copy(from, buffer, size, reversed(move));
     };
   }
-  return Start(weight.in_form(form));
+  const std::optional<int64_t> offset = weight.offset_of(form);
+  return offset ? arrays.b.moved(*offset - arrays.b.bytes()) : Start(weight.in_form(form));
 }
 
 Start unchanged(const Arrays& arrays, DType dtype) {
@@ -147,7 +148,7 @@ Start unchanged(const Arrays& arrays, DType dtype) {
   const Start& buffer = arrays.site->kept({}, [&] {
     return rearranged(arrays, dtype, count, {{-arrays.b.bytes() / size, 0, {{count, 1, 1}}}});
   });
-  return Start(buffer.in(nullptr) + arrays.b.bytes());
+  return buffer.moved(arrays.b.bytes());
 }
 
 Arrays with_dense_filter(Arrays arrays, const ConvShape& shape) {
