@@ -53,11 +53,19 @@ std::optional<int64_t> cut_axis(const Value& slice) {
   return found;
 }
 
-/// If the uses are pieces of one axis, in order, as those of a split are: their gradients end to
+/// If the uses are pieces of one axis, as those of a split are: their gradients end to
 /// end. Summing them, each as large as the whole, would take quadratic time.
-Value joined(const Value& x, const std::vector<Contribution>& uses) {
+Value joined(const Value& x, std::vector<Contribution> uses) {
   const std::optional<int64_t> axis = cut_axis(uses[0].user);
-  if (!axis) return {};
+  const auto is_piece = [&](const Contribution& use) {
+    return cut_axis(use.user) == axis && use.grad.as<Update>();
+  };
+  if (!axis || !std::ranges::all_of(uses, is_piece)) return {};
+  // Today's sizes suggest the order, which is then proved.
+  std::ranges::reverse(uses);
+  std::ranges::stable_sort(uses, {}, [&](const Contribution& use) {
+    return use.user.as<Slice>()->ranges[*axis].start.evaluate(SizeScope::current().values());
+  });
   Values parts;
   Dim end = 0;
   const auto zeros_until = [&](const Dim& start) {
@@ -65,8 +73,7 @@ Value joined(const Value& x, const std::vector<Contribution>& uses) {
     gap[*axis] = start - end;
     if (!gap[*axis].is(0)) parts.push_back(prim::full(gap, 0, x.dtype()));
   };
-  for (const auto& [grad, user] : std::views::reverse(uses)) {
-    if (cut_axis(user) != axis || !grad.as<Update>()) return {};
+  for (const auto& [grad, user] : uses) {
     const Range& range = user.as<Slice>()->ranges[*axis];
     if (!provable(range.start >= end)) return {};
     zeros_until(range.start);
