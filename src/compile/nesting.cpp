@@ -136,6 +136,7 @@ void Planner::emit(Nested nested, size_t written) {
   const std::span<const Nested::Link> links = nested.links;
   for (const Nested::Link& link : links.last(written)) hazards_.write(link.buffer);
   for (const Nested::Link& link : links.first(links.size() - written)) hazards_.read(link.buffer);
+  nested.room = allocate({DType::UInt8, {0}}, {0}).view.buffer;
   plan_.steps.emplace_back(std::move(nested));
 }
 

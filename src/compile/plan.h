@@ -71,6 +71,8 @@ struct Nested {
   /// How many positions a block should have. It follows from sizes alone, as the order of a sum may
   /// follow from a block's.
   Dim block = 1;
+  /// A buffer for the length of the step, as large as its launch asks.
+  int room = 0;
   Origins origins;
 };
 

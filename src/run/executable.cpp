@@ -154,10 +154,6 @@ BoundExecutable::Stage BoundExecutable::bind_stage(size_t begin, const Ints& sym
       slots[buffer] = arena.take(bytes);
       stage.intermediates.push_back({buffer, bytes});
     }
-    for (const int buffer : lifetimes.dead) {
-      // One that an earlier stage made is in that stage's arena.
-      if (slots[buffer] >= 0) arena.release(slots[buffer]);
-    }
     if (stage.end == steps.size()) continue;
     const Kernel* kernel = whole.kernels_[stage.end].get();
     stage.launches.push_back(kernel ? kernel->bind(symbols)
@@ -165,8 +161,16 @@ BoundExecutable::Stage BoundExecutable::bind_stage(size_t begin, const Ints& sym
     if (kernel && stage.launches.back()) {
       stage.kernel_count += whole.first_leaves_[stage.end + 1] - whole.first_leaves_[stage.end];
     }
-    if (stage.launches.back()) {
-      stage.scratch_bytes = std::max(stage.scratch_bytes, scratch_bytes(*stage.launches.back()));
+    const auto* nested = std::get_if<Nested>(&steps[stage.end]);
+    if (nested && stage.launches.back()) {
+      const auto [room, scratch] = bytes_for(*stage.launches.back());
+      arena.release(slots[nested->room] = arena.take(room));
+      stage.intermediates.push_back({nested->room, room});
+      stage.scratch_bytes = std::max(stage.scratch_bytes, scratch);
+    }
+    for (const int buffer : lifetimes.dead) {
+      // One that an earlier stage made is in that stage's arena.
+      if (slots[buffer] >= 0) arena.release(slots[buffer]);
     }
     reads_size = size_read_by(steps[stage.end]) != nullptr;
   }

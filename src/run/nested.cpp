@@ -99,6 +99,7 @@ class NestedLaunch final : public Launch {
       : blocks_(std::move(blocks)),
         turns_(nested.turns.evaluate(symbols)),
         reversed_(nested.reversed),
+        room_(nested.room),
         buffer_count_(nested.body->buffer_bytes.size()) {
     const auto bind_for = [&](int64_t block, bool is_alone) -> const BoundExecutable& {
       auto& bound = bodies_[is_alone][blocks_.is_short(block)];
@@ -107,17 +108,22 @@ class NestedLaunch final : public Launch {
       return *bound;
     };
     const int64_t count = blocks_.count, threads = cpu::thread_count();
-    const int64_t work = bind_for(0, count > 1).work();
-    work_ = work * turns_ * count;
+    const BoundExecutable& first = bind_for(0, count > 1);
+    work_ = first.work() * turns_ * count;
     // The last few blocks would leave most threads idle.
     const int64_t rest = count % threads;
-    const bool shares = count == 1 || (work >= kWorkWorthSharing && 2 * rest <= threads);
-    alone_ = shares ? count - (count == 1 ? 1 : rest) : count;
+    const bool shares = first.work() >= kWorkWorthSharing && 2 * rest <= threads;
+    alone_ = count == 1 ? 0 : shares ? count - rest : count;
     is_parallel_ = threads > 1 && work_ >= kWorkWorthThreads;
-    for (const int64_t block : {blocks_.runs - 1, count - 1}) bind_for(block, block < alone_);
-    for (int64_t block = alone_; block < count; ++block) bind_for(block, false);
-    const int64_t at_once = is_parallel_ ? std::clamp<int64_t>(alone_, 1, threads) : 1;
-    scratch_bytes_ = at_once * bind_for(0, count > 1).working_bytes();
+    if (alone_ >= blocks_.runs) bind_for(blocks_.runs - 1, true);
+    if (alone_ > 0) {
+      bytes_.scratch = (is_parallel_ ? std::min(alone_, threads) : 1) * first.working_bytes();
+    }
+    for (int64_t block = alone_; block < count; ++block) {
+      const BoundExecutable& bound = bind_for(block, false);
+      bytes_.room = std::max(bytes_.room, round_up(bound.arena_bytes(), 64));
+      bytes_.scratch = std::max(bytes_.scratch, bound.working_bytes() - bound.arena_bytes());
+    }
 
     for (int slot = 0; slot < std::ssize(nested.links); ++slot) {
       const auto& [buffer, per_turn, per_position, repacked_bytes] = nested.links[slot];
@@ -125,31 +131,36 @@ class NestedLaunch final : public Launch {
       if (repacked_bytes > 0 && !body->reads(slot)) {
         auto [forms, bytes] = static_cast<RepackedWeight&>(*weights[slot]).forms();
         link.forms = std::move(forms);
-        link.packed_at = std::exchange(packed_bytes_, packed_bytes_ + bytes);
+        link.packed_at = std::exchange(bytes_.room, bytes_.room + bytes);
       }
       if (body->reads(slot) || !link.forms.empty()) links_.push_back(std::move(link));
     }
   }
 
   void run(std::byte* const* buffers) const override {
-    const Buffer packed = packed_bytes_ > 0 ? Buffer::allocate(packed_bytes_) : Buffer();
-    ShortArray<std::byte*> room(links_.size());
-    std::byte** starts = room.data();
+    std::byte* room = buffers[room_];
+    ShortArray<std::byte*> list(links_.size());
+    std::byte** starts = list.data();
     for (size_t index = 0; const Link& link : links_) {
-      std::byte* start = link.forms.empty() ? buffers[link.buffer] : packed.data() + link.packed_at;
+      std::byte* start = link.forms.empty() ? buffers[link.buffer] : room + link.packed_at;
       for (const auto& [offset, form] : link.forms) form.make(buffers[link.buffer], start + offset);
       starts[index++] = start + (reversed_ ? turns_ - 1 : 0) * link.per_turn;
     }
-    const auto run_alone = [&](int64_t block) { run_block(block, true, starts); };
+    const auto run_alone = [&](int64_t block) {
+      const BoundExecutable& body = *bodies_[1][blocks_.is_short(block)];
+      run_block(block, body, cpu::Scratch(body.arena_bytes()).data(), starts);
+    };
     if (is_parallel_ && alone_ > 0) {
       cpu::parallel_for(alone_, run_alone);
     } else {
       for (int64_t block = 0; block < alone_; ++block) run_alone(block);
     }
-    for (int64_t block = alone_; block < blocks_.count; ++block) run_block(block, false, starts);
+    for (int64_t block = alone_; block < blocks_.count; ++block) {
+      run_block(block, *bodies_[0][blocks_.is_short(block)], room, starts);
+    }
   }
   int64_t work() const override { return work_; }
-  int64_t scratch_bytes() const { return scratch_bytes_; }
+  NestedBytes bytes() const { return bytes_; }
 
  private:
   struct Link {
@@ -161,16 +172,15 @@ class NestedLaunch final : public Launch {
     int64_t packed_at = 0;
   };
 
-  void run_block(int64_t block, bool is_alone, std::byte* const* starts) const {
-    const BoundExecutable& body = *bodies_[is_alone][blocks_.is_short(block)];
-    const cpu::Scratch arena(body.arena_bytes());
-    ShortArray<std::byte*> room(buffer_count_);
-    std::byte** addresses = room.data();
+  void run_block(int64_t block, const BoundExecutable& body, std::byte* arena,
+                 std::byte* const* starts) const {
+    ShortArray<std::byte*> list(buffer_count_);
+    std::byte** addresses = list.data();
     for (const Link& link : links_) {
       addresses[link.slot] = *starts++ + blocks_.start(block, link.per_position);
     }
     for (int64_t turn = 1;; ++turn) {
-      body.run_in(arena.data(), addresses);
+      body.run_in(arena, addresses);
       if (turn == turns_) break;
       for (const Link& link : links_) {
         addresses[link.slot] += reversed_ ? -link.per_turn : link.per_turn;
@@ -181,6 +191,7 @@ class NestedLaunch final : public Launch {
   Blocks blocks_;
   int64_t turns_;
   bool reversed_;
+  int room_;
   size_t buffer_count_;
   std::vector<Link> links_;
   /// By whether one thread runs it, and by whether it is short.
@@ -188,7 +199,8 @@ class NestedLaunch final : public Launch {
   /// So many blocks go to one thread each. All threads share each of the rest.
   int64_t alone_ = 0;
   bool is_parallel_ = false;
-  int64_t work_ = 0, packed_bytes_ = 0, scratch_bytes_ = 0;
+  int64_t work_ = 0;
+  NestedBytes bytes_;
 };
 
 }  // namespace
@@ -215,9 +227,8 @@ void NestedKernel::prepare(const Ints& symbols) const {
   if (blocks.count > 0) body_->prepare(blocks.symbols_for(0, nested_, symbols));
 }
 
-int64_t scratch_bytes(const Launch& launch) {
-  const auto* nested = dynamic_cast<const NestedLaunch*>(&launch);
-  return nested ? nested->scratch_bytes() : 0;
+NestedBytes bytes_for(const Launch& launch) {
+  return static_cast<const NestedLaunch&>(launch).bytes();
 }
 
 }  // namespace proa

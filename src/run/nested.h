@@ -23,7 +23,13 @@ class NestedKernel final : public Kernel {
   std::shared_ptr<const Executable> body_;
 };
 
-/// What the arenas of a nested step's blocks take at one time; zero for any other launch.
-int64_t scratch_bytes(const Launch& launch);
+struct NestedBytes {
+  /// Of Nested::room, which holds packed invariants and the arena of a block that threads share.
+  int64_t room = 0;
+  /// The most that threads take from their own scratch at one time, for blocks of their own.
+  int64_t scratch = 0;
+};
+/// `launch` is a NestedKernel's.
+NestedBytes bytes_for(const Launch& launch);
 
 }  // namespace proa

@@ -1,5 +1,7 @@
 """Recurrent networks, against a NumPy loop over each sequence alone."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -153,3 +155,33 @@ def test_bad_shapes_are_named():
         net(paddle.ones([1, 4, 5]))
     with pytest.raises(ValueError, match="sequence_length"):
         net(x, sequence_length=paddle.to_tensor([1, 2]))
+
+
+def test_a_sequence_takes_as_many_kernels_whatever_its_length():
+    net = nn.GRU(4, 8)
+
+    def kernels(steps):
+        x, before = paddle.randn([2, steps, 4]), paddle._core.counts()["kernels"]
+        net(x)[0].sum().backward()
+        net.clear_gradients()
+        return paddle._core.counts()["kernels"] - before
+
+    assert kernels(3) == kernels(300)
+
+
+def test_threads_share_a_plan_but_not_their_weights():
+    nets, x = [nn.LSTM(8, 64) for _ in range(3)], paddle.randn([5, 200, 8])
+    alone = [net(x)[0].numpy() for net in nets]
+    with ThreadPoolExecutor(3) as pool:
+        together = pool.map(lambda net: net(x)[0].numpy(), nets * 10)
+    for got, expected in zip(together, alone * 10, strict=True):
+        np.testing.assert_array_equal(got, expected)
+    assert not np.array_equal(alone[0], alone[1])
+
+
+@pytest.mark.parametrize("is_reverse", [False, True])
+def test_a_standard_cell_in_an_rnn_is_as_if_called_for_each_step(is_reverse):
+    rnn, x = nn.RNN(nn.LSTMCell(3, 4), is_reverse), paddle.randn([2, 5, 3])
+    stepwise = rnn(x, sequence_length=paddle.to_tensor([5, 5]))
+    for got, expected in zip(flatten(rnn(x)), flatten(stepwise), strict=True):
+        np.testing.assert_allclose(got.numpy(), expected.numpy(), atol=1e-6)

@@ -86,7 +86,8 @@ struct Cell {
           keep(prim::tanh(gate(projected, 2) + reset * keep(gate(recurrent, 2))));
       return {narrow((widen(states[0]) - candidate) * update + candidate)};
     }
-    const Value sum = feedback + projected;
+    // `projected` comes from far away, and a plain kernel fetches it better than a product would.
+    const Value sum = prim::materialize(feedback) + projected;
     if (mode != Mode::Lstm) return {narrow(mode == Mode::Tanh ? prim::tanh(sum) : relu(sum))};
     const Value input = keep(sigmoid(gate(sum, 0)));
     const Value forget = keep(sigmoid(gate(sum, 1)));

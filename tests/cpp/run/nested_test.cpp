@@ -72,7 +72,7 @@ class NestedTest : public testing::Test {
       SCOPED_TRACE(to_text(symbols));
       const Floats wanted = run(apart, symbols, 1), got = run({y}, symbols, 1);
       for (size_t i = 0; i < got.size(); ++i) ASSERT_NEAR(got[i], wanted[i], 1e-4) << i;
-      for (const int threads : {2, 3, 8}) ASSERT_TRUE(run({y}, symbols, threads) == got) << threads;
+      for (const int threads : {2, 5}) ASSERT_TRUE(run({y}, symbols, threads) == got) << threads;
     }
   }
   void check(const Value& y, const std::vector<Ints>& cases) {
