@@ -545,8 +545,7 @@ const std::vector<Grower::Step> Grower::kSteps{
     &Grower::reduce,     &Grower::reduce,     &Grower::scan,       &Grower::gather,
     &Grower::scatter,    &Grower::matmul,     &Grower::conv,       &Grower::fft,
     &Grower::sort,       &Grower::diagonal,   &Grower::normalize,  &Grower::normalize,
-    &Grower::pool,       &Grower::loop,       &Grower::loop,       &Grower::attention,
-    &Grower::network};
+    &Grower::pool,       &Grower::loop,       &Grower::attention,  &Grower::network};
 
 }  // namespace
 
