@@ -23,6 +23,8 @@ void count_assignments(const Block& block, Counts& counts) {
       for (const Variable target : assign->to) ++counts[target];
     } else if (const auto* access = std::get_if<ArrayAccess>(&action)) {
       ++counts[access->result];
+    } else if (const auto* call = std::get_if<HostCall>(&action)) {
+      for (const Variable result : call->results) ++counts[result];
     } else if (const auto* branch = std::get_if<If>(&action)) {
       count_assignments(branch->then, counts);
       count_assignments(branch->otherwise, counts);
