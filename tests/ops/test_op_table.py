@@ -59,6 +59,18 @@ def test_layouts(op):
                 Trial(op, case, dtype, layout).check_values()
 
 
+@proa_only
+@rows()
+def test_in_a_static_program(op):
+    """With all sizes free, with some, and with none, the declared types and the values are right."""
+    rng = np.random.default_rng(0)
+    for number, case in enumerate(op.cases):
+        for share in (1, 0.5, 0) if SWEEP or number == 0 else (0.5,):
+            trial = Trial(op, case)
+            with trial.named():
+                trial.judge(trial.run_in_program(lambda share=share: rng.random() < share))
+
+
 @rows(lambda op: op.reference)
 def test_empty_and_zero_d(op):
     """With each size in turn made 0, then every tensor 0-d, the result is right or refused."""

@@ -156,6 +156,25 @@ class Trial:
             paddle.seed(seed)
         return flattened(function(*args, **kwargs)) + self.updated(args, kwargs)
 
+    def run_in_program(self, is_free):
+        """`run`, as a static program whose inputs leave free each size that `is_free` picks."""
+        tensors, static = self.tensors(), paddle.static
+        paddle.enable_static()
+        try:
+            with static.program_guard(program := static.Program()):
+                shapes = [[None if is_free() else size for size in x.shape] for x in tensors]
+                inputs = [static.data(f"x{n}", shapes[n], x.dtype) for n, x in enumerate(tensors)]
+                variables = self.run(inputs)
+            feed = {variable.name: x for variable, x in zip(inputs, tensors, strict=True)}
+            fetched = static.Executor().run(program, feed, variables, return_numpy=False)
+        finally:
+            paddle.disable_static()
+        outs = [paddle.to_tensor(dense) for dense in fetched]
+        for variable, out in zip(variables, outs, strict=True):
+            declared = [m if n < 0 else n for n, m in zip(variable.shape, out.shape, strict=True)]
+            assert (variable.dtype, declared) == (out.dtype, out.shape), f"declared {variable}"
+        return outs
+
     def expected(self):
         args, kwargs = self.filled([item.array() for item in self.inputs])
         with warnings.catch_warnings():

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 import proa
-from proa import Tensor
+from proa import Tensor, _core
 from proa.framework import safe_pickle, tensor_record
 from proa.framework.bounded_reader import BoundedReader
 from proa.framework.random import GeneratorState
@@ -138,7 +138,7 @@ def _is_array(item: Any) -> bool:
 
 
 def _tensor(array: np.ndarray, name: str | None = None) -> Tensor:
-    tensor = proa.to_tensor(array.astype(array.dtype.newbyteorder("="), copy=False))
+    tensor = _core.tensor_from(array.astype(array.dtype.newbyteorder("="), copy=False), None)
     if name:
         tensor.name = name
     return tensor
@@ -179,7 +179,7 @@ def _read_record(reader: BoundedReader, as_arrays: bool, whole: bool) -> Any:
     tensor = _tensor(array)
     if lod:
         tensor.get_tensor().set_lod(lod)
-    return tensor
+    return tensor if proa.in_dynamic_mode() else tensor.get_tensor()
 
 
 def read(file: BinaryIO, as_arrays: bool, keep_names: bool, whole: bool) -> Any:

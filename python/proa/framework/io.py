@@ -53,7 +53,6 @@ def save(obj: Any, path: File, protocol: int = 4, **configs: Any) -> None:
         checkpoint.write(obj, file, protocol, binary)
 
 
-@capturing(None)
 def load(path: File, **configs: Any) -> Any:
     """Reads what `save` wrote, in proa or in Paddle. It runs no code from the file.
 
