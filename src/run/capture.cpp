@@ -72,6 +72,8 @@ struct Capture::Shared {
   std::vector<Aliasing> aliasing;
   std::vector<std::pair<Variable, Tensor>> parameters;
   std::unordered_map<const TensorState*, Variable> parameter_variables;
+  /// For each tensor that has moved on to another variable: the one that is fed, if it is an input.
+  std::unordered_map<const TensorState*, std::pair<Variable, Tensor>> first_variables;
   std::string aliased_read;
 };
 
@@ -124,6 +126,17 @@ void Capture::retype(const Tensor& x, const VariableType& type) {
   x->geometry = like->geometry;
   x->storage = like->storage;
   x->symbol = like->symbol;
+}
+
+void Capture::change_type(const Tensor& x, const VariableType& type) {
+  const Variable old = variable_of(x);
+  const VariableType before = shared_->types[place(old)];
+  if (type == before) return;
+  if (blocks_.size() > 1 || !x->symbol) return retype(x, either(type, before));
+  const Variable now = add_variable(type);
+  shared_->first_variables.try_emplace(x.get(), old, x);
+  x->symbol.variable = static_cast<int>(now);
+  retype(x, type);
 }
 
 Variable Capture::variable_of(const Tensor& x) {
@@ -191,8 +204,14 @@ CallResults Capture::apply(const OpCall& call, std::string label) {
     inherit_gradient(x);
   };
   for (const auto& [type, argument] : types.updates) {
-    retype(call.inputs[first_inputs[argument]].tensor, *type);
-    note_write(call.inputs[first_inputs[argument]].tensor);
+    const Tensor& target = call.inputs[first_inputs[argument]].tensor;
+    const Variable old = variable_of(target);
+    change_type(target, *type);
+    if (const Variable now = variable_of(target); now != old) {
+      blocks_.back().push_back({program::Assign{{now}, {old}}, "assign"});
+      apply.arguments[argument] = {now};
+    }
+    note_write(target);
   }
   const bool gives_views = (call.op->traits & ops::kView) != 0;
   CallResults results{.form = types.form};
@@ -203,11 +222,7 @@ CallResults Capture::apply(const OpCall& call, std::string label) {
     if (argument >= 0) result = call.inputs[first_inputs[argument]].tensor;
     if (argument >= 0 || !type) continue;
     const Tensor& first = call.inputs.empty() ? result : call.inputs[0].tensor;
-    if (is_target && *type != shared_->types[place(variable_of(first))]) {
-      // So that its old variable keeps the one type.
-      if (first->symbol) first->symbol.variable = static_cast<int>(add_variable(*type));
-      retype(first, *type);
-    }
+    if (is_target) change_type(first, *type);
     result = is_target ? first : declare(*type);
     variable = variable_of(result);
     inherit_gradient(result);
@@ -341,26 +356,29 @@ void Capture::leave_training() {
 }
 
 Captured Capture::extract(const Named& inputs, const Named& outputs, bool effects) {
-  const auto port = [&](const std::string& name, const Tensor& x) {
-    const Variable variable = read({x}, "the output " + name)[0];
+  const auto port = [&](const std::string& name, Variable variable, const Tensor& x) {
     const VariableType& type = shared_->types[place(variable)];
     return program::Port{name, variable, type.dtype, type.shape, !x->stop_gradient};
   };
   Captured captured;
   program::Program& program = captured.program;
-  for (const auto& [name, x] : outputs) program.outputs.push_back(port(name, x));
-  // An input or a parameter is read by the instructions, which have noted what they saw.
-  captured.aliased_read = shared_->aliased_read;
-  for (const auto& [name, x] : inputs) program.inputs.push_back(port(name, x));
+  for (const auto& [name, x] : outputs) {
+    program.outputs.push_back(port(name, read({x}, "the output " + name)[0], x));
+  }
+  for (const auto& [name, x] : inputs) {
+    const auto moved = shared_->first_variables.find(x.get());
+    const bool has_moved = moved != shared_->first_variables.end();
+    program.inputs.push_back(port(name, has_moved ? moved->second.first : variable_of(x), x));
+  }
   program.body = blocks_.front();
   program.variable_count = static_cast<int>(shared_->types.size());
   const std::vector<bool> needed = program::prune(program, effects);
   for (const auto& [variable, x] : shared_->parameters) {
     if (!needed[place(variable)]) continue;
-    program.parameters.push_back(port("", x));
+    program.parameters.push_back(port("", variable, x));
     captured.parameters.push_back(x);
   }
-  shared_->aliased_read = captured.aliased_read;
+  captured.aliased_read = shared_->aliased_read;
   captured.types = shared_->types;
   return captured;
 }

@@ -55,6 +55,9 @@ class Capture {
   struct Shared;
 
   program::Variable add_variable(const VariableType& type);
+  /// For a write in place. The tensor moves on to a new variable, so that each keeps one type,
+  /// unless the write may not happen or may happen again.
+  void change_type(const Tensor& x, const VariableType& type);
   program::Variable variable_of(const Tensor& x);
   program::Variables variables_of(const std::vector<Tensor>& tensors);
   program::Variables read(const std::vector<Tensor>& tensors, const std::string& label);

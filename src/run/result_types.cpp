@@ -103,15 +103,35 @@ ResultTypes trace_types(const OpCall& call, SizeScope& scope, const Ints& values
   return found;
 }
 
-std::optional<ResultTypes> search(const OpCall& call, std::optional<Error>& error) {
+std::optional<ResultTypes> search(const OpCall& call, IntSpan guesses, std::optional<Error>& error) {
   std::optional<ResultTypes> found;
-  for (const int64_t guess : kSizeGuesses) {
+  for (const int64_t guess : guesses) {
     search_sizes({}, {}, error, [&](SizeScope& scope, const Ints& values) {
       found = trace_types(call, scope, values, guess);
     });
     if (found) break;
   }
   return found;
+}
+
+/// Leaves free each size that another way through the op gives differently.
+void widen(ResultTypes& types, const ResultTypes& other) {
+  require(types.results.size() == other.results.size(),
+          "the number of results depends on a size that is free; declare that size");
+  for (size_t index = 0; index < types.results.size(); ++index) {
+    std::optional<VariableType>& type = types.results[index].type;
+    const std::optional<VariableType>& second = other.results[index].type;
+    if (type && second && type->shape.size() == second->shape.size()) type = either(*type, *second);
+  }
+}
+
+/// Whether a guard on a guess may have decided a size, which is then 0 or 1, or how many results.
+bool is_doubtful(const ResultTypes& types) {
+  const auto has_small_size = [](const ResultTypes::Result& result) {
+    return result.type &&
+           std::ranges::any_of(result.type->shape, [](int64_t n) { return n == 0 || n == 1; });
+  };
+  return types.results.size() > 2 || std::ranges::any_of(types.results, has_small_size);
 }
 
 ResultTypes types_for(const program::Apply& apply, const std::vector<VariableType>& types,
@@ -123,17 +143,14 @@ ResultTypes types_for(const program::Apply& apply, const std::vector<VariableTyp
     const GeneratorState undrawn = generator_state();
     add_arguments(call, apply, source);
     generator_state() = undrawn;
-    std::optional<ResultTypes> found = search(call, error);
+    std::optional<ResultTypes> found = search(call, kSizeGuesses, error);
     if (!found && source.met_option) continue;
     if (!found) break;
-    const auto longer = source.met_array && array_length == 1 ? types_for(apply, types, 2) : *found;
-    for (size_t index = 0; index < found->results.size(); ++index) {
-      std::optional<VariableType>& type = found->results[index].type;
-      if (!type) continue;
-      type = either(*type, longer.results.at(index).type.value());
-      if (source.met_option && (apply.op->traits & ops::kKeepsLod) == 0) {
-        std::ranges::fill(type->shape, -1);
-      }
+    if (is_doubtful(*found)) widen(*found, search(call, Ints{2}, error).value_or(*found));
+    if (source.met_array && array_length == 1) widen(*found, types_for(apply, types, 2));
+    const bool keeps_sizes = !source.met_option || (apply.op->traits & ops::kKeepsLod) != 0;
+    for (ResultTypes::Result& result : found->results) {
+      if (result.type && !keeps_sizes) std::ranges::fill(result.type->shape, -1);
     }
     return *std::move(found);
   }

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from arrays import close, exact, noise, slopes, tensor
+from modes import GRAPH_MODES, build
 
 import proa as paddle
 
@@ -152,3 +153,37 @@ def test_an_empty_axis_has_an_empty_spectrum(name, shape, result):
     spectrum.backward()
     np.testing.assert_array_equal(spectrum.numpy(), np.zeros(result, "complex64"), strict=True)
     assert x.grad.shape == shape
+
+
+@each("mode", GRAPH_MODES)
+@each("dtype", ["float32", "complex64", "complex128"])
+def test_graph_shifts_and_shape_follow_the_size(dtype, mode):
+    def shifts(x):
+        return (
+            paddle.fft.fftshift(x),
+            paddle.fft.ifftshift(x),
+            paddle.fft.ifftshift(x, axes=[1]),
+            paddle.shape(x),
+        )
+
+    run = build(mode, shifts, ([None, None], dtype))
+    for shape in [(4, 6), (5, 7), (2, 3), (1, 1)]:
+        data = noise(65, shape, dtype)
+        wants = np.fft.fftshift(data), np.fft.ifftshift(data), np.fft.ifftshift(data, 1), shape
+        for got, want in zip(run(data), wants, strict=True):
+            exact(got, want)
+
+
+@each("mode", GRAPH_MODES)
+def test_graph_transform_follows_the_length(mode):
+    def spectra(x):
+        half = paddle.fft.rfft(x)
+        return paddle.fft.fft2(x), half, paddle.fft.irfft(half), paddle.shape(half)
+
+    run = build(mode, spectra, ([None, None], "float32"))
+    for shape in [(2, 8), (3, 7), (1, 2)]:
+        data = noise(70, shape)
+        half = np.fft.rfft(data)
+        wants = np.fft.fft2(data), half, np.fft.irfft(half), half.shape
+        for got, want in zip(run(data), wants, strict=True):
+            close(got, want, 1e-4)

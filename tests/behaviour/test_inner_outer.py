@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from arrays import close, exact, noise, slopes, tensor
+from modes import GRAPH_MODES, build
 
 import proa as paddle
 
@@ -73,6 +74,39 @@ class TestInnerOuter:
         along_real = slopes(lambda re: np.abs(op(re + 1j * a.imag, b)).sum(), a.real)
         along_imaginary = slopes(lambda im: np.abs(op(a.real + 1j * im, b)).sum(), a.imag)
         close(x.grad, along_real + 1j * along_imaginary)
+
+    def check_graph(self, name, mode, declared, calls, dtype="float32"):
+        op = getattr(paddle, name)
+
+        def product(x, y):
+            return op(x, y)
+
+        run = build(mode, product, *((shape, dtype) for shape in declared))
+        for left, right in calls:
+            a, b = noise(27, left, dtype), noise(28, right, dtype)
+            close(run(a, b)[0], getattr(np, name)(a, b))
+
+    @each("mode", GRAPH_MODES)
+    def test_graph_with_one_dynamic_size(self, name, mode):
+        calls = [((2, 4), (3, 4)), ((1, 4), (3, 4)), ((7, 4), (3, 4))]
+        self.check_graph(name, mode, ([None, 4], [3, 4]), calls)
+
+    @each("mode", GRAPH_MODES)
+    def test_graph_with_all_sizes_dynamic(self, name, mode):
+        """Paddle 3.3.1's inner raises: it builds a reshape from two unknown sizes."""
+        calls = [((2, 4), (3, 4)), ((1, 1), (5, 1)), ((6, 2), (1, 2))]
+        self.check_graph(name, mode, ([None, None], [None, None]), calls)
+
+    @each("mode", GRAPH_MODES)
+    def test_graph_with_a_scalar(self, name, mode):
+        """Paddle 3.3.1's inner raises IndexError, though it documents scalar operands."""
+        self.check_graph(name, mode, ([], [2, 3]), [((), (2, 3))])
+
+    @each("mode", GRAPH_MODES)
+    @each("dtype", ["int64", "complex64"])
+    def test_graph_takes_the_eager_dtypes(self, name, dtype, mode):
+        """Paddle 3.3.1's inner refuses in a graph the dtypes that it takes in eager mode."""
+        self.check_graph(name, mode, ([2, 3], [3]), [((2, 3), (3,))], dtype)
 
     def test_errors(self, name):
         with pytest.raises((TypeError, ValueError)):

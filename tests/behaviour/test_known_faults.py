@@ -234,6 +234,59 @@ def test_rope_positions_with_grouped_heads():
             close(out, rotated(data, table[positions][:, :, None, :], adjacent=neox))
 
 
+def test_compiled_reduction_follows_each_shape():
+    """Dynamic shapes: no size seen in the first call is kept in the compiled function."""
+
+    def centred_energy(x):
+        centred = x - paddle.mean(x, axis=0, keepdim=True)
+        return paddle.sum(centred * centred, axis=1)
+
+    spec = [paddle.static.InputSpec([None, None], "float32")]
+    compiled = paddle.jit.to_static(centred_energy, input_spec=spec, full_graph=True)
+    for shape in [(1, 1), (4, 4), (4, 7), (33, 2), (1, 9), (130, 17)]:
+        data = noise(14, *shape)
+        close(compiled(paddle.to_tensor(data)), ((data - data.mean(0)) ** 2).sum(1), 1e-4)
+
+
+def test_compiled_layer_sees_changed_state():
+    """Stale Python state: a compiled layer reads today's attributes and weights."""
+
+    class Gain(paddle.nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.linear = paddle.nn.Linear(3, 2, bias_attr=False)
+            self.gain = 1.0
+
+        def forward(self, x):
+            return paddle.tanh(self.linear(x)) * self.gain
+
+    layer = paddle.jit.to_static(Gain())
+    data = noise(15, 4, 3)
+    for seed, gain in [(16, 1.0), (16, -2.5), (17, -2.5)]:
+        weight = noise(seed, 3, 2)
+        layer.linear.weight.set_value(weight)
+        layer.gain = gain
+        close(layer(paddle.to_tensor(data)), np.tanh(data @ weight) * gain)
+
+
+def test_full_graph_keeps_in_place_update_of_input():
+    """In-place ops: add_ on an argument reaches both the result and the caller's tensor.
+
+    Paddle 3.3.1 fails: add_ has no effect, with only a warning.
+    """
+
+    def accumulate(total, step):
+        total.add_(step)
+        return total * 3
+
+    compiled = paddle.jit.to_static(accumulate, full_graph=True)
+    start, step = noise(18, 5), noise(19, 5)
+    total = paddle.to_tensor(start)
+    for calls in (1, 2):
+        close(compiled(total, paddle.to_tensor(step)), (start + calls * step) * 3)
+        close(total, start + calls * step)
+
+
 def test_in_place_never_gives_a_wrong_gradient():
     """In-place ops with autograd: the gradient is right, or overwriting a saved value raises."""
     data = noise(20, 6)
@@ -315,7 +368,7 @@ def test_max_over_several_axes_has_the_right_gradient():
 
 
 def test_nan_survives_relu_and_max():
-    """NaN handling: relu, maximum and max pass NaN on.
+    """NaN handling: relu, maximum and max pass NaN on, eager and compiled alike.
 
     Paddle 3.3.1 fails: relu turns NaN into 0.
     """
@@ -331,8 +384,9 @@ def test_nan_survives_relu_and_max():
     a, b = noise(23, 4, 37), noise(24, 4, 37)
     a[0, 0] = a[1, 18] = a[2, 36] = np.nan
     wants = (np.maximum(a, 0), np.maximum(a, b), np.maximum(b, a), a.max(axis=1))
-    for got, want in zip(ops(paddle.to_tensor(a), paddle.to_tensor(b)), wants, strict=True):
-        exact(got, want)
+    for run in (ops, paddle.jit.to_static(ops, full_graph=True)):
+        for got, want in zip(run(paddle.to_tensor(a), paddle.to_tensor(b)), wants, strict=True):
+            exact(got, want)
 
 
 @isolated
@@ -411,6 +465,7 @@ def test_changing_shapes_do_not_grow_memory():
     """Memory growth: a function that meets 500 more shapes keeps a flat footprint."""
     paddle.set_device("cpu")
 
+    @paddle.jit.to_static
     def gate(x):
         return paddle.tanh(x * 0.5 + 1) * x
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from arrays import close, converted, noise, slopes, tensor
+from modes import GRAPH_MODES, build
 
 import proa as paddle
 
@@ -155,3 +156,15 @@ class TestRotary:
                 cos=paddle.ones(cos),
                 position_ids=ids and paddle.to_tensor(ids),
             )[0].numpy()
+
+
+@each("mode", GRAPH_MODES)
+def test_graph_follows_the_length(mode):
+    def both(q, k):
+        return rope(q, k, rotary_emb_base=300.0)[:2]
+
+    run = build(mode, both, ([None, None, 4, 8], "float32"), ([None, None, 1, 8], "float32"))
+    for batch, steps in [(2, 6), (1, 1), (3, 17)]:
+        datas = noise(18, (batch, steps, 4, 8)), noise(19, (batch, steps, 1, 8))
+        for got, data in zip(run(*datas), datas, strict=True):
+            close(got, rotated(data, *tables(steps, 8, 300.0)))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from arrays import close, noise, tensor
+from modes import GRAPH_MODES, build, static_mode
 
 import proa as paddle
 
@@ -72,14 +73,64 @@ SHAPE_PROGRAMS = {
     ],
     size_from_data: lambda x, b, n: [np.ones((x > 0).sum() + 1, "float32")],
 }
+SIZES = [(4, 4), (1, 1), (2, 7), (9, 2), (1, 12), (4, 4)]
+INPUT = ([None, None, 6], "float32")
 
 
+@each("mode", ["eager", *GRAPH_MODES])
 @each("program", SHAPE_PROGRAMS)
-def test_program_follows_the_size(program):
-    for seed, size in enumerate([(4, 4), (1, 1), (2, 7), (9, 2), (1, 12)]):
+def test_one_build_serves_every_size(program, mode):
+    """Paddle 3.3.1 fails signed_arithmetic in eager mode alone: 0-d // 2 gets shape [1]."""
+    run = build(mode, program, INPUT)
+    for seed, size in enumerate(SIZES):
         data = noise(seed, (*size, 6))
-        outs = program(tensor(data))
-        outs = outs if isinstance(outs, tuple) else [outs]
-        for got, want in zip(outs, SHAPE_PROGRAMS[program](data, *size), strict=True):
-            assert got.numpy().dtype == np.asarray(want).dtype
+        for got, want in zip(run(data), SHAPE_PROGRAMS[program](data, *size), strict=True):
+            assert got.dtype == np.asarray(want).dtype
             close(got, want)
+
+
+@each("mode", [mode for mode in GRAPH_MODES if mode != "static"])
+def test_shape_attribute_is_symbolic(mode):
+    def split_heads(x):
+        batch, steps, width = x.shape
+        return x.reshape([batch, steps, 2, width // 2]).transpose([0, 2, 1, 3]) * steps
+
+    run = build(mode, split_heads, INPUT)
+    for batch, steps in SIZES:
+        data = noise(30, (batch, steps, 6))
+        close(run(data)[0], data.reshape(batch, steps, 2, 3).swapaxes(1, 2) * steps)
+
+
+def test_static_shape_attribute_marks_unknown_sizes():
+    with static_mode(), paddle.static.program_guard(paddle.static.Program()):
+        x = paddle.static.data("x", *INPUT)
+        assert list(x.shape) == [-1, -1, 6]
+        assert list(paddle.shape(x).shape) == [3]
+        assert list(reshape_by_product(x).shape) == [-1, 6]
+
+
+@each("mode", GRAPH_MODES)
+def test_size_of_one_input_shapes_another(mode):
+    def fold(flat, like):
+        return paddle.reshape(flat, paddle.shape(like)) + like
+
+    run = build(mode, fold, ([None], "float32"), ([None, None], "float32"))
+    for shape in [(2, 6), (3, 4), (1, 1), (0, 5)]:
+        like = noise(31, shape)
+        flat = noise(32, (like.size,))
+        close(run(flat, like)[0], flat.reshape(shape) + like)
+    with pytest.raises(ValueError):
+        run(noise(33, (7,)), noise(34, (2, 3)))
+
+
+def test_gradient_through_computed_sizes():
+    def loss(x):
+        return paddle.sum(slice_back_half(x)[0] ** 2) + through_floats(x)[0].sum()
+
+    spec = [paddle.static.InputSpec(*INPUT)]
+    compiled = paddle.jit.to_static(loss, input_spec=spec, full_graph=True)
+    for batch, steps in SIZES:
+        data = noise(35, (batch, steps, 6))
+        x = tensor(data, grad=True)
+        compiled(x).backward()
+        close(x.grad, 2 * data * (np.arange(steps) >= steps // 2)[:, None] + 1 / steps)

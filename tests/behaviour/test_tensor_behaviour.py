@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from arrays import DTYPES, INEXACT, INTEGERS, close, converted, exact, noise, tensor
+from modes import GRAPH_MODES, build, static_mode
 
 import proa as paddle
 
@@ -186,3 +187,33 @@ class TestTensor:
             dense(x).set_recursive_sequence_lengths([[1, 1]])
         for y in (x, x.clone(), x.detach(), x.astype("float64"), x + x, paddle.tanh(x)):
             assert dense(y).lod() == [[0, 2, 5]]
+
+
+@each("mode", GRAPH_MODES)
+def test_casts_in_a_graph(mode):
+    targets = ["bool", "int8", "int64", "float16", "float64", "complex64"]
+
+    def casts(x):
+        return [paddle.cast(x, target) for target in targets]
+
+    run = build(mode, casts, ([None], "float32"))
+    for data in (converted(TestTensor.SAMPLE, "float32"), np.zeros(0, "float32")):
+        for got, target in zip(run(data), targets, strict=True):
+            exact(got, data.astype(target))
+
+
+def test_lod_survives_a_binary_file_and_the_executor(tmp_path):
+    """Only a load in static mode gives the LoD back: in eager mode 3.3.1 drops it."""
+    data, lod = noise(49, (3, 2)), [[0, 1, 3]]
+    # Without a scope of its own, Paddle attaches this LoD to what later programs fetch.
+    with static_mode(), paddle.static.scope_guard(paddle.static.Scope()):
+        paddle.save(with_lod(data, lod), tmp_path / "ragged.bin", use_binary_format=True)
+        loaded, program = paddle.load(tmp_path / "ragged.bin"), paddle.static.Program()
+        assert loaded.lod() == lod
+        with paddle.static.program_guard(program):
+            wide = paddle.cast(paddle.static.data("x", [None, 2], lod_level=1), "float64")
+        executor = paddle.static.Executor()
+        (out,) = executor.run(program, {"x": loaded}, [wide], return_numpy=False)
+    assert out.lod() == lod
+    exact(np.array(out), data.astype("float64"))
+    exact(paddle.load(tmp_path / "ragged.bin"), data)

@@ -16,6 +16,8 @@ FAMILIES = {
 }
 DECLARED = {} if ON_PADDLE else {op.paths[0]: op for op in paddle._core.op_table()}
 USER_ERRORS = (ValueError, IndexError, TypeError, RuntimeError, ZeroDivisionError, AssertionError)
+# The number or the rank of their results, or the axis that they work on, follows from a size.
+NEED_SIZES = ("unbind", "unstack", "squeeze", "cross")
 proa_only = pytest.mark.skipif(ON_PADDLE, reason="needs proa's own table or counters")
 
 
@@ -60,12 +62,12 @@ def test_layouts(op):
 
 
 @proa_only
-@rows()
+@rows(lambda op: op.name != "_C_ops.broadcast_shape")
 def test_in_a_static_program(op):
-    """With all sizes free, with some, and with none, the declared types and the values are right."""
+    """With all sizes free, with some and with none, the declared types and the values are right."""
     rng = np.random.default_rng(0)
-    for number, case in enumerate(op.cases):
-        for share in (1, 0.5, 0) if SWEEP or number == 0 else (0.5,):
+    for case in op.cases if SWEEP else op.cases[:1]:
+        for share in (0,) if op.name in NEED_SIZES else (1, 0.5, 0):
             trial = Trial(op, case)
             with trial.named():
                 trial.judge(trial.run_in_program(lambda share=share: rng.random() < share))

@@ -157,12 +157,15 @@ class Trial:
         return flattened(function(*args, **kwargs)) + self.updated(args, kwargs)
 
     def run_in_program(self, is_free):
-        """`run`, as a static program whose inputs leave free each size that `is_free` picks."""
+        """`run`, as a static program. A float input has the free sizes that `is_free` picks."""
         tensors, static = self.tensors(), paddle.static
         paddle.enable_static()
         try:
             with static.program_guard(program := static.Program()):
-                shapes = [[None if is_free() else size for size in x.shape] for x in tensors]
+                shapes = [
+                    [None if item.grad and is_free() else size for size in item.data.shape]
+                    for item in self.inputs
+                ]
                 inputs = [static.data(f"x{n}", shapes[n], x.dtype) for n, x in enumerate(tensors)]
                 variables = self.run(inputs)
             feed = {variable.name: x for variable, x in zip(inputs, tensors, strict=True)}

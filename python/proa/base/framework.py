@@ -23,6 +23,8 @@ class EagerParamBase(Tensor):
     `EagerParamBase(shape, dtype)` holds zeros, and `EagerParamBase(tensor)` that tensor's elements.
     """
 
+    is_parameter = True
+
     def __init__(
         self,
         shape: Sequence[int] | Tensor | None = None,

@@ -132,8 +132,10 @@ def _refusal(use: str) -> Callable[..., NoReturn]:
 class Variable(Tensor):
     """A tensor of a program. It has a dtype and a shape, and elements only when that runs."""
 
-    is_data = False
+    is_data = is_parameter = False
     lod_level = 0
+    #: For an input: what it must be fed, whatever the program then writes into it.
+    spec: Any = None
 
     __bool__ = _refusal("a Python condition")
     __int__ = __index__ = __float__ = __complex__ = _refusal("a Python number")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,6 +23,8 @@ _MOST_FINISHED = 16
 class BuildStrategy:
     """Takes any of Paddle's switches for its passes. proa always fuses what it can."""
 
+    ReduceStrategy = enum.Enum("ReduceStrategy", ["AllReduce", "Reduce"])
+
 
 class CompiledProgram:
     """Runs as the program itself does."""
@@ -32,18 +35,18 @@ class CompiledProgram:
         self._program = program_or_graph
 
 
-def _fed(variable: Tensor, value: Any) -> Tensor:
+def _fed(variable: Any, value: Any) -> Tensor:
+    dtype, shape = variable.spec.dtype, variable.spec.shape
     given = value._tensor if isinstance(value, DenseTensor) else value
     if isinstance(given, Tensor):
         x = _core.whole_copy(given)
         _core.set_lod(x, _core.lod(given))
     else:
-        x = _core.tensor_from(given, None if hasattr(given, "__array__") else variable.dtype)
-    shape = variable.shape
+        x = _core.tensor_from(given, None if hasattr(given, "__array__") else dtype)
     fits = x.ndim == len(shape) and all(n in (-1, m) for n, m in zip(shape, x.shape, strict=True))
-    if x.dtype != variable.dtype or not fits:
+    if x.dtype != dtype or not fits:
         raise ValueError(
-            f"Executor.run: {variable.name!r} is {dtype_name(variable.dtype)} of shape "
+            f"Executor.run: {variable.name!r} is {dtype_name(dtype)} of shape "
             f"{list(shape)}, but is fed {dtype_name(x.dtype)} of shape {list(x.shape)}"
         )
     x.stop_gradient = variable.stop_gradient

@@ -85,7 +85,8 @@ def _convolution(layer: Callable[..., nn.Layer], default_format: str) -> Callabl
         """A new convolution layer, applied."""
         made = layer(
             input.shape[data_format.index("C")], num_filters, filter_size, stride, padding,
-            dilation, groups or 1, "zeros", param_attr, bias_attr, data_format,
+            dilation, groups or 1, weight_attr=param_attr, bias_attr=bias_attr,
+            data_format=data_format,
         )  # fmt: skip
         return _activated(made.to(dtype=input.dtype)(input), act)
 

@@ -19,6 +19,8 @@ from proa.static.scope import global_scope
 class Program(Graph):
     """Op calls that an `Executor` runs. It is its own one block."""
 
+    num_blocks = 1
+
     def __init__(self, *original: Program) -> None:
         super().__init__(*original)
         self.random_seed = 0
@@ -143,7 +145,7 @@ def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: i
         raise TypeError(f"data: name must be a string, got {name!r}")
     spec = proa.static.InputSpec(shape, dtype or _core.default_dtype())
     x = _main.vars[name] = _main.variable(spec.dtype, spec.shape)
-    x.name, x.is_data, x.lod_level = name, True, lod_level
+    x.name, x.is_data, x.lod_level, x.spec = name, True, lod_level, spec
     return x
 
 

@@ -9,6 +9,7 @@ from proa import _C_ops, _core, _types
 from proa._core import Tensor
 from proa._types import COMPLEXES, FLOATS, INTEGERS, Size
 from proa.device.place import CPU, Place
+from proa.framework.settings import capturing
 from proa.tensor._extend import alias, attribute, method
 
 
@@ -54,6 +55,7 @@ def is_integer(x: Tensor) -> bool:
     return _dtype_of("is_integer", x) in INTEGERS
 
 
+@capturing(None)
 def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[int]:
     """The shape that tensors of these two shapes broadcast to."""
     return _C_ops.broadcast_shape(x_shape, y_shape).tolist()

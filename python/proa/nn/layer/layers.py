@@ -154,6 +154,10 @@ class Layer(LayerTree):
                 state = result
         return state
 
+    def to_static_state_dict(self) -> dict[str, Tensor]:
+        """`state_dict`, with the buffers that are not persistable too."""
+        return OrderedDict([*self.state_dict().items(), *self.named_buffers()])
+
     def register_state_dict_hook(self, hook: Hook) -> HookRemoveHelper:
         """Runs `hook(state)` at the end of `state_dict`. It may return another dict."""
         return add_hook(self._state_dict_hooks, hook)

@@ -21,8 +21,8 @@ __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "SimpleRNN"]
 
 def _within(sequence_length: Tensor, inputs: Tensor, time_major: bool) -> Tensor:
     """[steps, batch]: whether each sequence reaches each step."""
-    steps, batch = inputs.shape[:2] if time_major else reversed(inputs.shape[:2])
-    if sequence_length.shape != [batch]:
+    steps, batch = (size_of(inputs, axis) for axis in ((0, 1) if time_major else (1, 0)))
+    if proa.in_dynamic_mode() and sequence_length.shape != [batch]:
         raise ValueError(
             f"RNN: sequence_length must have shape [{batch}], got {list(sequence_length.shape)}"
         )
@@ -59,6 +59,29 @@ def _run_cells(
     return outputs if time_major else outputs.transpose([1, 0, 2]), states
 
 
+def _captured_loop(
+    take_step: Callable[..., Any], inputs: Any, states: Any, time: int, count: Tensor, reverse: bool
+) -> tuple[Any, Any]:
+    """The steps as a loop of a program, which leaves their count free."""
+
+    def step_after(done: Any, states: Any) -> tuple[Any, Any]:
+        t = count - 1 - done if reverse else done
+        return take_step(t, map_structure(lambda x: x[:, t] if time else x[t], inputs), states)
+
+    def turn(done: Tensor, states: Any) -> tuple[Tensor, Any]:
+        outputs, states = step_after(done, states)
+        for array, output in zip(arrays, flatten(outputs), strict=True):
+            array.append(output)
+        return done + 1, states
+
+    # The first step tells how many outputs there are.
+    first, states = step_after(0, states)
+    arrays = [proa.tensor.create_array(y.dtype, [y]) for y in flatten(first)]
+    _, states = proa.static.nn.while_loop(lambda done, _: done < count, turn, [1, states])
+    stacks = [proa.stack(array, time) for array in arrays]
+    return pack_sequence_as(first, [y.flip(time) if reverse else y for y in stacks]), states
+
+
 def _unroll(
     cell: Any,
     inputs: Any,
@@ -79,7 +102,17 @@ def _unroll(
         return stacked.flip(time) if is_reverse else stacked, last if len(last) > 1 else last[0]
 
     first = flatten(inputs)[0]
-    count = first.shape[time]
+    count = size_of(first, time)
+    running = None if sequence_length is None else _within(sequence_length, first, time_major)
+
+    def take_step(t: Any, given: Any, states: Any) -> tuple[Any, Any]:
+        output, new_states = cell(given, states, **kwargs)
+        if running is not None:
+            new_states = map_structure(partial(_choose, running[t]), new_states, states)
+        return output, new_states
+
+    if isinstance(count, Tensor):
+        return _captured_loop(take_step, inputs, states, time, count, is_reverse)
     if count == 0:  # One step on zeros tells the outputs' shapes.
         outputs, _ = cell(map_structure(lambda x: x.sum(time), inputs), states, **kwargs)
         return map_structure(lambda y: y.unsqueeze(time).slice([time], [0], [0]), outputs), states
@@ -91,14 +124,10 @@ def _unroll(
     else:
         columns = zip(*(each.unbind(time) for each in flatten(inputs)), strict=True)
         steps = [pack_sequence_as(inputs, column) for column in columns]
-    running = None if sequence_length is None else _within(sequence_length, first, time_major)
 
     outputs = [None] * count
     for t in reversed(range(count)) if is_reverse else range(count):
-        outputs[t], new_states = cell(steps[t], states, **kwargs)
-        if running is not None:
-            new_states = map_structure(partial(_choose, running[t]), new_states, states)
-        states = new_states
+        outputs[t], states = take_step(t, steps[t], states)
     return map_structure(lambda *each: proa.stack(each, time), *outputs), states
 
 
