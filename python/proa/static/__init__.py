@@ -12,6 +12,7 @@ from proa.static.io import (
     load,
     load_inference_model,
     load_program_state,
+    normalize_program,
     save,
     save_inference_model,
     serialize_persistables,

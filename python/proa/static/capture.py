@@ -141,6 +141,7 @@ class Variable(Tensor):
     __int__ = __index__ = __float__ = __complex__ = _refusal("a Python number")
     __array__ = tolist = __dlpack__ = data_ptr = __reduce__ = _refusal("reading the elements")
     backward = _refusal("backward()")
+    strides = offset = property(_refusal("a place in memory"))
 
     @property
     def shape(self) -> Any:  # type: ignore[override]
@@ -153,7 +154,10 @@ class Variable(Tensor):
 
     @property
     def size(self) -> Any:  # type: ignore[override]
-        return proa.numel(self) if -1 in _core.declared_shape(self) else super().size
+        return self._numel() if -1 in _core.declared_shape(self) else super().size
+
+    def _numel(self) -> Any:
+        return proa.numel(self) if -1 in _core.declared_shape(self) else super()._numel()
 
     @property
     def name(self) -> str:

@@ -133,6 +133,14 @@ def _exported(
     return Exported(program.clone(for_test=True).extract(feeds, fetches))
 
 
+def normalize_program(
+    program: Program, feed_vars: Variables, fetch_vars: Variables, **kwargs: Any
+) -> Program:
+    """`program` as it acts outside training. Whatever runs or saves it prunes it."""
+    _exported("normalize_program", feed_vars, fetch_vars, kwargs | {"program": program})
+    return program.clone(for_test=True)
+
+
 def save_inference_model(
     path_prefix: Path, feed_vars: Variables, fetch_vars: Variables, executor: object, **kwargs: Any
 ) -> None:

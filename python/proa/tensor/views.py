@@ -14,6 +14,12 @@ from proa.tensor._extend import attribute, method
 _view, _view_as = _core.functions["view"], _core.functions["view_as"]
 
 
+def _in_memory(name: str, x: Tensor) -> Tensor:
+    if _core.is_symbolic(x):
+        raise NotImplementedError(f"{name}: a program's variable has no place in memory to view")
+    return x
+
+
 def _checked_view(name: str, x: Tensor, result: Tensor) -> Tensor:
     if not (_core.share_storage(x, result) or _core.is_symbolic(result)) and result._numel() > 0:
         raise ValueError(
@@ -39,7 +45,11 @@ def view(
     second = None if isinstance(name, str) else name
     given = [item for item in (shape_or_dtype, second, *sizes, size, dtype) if item is not None]
     if len(given) == 1 and not isinstance(given[0], list) and (dtype := find_dtype(given[0])):
-        return x.view(x.shape) if dtype is x.dtype else _core.reinterpreted(x, dtype)
+        return (
+            x.view(x.shape)
+            if dtype is x.dtype
+            else _core.reinterpreted(_in_memory("view", x), dtype)
+        )
     return _checked_view("view", x, _view(x, *given))
 
 
@@ -55,7 +65,7 @@ def as_strided(
 ) -> Tensor:
     """Any view of the storage of `x`. Strides count elements, and `offset` bytes from its start."""
     sizes, strides = list(map(operator.index, shape)), list(map(operator.index, stride))
-    return _core.strided_view(x, sizes, strides, operator.index(offset))
+    return _core.strided_view(_in_memory("as_strided", x), sizes, strides, operator.index(offset))
 
 
 @attribute
