@@ -133,7 +133,7 @@ class Simplifier {
     if (permute) return permuted(operand, inverse_order(permute->order));
     if (operand.as<Reshape>() && same(operand.input(0).shape(), shape)) return operand.input(0);
     // Such as a residual, which is likely to lie as the result of the last layer did.
-    if (!operand.as<Elementwise>() || shape.empty() || move.rank() == 0 ||
+    if (!is_one_of<Elementwise, Input>(operand) || shape.empty() || move.rank() == 0 ||
         !same(operand.shape(), move.shape()) || !move.dim(-1).same(shape.back())) {
       return {};
     }

@@ -54,7 +54,8 @@ void Chain::absorb(Chain& other) {
   }
   for (Buffer& result : other.results_) result.set_maker(this);
   const auto take = [](auto& into, auto& from) {
-    std::ranges::move(std::exchange(from, {}), std::back_inserter(into));
+    std::ranges::move(from, std::back_inserter(into));
+    from.clear();
   };
   take(calls_, other.calls_);
   take(operands_, other.operands_);
@@ -99,7 +100,10 @@ void Chain::run_here(const BoundExecutable* fused, bool may_unlock) {
   std::optional<Unlocked> unlocked;
   if (may_unlock && work >= kWorkWorthUnlocking) unlocked.emplace();
   const std::unique_ptr<std::atomic<int>, void (*)(std::atomic<int>*)> stop(
-      &has_stopped_, [](std::atomic<int>* flag) { *flag = 1, flag->notify_all(); });
+      &has_stopped_, [](std::atomic<int>* flag) {
+        *flag = 1;
+        flag->notify_all();
+      });
   fused ? run_fused(*fused) : run_singly();
 }
 
@@ -152,7 +156,16 @@ void Chain::finish() {
   results_.clear();
   calls_.clear();
   weight_lease_.reset();
-  std::exchange(operands_, {});
+  operands_.clear();
+}
+
+void Chain::reopen() {
+  ++pending_count_;
+  is_pending_ = true;
+  started_in_ = -1;
+  has_stopped_ = 0;
+  wiring_.sources.clear();
+  outputs_.clear();
 }
 
 }  // namespace proa

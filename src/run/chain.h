@@ -20,6 +20,9 @@ class Chain final : public Counted, public Buffer::Maker {
   /// In all threads.
   static int64_t pending_count() { return pending_count_; }
 
+  /// Makes one that has finished as good as new, which spares its lists their allocations.
+  void reopen();
+
   bool is_pending() const { return is_pending_; }
   size_t length() const { return calls_.size(); }
   /// Whether its first call is more than elementwise. No other is.

@@ -74,7 +74,8 @@ InputFacts facts_of(const CallInput& input) {
     facts.push_back(facts_of(input));
   }
   if (weight_input >= 0) {
-    facts[weight_input].weight = call.inputs[weight_input].tensor->storage->weight;
+    facts[weight_input].weight =
+        call.inputs[weight_input].tensor->storage->weight->shared_from_this();
   }
   Ref<Instance> instance = instance_for(call, {call.words.data(), argument_words}, facts);
   if (weight_input < 0 && !candidates.empty()) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <map>
 
 #include "compile/passes.h"
 #include "device/cpu/environment.h"
@@ -15,10 +16,16 @@ namespace proa {
 namespace {
 
 constexpr size_t kChains = 2048;
-/// About what a compile takes, in the units of Launch::work.
-constexpr int64_t kWorkOfCompiling = 1 << 25;
-/// The same for binding a plan to new sizes.
-constexpr int64_t kWorkOfBinding = 1 << 17;
+// These are in the units of Launch::work.
+/// What a chain's followers must have done before it is compiled.
+constexpr int64_t kLeastWorkToFuse = 1 << 23;
+/// What all chains must have done for each one that is compiled: a few times what that takes.
+constexpr int64_t kWorkPerCompile = 1 << 30;
+/// A contraction does this much in the time that other kernels take for one unit.
+constexpr int64_t kLeaderDiscount = 4;
+constexpr int64_t kWorkOfLaunching = 1 << 13;
+/// Binding a plan to new sizes.
+constexpr int64_t kWorkOfBinding = 1 << 19;
 
 /// What is known of chains of some calls, at any sizes.
 struct Family {
@@ -28,13 +35,7 @@ struct Family {
   std::shared_ptr<const Executable> executable;
 };
 
-/// And at exact sizes.
-struct Member {
-  std::shared_ptr<Family> family;
-  std::shared_ptr<const BoundExecutable> bound;
-};
-
-bool sums(const Value& value) { return value.as<Reduce>() || value.as<Scan>() || value.as<Fold>(); }
+bool sums(const Value& value) { return value.as<Reduce>() || value.as<Scan>(); }
 
 /// `x` under other names for the same sizes.
 Value renamed(const Value& x, const Shape& shape) {
@@ -60,13 +61,20 @@ class Joiner {
       for (int64_t axis = 0;
            sources[input] != Wiring::kOutside && axis < graph.inputs[input].rank(); ++axis) {
         const std::optional<int> id = graph.inputs[input].dim(axis).as_symbol();
-        if (id && !sizes[*id]) sizes[*id] = results[sources[input]].dim(axis);
+        if (!id) continue;
+        const Dim& size = results[sources[input]].dim(axis);
+        if (!sizes[*id]) sizes[*id] = size;
+        note_equal(*sizes[*id], size);
       }
     }
     // A symbol that may be 0 or 1 comes from data, and such a call is no follower.
     const auto resize = [&](const Dim& size) {
-      return size.substitute(
-          [&](int id) { return sizes[id].value_or(Dim::symbol(symbol_count + id, 2)); });
+      return size.substitute([&](int id) {
+        const auto alias = aliases.find(symbol_count + id);
+        return sizes[id].value_or(results.empty() || alias == aliases.end()
+                                      ? Dim::symbol(symbol_count + id, 2)
+                                      : alias->second);
+      });
     };
     Values given;
     for (size_t input = 0; input < sources.size(); ++input) {
@@ -91,6 +99,15 @@ class Joiner {
   std::vector<Layout> layouts;
   std::vector<Ints> orders;
   int symbol_count = 0;
+  /// Symbols of one call that a later one has shown to be other sizes. Given to a second Joiner,
+  /// they make equal sizes the same, which lets loops merge.
+  std::map<int, Dim> aliases;
+
+ private:
+  void note_equal(const Dim& a, const Dim& b) {
+    const int first = a.as_symbol().value_or(-1), second = b.as_symbol().value_or(-1);
+    if (first != second) aliases.try_emplace(std::max(first, second), first > second ? b : a);
+  }
 };
 
 struct Recipe {
@@ -101,13 +118,16 @@ struct Recipe {
 
 std::shared_ptr<const Executable> plan(const Recipe& recipe) {
   Joiner joiner;
-  std::span<const int> sources = recipe.sources;
-  size_t steps = 0;
-  for (const auto& call : recipe.calls) {
-    joiner.add(*call, sources.first(call->graph.inputs.size()));
-    sources = sources.subspan(call->graph.inputs.size());
-    steps += call->executable->plan().steps.size();
+  for (int pass = 0; pass < 2; ++pass) {
+    joiner = {.aliases = std::move(joiner.aliases)};
+    std::span<const int> sources = recipe.sources;
+    for (const auto& call : recipe.calls) {
+      joiner.add(*call, sources.first(call->graph.inputs.size()));
+      sources = sources.subspan(call->graph.inputs.size());
+    }
   }
+  size_t steps = 0;
+  for (const auto& call : recipe.calls) steps += call->executable->plan().steps.size();
 
   // The order of a sum may follow from all that is computed in its loop, so that stays as it is:
   // unsimplified, and with each result that it reads in memory.
@@ -178,36 +198,38 @@ Planned::Role role_of(const Graph& graph, bool has_data_sizes) {
 bool find_fused(const Wiring& wiring, bool may_unlock,
                 std::shared_ptr<const BoundExecutable>& fused) {
   static auto& families = *new Cache<std::shared_ptr<Family>>(kChains);
-  static auto& members = *new Cache<Member>(kChains);
+  static auto& at_exact_sizes = *new Cache<std::shared_ptr<const BoundExecutable>>(kChains);
+  static int64_t unspent_work = 0;
   fused = nullptr;
+  int64_t work = 0;
+  for (const Ref<Binding>& call : wiring.calls) {
+    // What the followers do is what fusing makes cheap.
+    const int64_t own = call->executable->work();
+    const bool follows = call->planned->role == Planned::Role::Follower;
+    work += follows ? own + kWorkOfLaunching : 0;
+    unspent_work += follows ? 0 : own / kLeaderDiscount;
+  }
+  unspent_work += work;
   if (wiring.calls.size() < 2) return false;
 
   SmallVector<int64_t, 128> key;
-  int64_t work = 0;
-  for (const Ref<Binding>& call : wiring.calls) {
-    key.emplace_back(call->id);
-    // What the followers do is what fusing makes cheap.
-    if (call->planned->role == Planned::Role::Follower) work += call->executable->work();
-  }
+  for (const Ref<Binding>& call : wiring.calls) key.emplace_back(call->planned->id);
   key.emplace_back(-2);
   for (const int source : wiring.sources) key.emplace_back(source);
   for (const bool is_held : wiring.is_held) key.emplace_back(is_held ? 1 : 0);
-  Member* member = members.find(key);
-  const bool has_repeated = member != nullptr;
-  if (!member) {
-    Ints general(key.begin(), key.end());
-    for (size_t index = 0; index < wiring.calls.size(); ++index)
-      general[index] = wiring.calls[index]->planned->id;
-    const auto* family = families.find(general);
-    member = &members.insert(
-        key, {family ? *family : families.insert(general, std::make_shared<Family>())});
-  }
-
-  const std::shared_ptr<Family> family = member->family;
+  const auto* known = families.find(key);
+  // A program that keeps making new chains would seldom come back to those that were compiled.
+  if (!known) unspent_work = std::max<int64_t>(unspent_work - kWorkPerCompile, 0);
+  const auto family = known ? *known : families.insert(key, std::make_shared<Family>());
   const bool is_eager = fusion() == Fusion::Always;
   if (!family->is_planned) {
     family->work += work;
-    if (!is_eager && (++family->runs < 2 || family->work < kWorkOfCompiling)) return false;
+    ++family->runs;
+    if (!is_eager) {
+      if (family->runs < 3 || family->work < kLeastWorkToFuse || unspent_work < kWorkPerCompile)
+        return false;
+      unspent_work -= kWorkPerCompile;
+    }
     Recipe recipe{{}, wiring.sources, wiring.is_held};
     for (const Ref<Binding>& call : wiring.calls) recipe.calls.push_back(call->planned);
     const std::string names = names_of(wiring.calls);
@@ -222,11 +244,15 @@ bool find_fused(const Wiring& wiring, bool may_unlock,
     log(names, *family);
     return true;
   }
-  if (family->executable && !member->bound &&
-      (has_repeated || is_eager || work >= kWorkOfBinding)) {
-    member->bound = std::make_shared<const BoundExecutable>(family->executable, symbols_of(wiring));
+  if (!family->executable) return false;
+  for (size_t index = 0; index < wiring.calls.size(); ++index) key[index] = wiring.calls[index]->id;
+  auto* bound = at_exact_sizes.find(key);
+  const bool is_worth_binding = bound || is_eager || work >= kWorkOfBinding;
+  if (!bound) bound = &at_exact_sizes.insert(key, nullptr);
+  if (!*bound && is_worth_binding) {
+    *bound = std::make_shared<const BoundExecutable>(family->executable, symbols_of(wiring));
   }
-  fused = member->bound;
+  fused = *bound;
   return false;
 }
 

@@ -13,15 +13,21 @@
 namespace proa {
 namespace {
 
-/// A smaller one stays in the caches, where packing it again costs little.
-constexpr int64_t kLeastBytes = 64 << 10;
+/// A smaller matrix stays in the caches, where packing it again costs little. A filter also gains
+/// from kernels that know its sizes.
+constexpr int64_t kLeastBytes = 64 << 10, kLeastFilterBytes = 1 << 10;
+
+constexpr int64_t kFewUses = 16;
 
 int64_t leased_bytes = 0;
 
 }  // namespace
 
 std::shared_ptr<void> ParameterWeight::lease(Storage& storage) {
-  if (storage.weight_lease) return storage.weight_lease;
+  if (storage.weight_lease) {
+    ++storage.weight->uses_;
+    return storage.weight_lease;
+  }
   static const int64_t most_bytes = cpu::bytes_setting("PROA_PACKED_MB", 128 << 20);
   if (!storage.weight && leased_bytes + storage.bytes() > most_bytes) {
     storage.may_be_packed = false;
@@ -30,9 +36,13 @@ std::shared_ptr<void> ParameterWeight::lease(Storage& storage) {
   storage.data();
   // A call from before the last write may still need the old forms.
   if (!storage.weight || storage.weight->elements_) {
-    storage.weight = std::make_shared<ParameterWeight>(storage.bytes());
+    const auto made = std::make_shared<ParameterWeight>(storage.bytes());
+    storage.weight.reset(made.get(), [made](ParameterWeight*) {
+      made->has_storage_ = false;
+      made->free_if_idle();
+    });
   }
-  const std::shared_ptr<ParameterWeight> weight = storage.weight;
+  const std::shared_ptr<ParameterWeight> weight = storage.weight->shared_from_this();
   weight->elements_ = storage.buffer();
   leased_bytes += weight->bytes_;
   const std::shared_ptr<void> lease(weight.get(), [weight](void*) { weight->end_lease(); });
@@ -45,8 +55,17 @@ std::shared_ptr<void> ParameterWeight::lease(Storage& storage) {
 void ParameterWeight::end_lease() {
   leased_bytes -= bytes_;
   elements_ = {};
+  // When training and evaluation keep taking turns, fresh pages would cost more than both.
+  const bool is_brief = std::exchange(uses_, 0) < kFewUses;
+  const bool takes_turns = std::exchange(was_brief_, is_brief) && is_brief;
+  if (!takes_turns || !has_storage_) free_if_idle();
+}
+
+void ParameterWeight::free_if_idle() {
+  if (elements_) return;
   for (const auto& [name, form] : forms_) {
-    madvise(form.pages.data(), form.pages.bytes(), MADV_DONTNEED);
+    if (form.pages.bytes() >= kLeastBytes)
+      madvise(form.pages.data(), form.pages.bytes(), MADV_DONTNEED);
   }
 }
 
@@ -63,7 +82,8 @@ const std::byte* ParameterWeight::in_form(const Form& form) {
 
 bool may_be_weight(const TensorState& x) {
   const Storage& storage = *x.storage;
-  return x.persistable && !grad_enabled() && storage.bytes() >= kLeastBytes &&
+  return x.persistable && !grad_enabled() &&
+         storage.bytes() >= (x.geometry.rank > 2 ? kLeastFilterBytes : kLeastBytes) &&
          storage.may_be_packed && storage.is_shareable() && x.dtype() == DType::Float32 &&
          x.covers_storage();
 }

@@ -13,8 +13,8 @@ namespace proa {
 struct Trace;
 
 /// Its forms keep their addresses, so plans outlast a write to the parameter. Their memory goes at
-/// the write, and they are filled again when they are next leased.
-class ParameterWeight final : public Weight {
+/// the write, unless they will soon want it back, and they are filled again at the next lease.
+class ParameterWeight final : public Weight, public std::enable_shared_from_this<ParameterWeight> {
  public:
   explicit ParameterWeight(int64_t bytes) : bytes_(bytes) {}
 
@@ -33,12 +33,17 @@ class ParameterWeight final : public Weight {
     decltype(Form::make) make;
   };
   void end_lease();
+  void free_if_idle();
 
   static inline int64_t last_id_ = 0;
   const int64_t id_ = ++last_id_, bytes_;
   std::mutex mutex_;
   /// Empty between leases.
   Buffer elements_;
+  bool has_storage_ = true;
+  /// In this lease, and whether there were few in the one before.
+  int64_t uses_ = 0;
+  bool was_brief_ = false;
   std::map<std::string, Kept> forms_;
 };
 

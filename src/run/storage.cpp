@@ -56,7 +56,7 @@ std::optional<Placement> Permutation::locate(const Geometry& geometry, int64_t o
 
 void Storage::replace(Buffer buffer, Ref<Permutation> permutation) {
   if (users_ > 0) retired_.push_back(buffer_);
-  weight_lease.reset();
+  note_write();
   if (permutation != permutation_) weight.reset();
   permutation_ = std::move(permutation);
   buffer_ = std::move(buffer);

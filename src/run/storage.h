@@ -50,7 +50,7 @@ class Storage final : public Counted, public Recycled<Storage> {
   }
   std::byte* writable_data() {
     data();
-    weight_lease.reset();
+    note_write();
     if (!buffer_.unique()) [[unlikely]]
       unshare();
     return buffer_.data();
@@ -79,12 +79,19 @@ class Storage final : public Counted, public Recycled<Storage> {
   /// How many writes have entered some tensor's history.
   int64_t recorded_writes = 0;
 
+  /// The sequence number of the tape's node that can compute it again, until it is written.
+  int64_t remade_by = 0;
+
   // These are run/parameter_weight.h's. A write ends the lease.
   bool may_be_packed = true;
   std::shared_ptr<ParameterWeight> weight;
   std::shared_ptr<void> weight_lease;
 
  private:
+  void note_write() {
+    remade_by = 0;
+    weight_lease.reset();
+  }
   void fill_buffer();
   void unshare();
 

@@ -10,6 +10,9 @@ namespace {
 
 constinit thread_local const Packer* current_packer = nullptr;
 
+/// A smaller value stays in the caches, and is cheaper to keep than to compute again.
+constexpr int64_t kLeastRemadeBytes = 128 << 10;
+
 class OpNode final : public TapeNode {
  public:
   explicit OpNode(Ref<Instance> instance)
@@ -37,8 +40,41 @@ class OpNode final : public TapeNode {
   std::vector<Saved> saved;
 
  private:
+  friend class Remake;
   Ref<Instance> instance_;
 };
+
+/// Computes a node's first result from what that node saved.
+class Remake final : public Callback {
+ public:
+  explicit Remake(OpNode& node) : instance_(node.instance_) {
+    const GradMode no_grad(false);
+    for (const Saved& value : node.saved) inputs_.push_back(value.restore(node));
+  }
+
+  Tensor operator()(const Tensor& /*none*/) override {
+    const GradMode no_grad(false);
+    OpCall call(*instance_);
+    add_backward_words(call, {}, {});
+    for (const CallInput& input : inputs_) call.inputs.emplace_back(input);
+    return dispatch_one(call.add(kRemake));
+  }
+
+ private:
+  Ref<Instance> instance_;
+  std::vector<CallInput> inputs_;
+};
+
+/// An activation's backward computes a norm's result in passing, which spares memory two trips.
+Saved saved_input(const Trace& trace, const CallInput& input, int position) {
+  const Tensor& x = input.tensor;
+  TapeNode* maker = x && trace.is_elementwise && !current_packer ? x->edge.node.get() : nullptr;
+  if (!maker || maker->sequence != x->storage->remade_by || maker->released ||
+      !x->covers_storage()) {
+    return {input, position};
+  }
+  return {std::make_shared<Remake>(static_cast<OpNode&>(*maker)), input, position};
+}
 
 }  // namespace
 
@@ -54,6 +90,11 @@ Saved::Saved(const CallInput& value, int position) : value_(value), position_(po
     value_.tensor = zero_tensor(value_.tensor->dtype(), value_.tensor->geometry.shape());
   }
 }
+
+Saved::Saved(std::shared_ptr<Callback> remake, const CallInput& value, int position)
+    : value_(zero_tensor(value.tensor->dtype(), value.tensor->geometry.shape())),
+      packed_(std::move(remake)),
+      position_(position) {}
 
 CallInput Saved::restore(TapeNode& node) const {
   CallInput value = value_;
@@ -87,11 +128,15 @@ void record(const OpCall& call, const Ref<Instance>& instance, const Tensors& ou
   for (const int position : trace.saved) {
     const int output = position - input_count;
     if (output < 0) {
-      node->saved.emplace_back(call.inputs[position], position);
+      node->saved.push_back(saved_input(trace, call.inputs[position], position));
     } else {
       node->saved.emplace_back(CallInput(outputs[output]),
                                trace.differentiable[output] ? position : -1);
     }
+  }
+  if (trace.can_remake && !current_packer) {
+    const TensorState& first = *outputs[trace.results[0]];
+    if (first.geometry.bytes() >= kLeastRemadeBytes) first.storage->remade_by = node->sequence;
   }
   for (int output = 0; output < node->output_count; ++output) {
     const int target = trace.targets[output];

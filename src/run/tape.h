@@ -15,6 +15,8 @@ class Saved {
  public:
   /// `position` is its place among the node's inputs and then outputs, or -1 if it has no history.
   Saved(const CallInput& value, int position);
+  /// For a value that is not kept, but computed again.
+  Saved(std::shared_ptr<Callback> remake, const CallInput& value, int position);
   /// With its history, if gradients are being recorded.
   CallInput restore(TapeNode& node) const;
 

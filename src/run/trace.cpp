@@ -5,6 +5,7 @@
 
 #include "graph/differentiate.h"
 #include "graph/prim.h"
+#include "graph/rewrite.h"
 #include "ops/signature.h"
 #include "run/cache.h"
 #include "run/lock.h"
@@ -56,6 +57,27 @@ Graph backward_graph(const Graph& forward, const Values& known, const std::vecto
   return graph;
 }
 
+bool is_elementwise(const Graph& graph) {
+  return std::ranges::all_of(with_plain_inputs(graph).sorted(), can_inline);
+}
+
+/// Whether the output is elementwise in what backward reads and in some vectors, such as a
+/// bias. If so, adds those to what is `read`.
+bool make_remakable(const Graph& graph, int output, std::vector<bool>& read) {
+  const size_t first = graph.inputs.size() + output;
+  if (read[first]) return false;
+  Graph remake{joined(graph.inputs, graph.outputs), {graph.outputs[output]}};
+  remake.inputs[first] = prim::input(graph.outputs[output].type());
+  std::vector<bool> needed = remake.inputs_read();
+  for (size_t index = 0; index < needed.size(); ++index) {
+    if (needed[index] && !read[index] && remake.inputs[index].rank() > 1) return false;
+    needed[index] = needed[index] || read[index];
+  }
+  if (!is_elementwise(remake)) return false;
+  read = std::move(needed);
+  return true;
+}
+
 /// Adds the kept values that backward reads to the outputs, and finds all that it reads.
 void prepare_for_backward(Trace& trace, const Values& kept) {
   Graph& graph = trace.graph;
@@ -69,6 +91,7 @@ void prepare_for_backward(Trace& trace, const Values& kept) {
   trace.differentiable = differentiable_outputs(graph, trace.wanted);
   trace.any_differentiable = any(trace.differentiable);
   if (!trace.any_differentiable) return;
+  trace.is_elementwise = is_elementwise(graph);
 
   const size_t first_kept = graph.inputs.size() + graph.outputs.size();
   std::vector<bool> read = reads({graph.inputs, joined(graph.outputs, kept), graph.effects});
@@ -81,6 +104,9 @@ void prepare_for_backward(Trace& trace, const Values& kept) {
     // At the second order the kept values have gradients too, which may read more.
     trace.differentiable = differentiable_outputs(graph, trace.wanted);
     read = reads(graph);
+    const int first = trace.results.empty() ? -1 : trace.results[0];
+    trace.can_remake = first >= 0 && trace.targets[first] < 0 && !trace.has_data_sizes &&
+                       make_remakable(graph, first, read);
   }
   for (size_t index = 0; index < graph.inputs.size() + graph.outputs.size(); ++index) {
     if (read[index]) trace.saved.push_back(static_cast<int>(index));
@@ -195,8 +221,6 @@ Trace trace_backward(const Instance& instance, IntSpan words,
     }
     return flags;
   };
-  const std::vector<bool> given = next_flags(forward.graph.outputs.size());
-  const std::vector<bool> wanted = next_flags(forward.graph.inputs.size());
   const Values known = joined(forward.graph.inputs, forward.graph.outputs);
   Values saved;
   for (const int position : forward.saved) saved.push_back(known[position]);
@@ -204,7 +228,14 @@ Trace trace_backward(const Instance& instance, IntSpan words,
   const SizeScope sizes(instance.symbols);
   Trace trace{.name = forward.name, .is_backward = true, .gives_views = true};
   trace.follows_data_sizes = forward.has_data_sizes || forward.follows_data_sizes;
-  trace.graph = backward_graph(forward.graph, saved, given, wanted, trace.results);
+  if (words[words.size() - 2] == static_cast<int64_t>(kRemake)) {
+    trace.graph = {saved, {forward.graph.outputs[forward.results[0]]}};
+    trace.results = {0};
+  } else {
+    const std::vector<bool> given = next_flags(forward.graph.outputs.size());
+    const std::vector<bool> wanted = next_flags(forward.graph.inputs.size());
+    trace.graph = backward_graph(forward.graph, saved, given, wanted, trace.results);
+  }
   finish(trace, inputs, sizes, instance.symbols.size(), {});
   return trace;
 }

@@ -38,6 +38,9 @@ struct Trace {
   bool any_differentiable = false;
   /// What backward reads, as positions among the inputs and then the outputs.
   std::vector<int> saved;
+  /// Whether its first result follows element by element from those, as a norm's does.
+  bool can_remake = false;
+  bool is_elementwise = false;
 };
 
 /// A trace with the value of each symbol.
@@ -67,6 +70,9 @@ struct InputFacts {
 /// a gradient, and one for each forward input that wants one. Its inputs are the saved values, then
 /// those gradients. It has one result for each forward input.
 void add_backward_words(OpCall& call, const Tensors& gradients, const std::vector<bool>& wanted);
+
+/// With this word in place of the flags, and no gradients, the call gives the first result again.
+inline constexpr OpCall::Token kRemake = OpCall::Token::None;
 
 /// From the cache, or else traced now.
 Ref<Instance> instance_for(const OpCall& call, IntSpan words,

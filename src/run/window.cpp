@@ -9,8 +9,8 @@
 namespace proa {
 namespace {
 
-/// Waiting costs some tenths of a microsecond, which is more than a smaller kernel takes.
-constexpr int64_t kLeastWork = 8192;
+/// Waiting costs some tenths of a microsecond, which is more than a pass over fewer bytes takes.
+constexpr int64_t kLeastBytes = 16 << 10;
 /// Each pending chain keeps its inputs.
 constexpr size_t kMostPending = 8;
 
@@ -18,6 +18,8 @@ struct Open {
   int depth = 0;
   /// Oldest first. Some may have run already.
   std::vector<Ref<Chain>> chains;
+  /// They have finished, and nothing else refers to them.
+  std::vector<Ref<Chain>> spares;
 };
 thread_local Open open;
 constinit thread_local bool is_in_window = false;
@@ -28,7 +30,19 @@ Fusion& mode() {
 }
 
 void forget_finished() {
-  std::erase_if(open.chains, [](const Ref<Chain>& chain) { return !chain->is_pending(); });
+  std::erase_if(open.chains, [](const Ref<Chain>& chain) {
+    if (chain->is_pending()) return false;
+    if (chain->references == 1) open.spares.push_back(chain);
+    return true;
+  });
+}
+
+Chain* start_chain() {
+  if (open.spares.empty()) return open.chains.emplace_back(make_ref<Chain>()).get();
+  Chain* chain = open.chains.emplace_back(std::move(open.spares.back())).get();
+  open.spares.pop_back();
+  chain->reopen();
+  return chain;
 }
 
 bool run_oldest() {
@@ -124,8 +138,9 @@ bool defer(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> ou
     if (other) chain->absorb(*other);
   }
   if (!chain) {
-    if (binding->executable->work() < kLeastWork && mode() != Fusion::Always) return false;
-    chain = open.chains.emplace_back(make_ref<Chain>()).get();
+    const auto is_large = [](const Binding::Output& output) { return output.bytes >= kLeastBytes; };
+    if (mode() != Fusion::Always && std::ranges::none_of(binding->outputs, is_large)) return false;
+    chain = start_chain();
   }
   chain->add(call, binding, outputs);
   return true;

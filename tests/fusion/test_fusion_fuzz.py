@@ -71,7 +71,7 @@ class Program:
     def see(self, x):
         if x is not None:
             array = x.astype("float64").numpy() if x.dtype == paddle.bfloat16 else x.numpy()
-            # Which of two NaNs an instruction passes on follows from the registers that it is given.
+            # Which of two NaNs an instruction passes on depends on its registers.
             x = x.shape, x.strides, np.where(np.isnan(array), np.nan, array).tobytes()
         self.seen.append(x)
 
@@ -166,7 +166,7 @@ class Program:
             step = self.random.choice([self.unary, self.binary] * 12 + common * 3 + rare)
             try:
                 result = step(self.pick())
-                if result is not None and result.size < 100_000:
+                if result is not None and result.size < 300_000:
                     self.values.append(result)
                 del result
             except (
@@ -202,7 +202,7 @@ def outcome(seed, batch, fusion):
 
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + COUNT))
 def test_a_window_changes_no_bit(seed, fusion):
-    for batch in (2, 7):
+    for batch in (2, 40 if seed % 4 == 0 else 7):
         fused, plain = outcome(seed, batch, 2), outcome(seed, batch, 0)
         assert len(fused) == len(plain)
         assert [index for index, seen in enumerate(fused) if seen != plain[index]] == []

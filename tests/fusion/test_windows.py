@@ -47,6 +47,30 @@ def test_elementwise_calls_share_the_kernel_of_a_product():
         assert kernels(residual, x) == 4
 
 
+@pytest.mark.parametrize("mode", [0, 2])
+def test_an_activation_does_not_keep_the_result_of_a_norm(mode):
+    paddle.set_flags({"FLAGS_fusion": mode})
+    x, norm = paddle.randn([16, 16, 16, 16]), nn.BatchNorm2D(16)
+    x.stop_gradient = False
+
+    def run(between):
+        before = count("live_bytes")
+        y = Calls(lambda: F.hardswish(between(norm(x))))()
+        kept = (count("live_bytes") - before) // (4 * x.size)
+        (first,) = paddle.grad(y, x, create_graph=True)
+        return kept, first, *paddle.grad(first.square().sum(), [x, norm.weight, norm.bias])
+
+    def overwritten(y):
+        with paddle.no_grad():
+            y.set_value(y * 2)
+        return y
+
+    remade, kept = run(lambda y: y), run(paddle.clone)
+    assert remade[0] < kept[0]
+    assert all(map(paddle.equal_all, remade[1:], kept[1:]))
+    assert paddle.equal_all(run(overwritten)[1], run(lambda y: overwritten(y.clone()))[1])
+
+
 def test_backward_is_a_window():
     x = paddle.randn([40, 30])
     x.stop_gradient = False
@@ -58,7 +82,7 @@ def test_a_chain_is_compiled_only_once_it_has_repaid_that():
     paddle.set_flags({"FLAGS_fusion": 1})
     x, layer = paddle.randn([256, 256]), Calls(lambda x: x.cos().atan().sinh())
     assert kernels(layer, x) == 3
-    assert [kernels(layer, x) for _ in range(200)][-1] == 1
+    assert [kernels(layer, x) for _ in range(5000)][-1] == 1
 
 
 def test_nothing_is_pending_after_a_return_or_an_exception():

@@ -1,4 +1,6 @@
 // Attention.
+#include <cmath>
+
 #include "ops/check.h"
 #include "ops/nn/dropout.h"
 #include "ops/nn/softmax.h"
@@ -70,6 +72,42 @@ PROA_OP(
     "softmax(query @ key.T * scale + attn_mask) @ value for each head of [batch, steps, heads, "
     "features]. `scale` is 1 / sqrt(features) by default. A bool mask is True where a query may "
     "look. With `enable_gqa`, runs of heads share a key and a value. `backend` is only a hint.");
+
+Value multi_head_attention(const Value& query, const Value& key, const Value& value,
+                           const std::optional<Value>& mask, int64_t heads, int64_t features) {
+  require(heads > 0 && features > 0, "heads and features must be positive, got {} and {}", heads,
+          features);
+  check_float("query", query);
+  Shape batch{1};
+  for (const auto& [name, x] : {std::pair{"query", query}, {"key", key}, {"value", value}}) {
+    check_rank(name, x, 3);
+    check_same_dtype("query", query, name, x);
+    require(guard(x.dim(2) == Dim(heads) * features), "{} must have {} heads of {}, got shape {}",
+            name, heads, features, x.shape());
+    batch = broadcast_shapes(batch, {x.dim(0)});
+  }
+  require(guard(key.dim(1) == value.dim(1)), "key must have the steps of value, got {} and {}",
+          key.shape(), value.shape());
+  const auto split = [&](const Value& x) {
+    const Value apart = prim::reshape(x, {x.dim(0), x.dim(1), heads, features});
+    return by_head(prim::expand(apart, {batch[0], x.dim(1), heads, features}), heads);
+  };
+  const auto turned = [](const Value& x) { return prim::move_axis(x, 2, 3); };
+  const Value q = split(query), k = split(key);
+  // Each gradient comes out with its features last, as its operand has them.
+  const auto rule = [=](const Value&, const Value& grad) -> Values {
+    return {prim::matmul(grad, k), prim::matmul(turned(grad), q)};
+  };
+  Value scores = prim::with_gradient(prim::matmul(q, turned(k)), {q, k}, rule) *
+                 (1 / std::sqrt(static_cast<double>(features)));
+  if (mask) scores = masked(scores, *mask);
+  const Value out = prim::matmul(prim::keep(softmax_over(scores, {3})), split(value));
+  const Shape shape{batch[0], query.dim(1), query.dim(2)};
+  return prim::cast(prim::reshape(prim::permute(out, {0, 2, 1, 3}), shape), query.dtype());
+}
+PROA_OP(multi_head_attention,
+        "_C_ops.multi_head_attention(query, key, value, mask, heads, features)",
+        "Scaled dot-product attention over [batch, steps, heads * features].");
 
 }  // namespace
 }  // namespace proa::ops

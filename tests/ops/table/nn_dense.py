@@ -92,6 +92,11 @@ def attention(q, k, v, mask=None, dropout_p=0, is_causal=False, training=True, s
     return np.einsum("...hst,...thd->...shd", special.softmax(scores, -1), v)
 
 
+def multi_head_attention(q, k, v, mask, heads, features):
+    out = attention(*(x.reshape(*x.shape[:2], heads, features) for x in (q, k, v)), mask)
+    return out.reshape(*out.shape[:2], heads * features)
+
+
 def check_attention_dropout(out, q, k, v, dropout_p):
     """With one key, each query gets the value or nothing."""
     check_dropout(out, np.broadcast_to(v, out.shape), dropout_p, [0, 1, 2])
@@ -242,6 +247,15 @@ ROWS = [
             Case(T(3, 1), T(3, 4), eps=1.5),
         ],
         errors=[Raises(ValueError, "broadcast", Case(T(3, 4), T(3, 5)))],
+    ),
+    Op(
+        "_C_ops.multi_head_attention",
+        multi_head_attention,
+        cases=[
+            Case(T(2, 3, 8), T(2, 5, 8), T(2, 5, 8), None, 2, 4),
+            Case(T(2, 3, 6), T(1, 5, 6), T(1, 5, 6), T(2, 1, 1, 5), 3, 2),
+        ],
+        errors=[Raises(ValueError, "2 heads of 3", Case(*[T(2, 3, 8)] * 3, None, 2, 3))],
     ),
     Op(
         "nn.functional.scaled_dot_product_attention",

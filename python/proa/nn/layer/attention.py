@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import proa
-from proa import Tensor
+from proa import Tensor, _C_ops
 from proa.nn import functional as F
 from proa.nn.layer.arguments import check_rank, size_of
 from proa.nn.layer.common import Linear
@@ -96,6 +96,14 @@ class MultiHeadAttention(Layer):
             key = value = proa.zeros([size_of(key, 0), self.num_heads, 0, self.head_dim], key.dtype)
         return self.Cache(key, value)
 
+    def _is_plain(self) -> bool:
+        """Whether nothing sees the heads or the weights, so that one op can do all."""
+        own = vars(MultiHeadAttention)
+        return not (self.need_weights or (self.dropout and self.training)) and all(
+            getattr(getattr(self, name), "__func__", None) is own[name]
+            for name in ("_prepare_qkv", "compute_kv")
+        )
+
     def forward(
         self,
         query: Tensor,
@@ -106,6 +114,17 @@ class MultiHeadAttention(Layer):
     ) -> Any:
         key = query if key is None else key
         value = query if value is None else value
+        if cache is None and self._is_plain():
+            return self.out_proj(
+                _C_ops.multi_head_attention(
+                    self.q_proj(query),
+                    self.k_proj(key),
+                    self.v_proj(value),
+                    _convert_attention_mask(attn_mask, query.dtype),
+                    self.num_heads,
+                    self.head_dim,
+                )
+            )
         q, k, v, *new_cache = self._prepare_qkv(query, key, value, cache)
         scores = proa.matmul(q * self.head_dim**-0.5, k, transpose_y=True)
         if attn_mask is not None:

@@ -115,7 +115,9 @@ class _TransformerLayer(Layer):
             update = attention(query, source, source, mask)
         else:
             update, cache = attention(query, source, source, mask, cache)
-        return self._after(norm, x + dropout(update)), cache
+        # Once nothing refers to the projection, its kernel can add the residual too.
+        update = x + dropout(update)
+        return self._after(norm, update), cache
 
     def _feed_forward(self, norm: Layer, dropout: Layer, x: Tensor) -> Tensor:
         hidden = self.dropout(self.activation(self.linear1(self._before(norm, x))))
