@@ -170,3 +170,21 @@ def test_layers_as_functions():
     close(got.sum(1), [1, 1])
     program = static.default_main_program()
     assert len(program.all_parameters()) == 13 and "conv2d at test_static.py" in str(program)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_what_prepares_a_run_stays_eager(workers):
+    linear = nn.utils.weight_norm(nn.Linear(3, 3)).to(dtype="float64")
+    norm = nn.SpectralNorm([3, 3], dtype="float64")
+    nn.Embedding(4, 2, padding_idx=0)
+    assert not str(static.default_main_program())
+    y = linear(static.data("x", [None, 3], "float64")) @ norm(linear.weight)
+
+    class Rows(paddle.io.Dataset):
+        __len__ = DATA.__len__
+
+        def __getitem__(self, index):
+            return paddle.to_tensor(DATA[index], "float64")
+
+    loader = paddle.io.DataLoader(Rows(), batch_size=5, num_workers=workers)
+    assert [run(y, x=batch)[0].shape for batch in loader] == [(5, 3), (3, 3)]

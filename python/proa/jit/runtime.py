@@ -33,7 +33,7 @@ class _State:
     """The names and attributes that some bodies may change."""
 
     def __init__(self, places: Sequence[str], *bodies: Any) -> None:
-        cells = {}
+        cells: dict[str, Any] = {}
         for body in bodies:
             cells.update(zip(body.__code__.co_freevars, body.__closure__ or (), strict=True))
         self.places = []
@@ -260,7 +260,7 @@ _FOR_VARIABLES: dict[Any, Body] = {
 
 
 def _either(plain: Body, *args: Any, **kwargs: Any) -> Any:
-    has_variable = any(isinstance(arg, Variable | _Steps) for arg in args)
+    has_variable = any(_is_captured(arg) or isinstance(arg, _Steps) for arg in args)
     return (_FOR_VARIABLES[plain] if has_variable else plain)(*args, **kwargs)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from proa import _core
@@ -54,7 +54,7 @@ def _key(value: Any) -> Any:
         return type(value), *map(_key, value.items() if isinstance(value, dict) else value)
     if isinstance(value, Layer):
         return id(value), *(layer.training for layer in value.sublayers(include_self=True))
-    return (type(value), value) if type(value).__hash__ else id(value)
+    return (type(value), value) if isinstance(value, Hashable) else id(value)
 
 
 class StaticFunction:
@@ -104,7 +104,7 @@ class StaticFunction:
             if len(self._traced) == _MOST_PROGRAMS:
                 del self._traced[next(iter(self._traced))]
             # The specs keep the objects whose ids are in the key.
-            self._traced[key] = trace.capture(function, *specs, for_export=False), specs
+            self._traced[key] = trace.capture(function, specs[0], specs[1], False), specs
         return self._traced[key][0].run(given)
 
     def rollback(self) -> Callable[..., Any]:

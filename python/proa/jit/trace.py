@@ -103,7 +103,7 @@ def trace(
     """Captures a function or a layer. Specs default to those of `to_static`, or its last call."""
     known = getattr(function, "forward", function)
     specs = getattr(known, "input_spec", None) if input_spec is None else input_spec
-    call = getattr(known, "last_call", None) if specs is None else (specs, {})
+    call: Any = getattr(known, "last_call", None) if specs is None else (specs, {})
     if call is None:
         raise ValueError("input_spec is needed for a function that to_static has not seen called")
 
@@ -112,4 +112,5 @@ def trace(
         return InputSpec(value.shape, value.dtype) if isinstance(value, Tensor) else value
 
     with capturing(None), proa.enable_grad():
-        return capture(function, *map_leaves(as_spec, call), for_export=for_export)
+        args, kwargs = map_leaves(as_spec, call)
+        return capture(function, args, kwargs, for_export)

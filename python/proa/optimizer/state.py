@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import proa
+from proa.framework.settings import capturing
 
 if TYPE_CHECKING:
     from proa import Tensor
@@ -86,6 +87,7 @@ class Accumulators:
             saved["master_weights"] = masters
         return saved
 
+    @capturing(None)
     def _load_state(self, saved: Mapping[str, Any], params: Iterable[Tensor]) -> None:
         """Takes copies. Nothing changes unless all the state made so far can be restored."""
         # Paddle ends each key with a count of the optimizers that the parameter has had.

@@ -153,7 +153,7 @@ class Variable(Tensor):
         return shape
 
     @property
-    def size(self) -> Any:  # type: ignore[override]
+    def size(self) -> Any:
         return self._numel() if -1 in _core.declared_shape(self) else super().size
 
     def _numel(self) -> Any:
@@ -188,7 +188,7 @@ class Variable(Tensor):
         if (graph := _core.open_graph()) is not None:
             graph.call(name, apply, [self], [self])
 
-    def register_hook(self, hook: Callable[[Tensor], Any]) -> None:  # type: ignore[override]
+    def register_hook(self, hook: Callable[[Tensor], Any]) -> None:
         self._when_run("register_hook", lambda x: x.stop_gradient or x.register_hook(hook))
 
     def detach(self) -> Tensor:
@@ -204,7 +204,7 @@ class Variable(Tensor):
         graph = _core.open_graph()
         return self if graph is not None and graph.is_function else self.__array__()
 
-    def item(self) -> Any:  # type: ignore[override]
+    def item(self) -> Any:
         return self.reshape([])
 
     def __len__(self) -> int:

@@ -43,7 +43,7 @@ def fc(
     name: str | None = None,
 ) -> Tensor:
     """A linear map of the axes from `num_flatten_dims` on; for several inputs, their sum."""
-    inputs = list(x) if isinstance(x, list | tuple) else [x]
+    inputs = [x] if isinstance(x, Tensor) else list(x)
     make = _parameters("fc", name, inputs[0].dtype)
     attrs = weight_attr if isinstance(weight_attr, list) else [weight_attr] * len(inputs)
     rows = [each.flatten(num_flatten_dims) for each in inputs]
@@ -175,8 +175,9 @@ def static_pylayer(
         with proa.no_grad():
             return forward_fn(*inputs)
 
-    class StaticPyLayer(proa.autograd.PyLayer):
-        forward = staticmethod(lambda _, *given: forward_fn(*given))
-        backward = staticmethod(lambda _, *gradients: backward_fn(*gradients))
-
-    return StaticPyLayer.apply(*inputs)
+    methods = {
+        "forward": staticmethod(lambda _, *given: forward_fn(*given)),
+        "backward": staticmethod(lambda _, *gradients: backward_fn(*gradients)),
+    }
+    layer: Any = type("StaticPyLayer", (proa.autograd.PyLayer,), methods)
+    return layer.apply(*inputs)

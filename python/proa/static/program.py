@@ -42,7 +42,7 @@ class Program(Graph):
             twin.optimizers, twin.differentiations = list(self.optimizers), self.differentiations
         return twin
 
-    def extract(  # type: ignore[override]
+    def extract(
         self, feed_vars: Sequence[Tensor], fetch_vars: Sequence[Tensor], effects: bool = False
     ) -> Any:
         """The part that computes `fetch_vars` from `feed_vars`, and with `effects` all updates."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from proa.framework.settings import capturing
 from proa.io.dataloader.collate import to_tensors
 from proa.io.dataloader.dataset import IterableDataset
 from proa.io.dataloader.fetcher import EndOfStream, Fetcher
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 class _DataLoaderIterBase:
     """What `iter(loader)` gives. Its workers stop when it ends, fails or is dropped."""
 
+    @capturing(None)
     def __init__(self, loader: DataLoader) -> None:
         self._loader = loader
         fetcher = Fetcher(
@@ -39,6 +41,7 @@ class _DataLoaderIterBase:
     def __iter__(self) -> _DataLoaderIterBase:
         return self
 
+    @capturing(None)
     def __next__(self) -> Any:
         return next(self._batches)
 

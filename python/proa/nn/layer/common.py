@@ -6,6 +6,7 @@ from typing import Any
 
 import proa
 from proa import Tensor
+from proa.framework.settings import capturing
 from proa.nn import functional as F
 from proa.nn.layer.arguments import Sizes, aliases, check_positive, refusal, refuses
 from proa.nn.layer.dropout import Dropout as Dropout
@@ -133,7 +134,7 @@ class Embedding(Layer):
         if _weight is None:
             self.weight = self.create_parameter(self._size, weight_attr, dtype, device=device)
             if padding_idx is not None:
-                with proa.no_grad():
+                with proa.no_grad(), capturing(None):
                     self.weight[padding_idx] = 0
         elif _weight.shape == self._size:
             self.weight = _weight if isinstance(_weight, Parameter) else Parameter(_weight)

@@ -219,6 +219,7 @@ class Layer(LayerTree):
                 layer._dtype = dtype
         return self
 
+    @capturing(None)
     def to(
         self: Self,
         device: Any = None,

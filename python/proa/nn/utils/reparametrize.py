@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import proa
 from proa import Tensor, _C_ops
+from proa.framework.settings import capturing
 from proa.nn import functional as F
 from proa.nn.initializer import Assign
 from proa.nn.layer.common import Linear
@@ -47,6 +48,7 @@ class WeightNorm:
         setattr(layer, self.name, v * (g / _norm_except(v, self.dim)).reshape(shape))
 
 
+@capturing(None)
 def weight_norm(layer: AnyLayer, name: str = "weight", dim: int | None = 0) -> AnyLayer:
     """Trains a weight's length and direction apart: one length for each index of axis `dim`.
 
@@ -62,6 +64,7 @@ def weight_norm(layer: AnyLayer, name: str = "weight", dim: int | None = 0) -> A
     return layer
 
 
+@capturing(None)
 def remove_weight_norm(layer: AnyLayer, name: str = "weight") -> AnyLayer:
     """Makes the weight a plain parameter again, with its present value."""
     for key, hook in layer._forward_pre_hooks.items():
@@ -92,6 +95,7 @@ class SpectralNorm:
             setattr(layer, self.name + end, result)
 
 
+@capturing(None)
 def spectral_norm(
     layer: AnyLayer,
     name: str = "weight",
