@@ -103,17 +103,6 @@ ResultTypes trace_types(const OpCall& call, SizeScope& scope, const Ints& values
   return found;
 }
 
-std::optional<ResultTypes> search(const OpCall& call, IntSpan guesses, std::optional<Error>& error) {
-  std::optional<ResultTypes> found;
-  for (const int64_t guess : guesses) {
-    search_sizes({}, {}, error, [&](SizeScope& scope, const Ints& values) {
-      found = trace_types(call, scope, values, guess);
-    });
-    if (found) break;
-  }
-  return found;
-}
-
 /// Leaves free each size that another way through the op gives differently.
 void widen(ResultTypes& types, const ResultTypes& other) {
   require(types.results.size() == other.results.size(),
@@ -125,13 +114,21 @@ void widen(ResultTypes& types, const ResultTypes& other) {
   }
 }
 
-/// Whether a guard on a guess may have decided a size, which is then 0 or 1, or how many results.
-bool is_doubtful(const ResultTypes& types) {
-  const auto has_small_size = [](const ResultTypes::Result& result) {
-    return result.type &&
-           std::ranges::any_of(result.type->shape, [](int64_t n) { return n == 0 || n == 1; });
-  };
-  return types.results.size() > 2 || std::ranges::any_of(types.results, has_small_size);
+/// A guard on one guess can make a size look constant, so what the guesses agree on counts.
+std::optional<ResultTypes> search(const OpCall& call, std::optional<Error>& error) {
+  std::optional<ResultTypes> agreed;
+  for (const int64_t guess : kSizeGuesses) {
+    std::optional<ResultTypes> found;
+    bool has_guards = true;
+    search_sizes({}, {}, error, [&](SizeScope& scope, const Ints& values) {
+      found = trace_types(call, scope, values, guess);
+      has_guards = !scope.guards().empty();
+    });
+    if (found && agreed) widen(*agreed, *found);
+    if (!agreed) agreed = std::move(found);
+    if (!has_guards) break;
+  }
+  return agreed;
 }
 
 ResultTypes types_for(const program::Apply& apply, const std::vector<VariableType>& types,
@@ -143,10 +140,9 @@ ResultTypes types_for(const program::Apply& apply, const std::vector<VariableTyp
     const GeneratorState undrawn = generator_state();
     add_arguments(call, apply, source);
     generator_state() = undrawn;
-    std::optional<ResultTypes> found = search(call, kSizeGuesses, error);
+    std::optional<ResultTypes> found = search(call, error);
     if (!found && source.met_option) continue;
     if (!found) break;
-    if (is_doubtful(*found)) widen(*found, search(call, Ints{2}, error).value_or(*found));
     if (source.met_array && array_length == 1) widen(*found, types_for(apply, types, 2));
     const bool keeps_sizes = !source.met_option || (apply.op->traits & ops::kKeepsLod) != 0;
     for (ResultTypes::Result& result : found->results) {
