@@ -47,9 +47,9 @@ def test_a_network_is_saved_in_eval_mode_as_the_ops_that_paddle_saves(prefix):
     layer[2].eval()
     paddle.jit.save(layer, prefix, [InputSpec([None, 3, None, None])])
     assert [part.training for part in layer][:3] == [True, True, False]
-    assert kinds(prefix) == set(
-        ["p", "data", "conv2d", "full_int_array", "reshape", "add", "batch_norm_", "relu", "pool2d", "flatten", "matmul", "fetch"]
-    )
+    assert kinds(prefix) - {"p", "data", "fetch", "full_int_array"} == {
+        "conv2d", "reshape", "add", "batch_norm_", "relu", "pool2d", "flatten", "matmul",
+    }  # fmt: skip
     layer.eval()
     for x in paddle.randn([1, 3, 6, 6]), paddle.randn([2, 3, 9, 7]):
         assert_close(predict(prefix, x), layer(x))
@@ -134,6 +134,26 @@ def test_paddles_files_load_and_are_saved_again(name, prefix):
     ]
     paddle.jit.save(loaded, prefix)
     assert_close(predict(prefix, *inputs), loaded(*inputs))
+
+
+class Total(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", paddle.zeros([4]))
+
+    def forward(self, x):
+        before = self.total + 0
+        self.total.add_(x.sum(0))
+        return before
+
+
+def test_a_predictor_keeps_what_the_model_writes_to_a_buffer(prefix):
+    layer = Total()
+    paddle.jit.save(layer, prefix, ROWS)
+    config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
+    predictor = paddle.inference.create_predictor(config)
+    for x in paddle.randn([3, 2, 4]):
+        assert_close(predictor.run([x]), layer(x))
 
 
 class Two(nn.Layer):

@@ -13,12 +13,11 @@ def export(op, case, prefix, free):
     Returns pairs of inputs and outputs: the case's own, then some with a size made 1 or larger.
     """
     trial = Trial(op, case)
-    shapes = [x.data.shape for x in trial.inputs]
-    marked = Trial(op, case, reshape=lambda shape: tuple(n + (n in free) for n in shape))
-    specs = [
-        paddle.static.InputSpec([n if n == m else None for n, m in zip(shape, x.data.shape)], t.dtype)
-        for shape, x, t in zip(shapes, marked.inputs, trial.tensors())
-    ]
+    outline = Trial(op, case, reshape=lambda shape: tuple(n + (n in free) for n in shape))
+    specs = []
+    for x, grown in zip(trial.tensors(), outline.inputs, strict=True):
+        shape = [n if n == m else None for n, m in zip(x.shape, grown.data.shape, strict=True)]
+        specs.append(paddle.static.InputSpec(shape, x.dtype))
     call = paddle.jit.not_to_static(lambda *tensors: trial.run(tensors, seed=None))
     paddle.jit.save(call, prefix, specs)
 

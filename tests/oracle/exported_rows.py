@@ -76,4 +76,5 @@ if __name__ == "__main__":
     if args.action == "write":
         write(args.folder, args.pattern)
     else:
-        read(args.folder, args.pattern, importlib.import_module("paddle" if args.paddle else "proa"))
+        engine = importlib.import_module("paddle" if args.paddle else "proa")
+        read(args.folder, args.pattern, engine)

@@ -56,8 +56,7 @@ def save(layer: Any, path: Path, input_spec: Sequence[Any] | None = None, **conf
         if parts:
             owner.eval()
         if not configs.get("skip_forward"):
-            function = layer if configs.get("with_hook", True) else getattr(layer, "forward", layer)
-            program = trace(function, input_spec).program
+            program = trace(layer, input_spec).program
             names = configs.get("input_names_after_prune")
             programs[prefix] = _pruned(program, configs.get("output_spec"), names)
         for name in dir(type(layer)):
@@ -67,7 +66,8 @@ def save(layer: Any, path: Path, input_spec: Sequence[Any] | None = None, **conf
     finally:
         for part, training in zip(parts, modes, strict=True):
             part.training = training
-    for name, exported in [(name, Exported(program)) for name, program in programs.items()]:
+    buffers = owner.buffers() if parts else []
+    for name, exported in [(name, Exported(x, buffers)) for name, x in programs.items()]:
         exported.save(name)
 
 

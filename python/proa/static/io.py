@@ -41,18 +41,18 @@ def checked_prefix(caller: str, path: Path) -> str:
 class Exported:
     """A captured program as its file's text, and its weights by their names there."""
 
-    def __init__(self, program: Any) -> None:
+    def __init__(self, program: Any, buffers: Sequence[Tensor] = ()) -> None:
         self.weights: dict[str, Tensor] = {}
         inputs, outputs = _core.ports(program)
         if not outputs:
             raise ValueError("a model must give at least one tensor, and this one gives none")
         taken = {name for *_, name in inputs}
-        names = []
+        names, state = [], set(map(id, buffers))
         for x in program.parameters:
             name = x.name
             while name in taken:
                 name += "_"
-            if x.persistable or x.size > _MOST_IN_TEXT or x.is_complex():
+            if x.persistable or id(x) in state or x.size > _MOST_IN_TEXT or x.is_complex():
                 taken.add(name)
                 self.weights[name] = x
             names.append(name if name in taken else "")

@@ -35,7 +35,8 @@ class Exporter {
       }
       // Paddle gives a value one name and merges equal copies, so each is a copy of the last.
       std::map<Variable, Variable> last_named;
-      for (const auto& [variable, x] : values_) last_named[x] = x;
+      const auto given = values_;
+      for (const auto& [variable, x] : given) last_named[x] = x;
       write(program.body);
       std::vector<Port> outputs = program.outputs;
       for (Port& port : outputs) {
@@ -45,6 +46,11 @@ class Exporter {
         if (!is_new) last->second = pir_.call("assign", {last->second}, pir_.type(x));
         port.variable = last->second;
         port.name = format("fetch_name_{}", &port - outputs.data());
+      }
+      for (size_t index = 0; index < names.size(); ++index) {
+        const Variable state = program.parameters[index].variable;
+        if (names[index].empty() || value(state) == given.at(state)) continue;
+        pir_.call("assign_out_", {value(state), given.at(state)}, pir_.type(value(state)));
       }
       return outputs;
     });

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/evaluate.h"
+#include "graph/loop.h"
 #include "graph/primitives.h"
 #include "graph/queries.h"
 #include "graph/suppress.h"
@@ -26,8 +27,8 @@ VariableType declared(const Type& type) {
 }
 
 [[noreturn]] void refuse(const Value& value) {
-  fail(ErrorKind::NotImplemented, "Paddle's files have no op for its primitive '{}' on {}",
-       value.primitive().describe(),
+  const std::string name = value.as<RecurrenceResult>() ? "loop" : value.primitive().describe();
+  fail(ErrorKind::NotImplemented, "Paddle's files have no op for its primitive '{}' on {}", name,
        value.inputs().empty() ? value.dtype() : value.input(0).dtype());
 }
 
@@ -355,6 +356,7 @@ Variable PrimitiveWriter::whole(const Value& value) {
   }
   if (is_one_of<Slice, Update>(value)) return sliced(value);
   if (value.as<Suppress>()) return suppressed(value);
+  if (value.as<RecurrenceResult>()) refuse(value);
 
   const Value& first = value.input(0);
   const Variable x = exact(first);

@@ -18,7 +18,7 @@ namespace {
 
 constexpr std::string_view kForFloats = R"(
   relu relu6 swish silu hardswish sigmoid tanh softsign logsigmoid tanh_shrink rsqrt sqrt exp expm1
-    log log1p sin cos erf floor ceil(x);
+    log log1p sin cos erf floor ceil inverse(x);
   trunc(input); round(x, decimals=i32);
   divide -atan2 -elementwise_pow(x, y);
   leaky_relu(x, negative_slope=f64); elu celu(x, alpha=f32); selu(x, scale=f32, alpha=f32);
@@ -90,7 +90,7 @@ constexpr std::string_view kForAnything = R"(
   -any -all(x, axis=i64[], keepdim=bool);
   cast(x, dtype=dtype); reshape expand(x, shape:ints); squeeze unsqueeze(x, axis:ints);
   flatten(x, start_axis=i32, stop_axis=i32); transpose(x, perm=i32[]);
-  concat(x, axis:int); stack(x, axis=i32);
+  -assign_out_(x, output); concat(x, axis:int); stack(x, axis=i32);
   slice(input, axes=i64[], starts:ints, ends:ints, decrease_axis=i64[], infer_flags=i64[]);
   strided_slice(x, axes=i32[], starts:ints, ends:ints, strides:ints);
   set_value_with_tensor(x, values, axes=i64[], starts:ints, ends:ints, steps:ints,
