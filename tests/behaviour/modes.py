@@ -8,7 +8,7 @@ from arrays import values
 
 import proa as paddle
 
-GRAPH_MODES = ["to_static", "static"]
+GRAPH_MODES = ["to_static", "static", "loaded", "predictor"]
 
 
 @contextlib.contextmanager
