@@ -91,7 +91,7 @@ class Loaded:
         self.program, weights = _core.read_program(*files)
         # Paddle 2 keeps here what its programs do not say.
         notes = proa.load(f"{files[1]}.info") if os.path.isfile(f"{files[1]}.info") else {}
-        self.weights: dict[str, Tensor] = {}
+        self.weights: dict[str, proa.nn.Parameter] = {}
         self.keys: dict[str, str] = {}
         for name, x, trainable in weights:
             note = notes.get(name, {})
@@ -113,7 +113,7 @@ def included(program: Any, specs: Sequence[InputSpec], weights: Sequence[Tensor]
     """A static program that does what a captured one does, then its inputs and its outputs."""
     graph = Program()
     with capturing(graph), proa.static.program_guard(graph), proa.enable_grad():
-        inputs = [proa.static.data(x.name, x.shape, x.dtype) for x in specs]
+        inputs = [proa.static.data(str(x.name), x.shape, x.dtype) for x in specs]
         return [graph, inputs, program.run([*inputs, *weights])]
 
 
