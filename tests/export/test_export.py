@@ -193,6 +193,7 @@ def through_a_view(x):
     ("function", "pattern"),
     [
         (through_a_view, "through a view"),
+        (lambda x: nn.functional.temporal_shift(x[None, :, None], 1), "each value of a free size"),
         (lambda x: paddle.unique(x.T, axis=0), r"unique at test_export.py:\d+"),
         (lambda x: x.var(x.argmax()), r"var at test_export.py:\d+.*must be fixed"),
     ],

@@ -237,6 +237,10 @@ Written batch_norm(const Call& call) {
   const auto given = [&](std::string_view own, std::string_view saved) {
     return call[call.find(own) ? own : saved];
   };
+  const bool is_test = call.find("is_test")
+                           ? call.is_set("is_test") && !call.is_set("trainable_statistics")
+                           : !call.is_set("training") && !call.has("use_global_stats");
+  if (!is_test && !call.is_set("use_global_stats")) return {};
   const Argument momentum = has_variable(call["momentum"]) ? Item(0.9) : Item(call["momentum"]);
   return call.write("batch_norm_",
                     {call["x"], given("running_mean", "mean"), given("running_var", "variance"),
@@ -296,9 +300,9 @@ Written interpolation(const Call& call) {
   for (char& letter : method) letter = static_cast<char>(std::tolower(letter));
   const std::string op = method + "_interp";
   const size_t rank = call.type().shape.size() - 2;
-  // Paddle reads the factors for three axes in another order.
-  if (rank < 2 || (rank == 3 && call.has("scale_factor")) || !SavedSignature::find(op) ||
-      call.is_set("antialias") || call.is_set("recompute_scale_factor")) {
+  // Over three axes, Paddle's predictor gives results of other shapes.
+  if (rank != 2 || !SavedSignature::find(op) || call.is_set("antialias") ||
+      call.is_set("recompute_scale_factor")) {
     return {};
   }
   const auto for_each_axis = [&](const Argument& given) {

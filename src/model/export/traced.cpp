@@ -19,6 +19,11 @@ constexpr int kMostBranches = 15;
 /// Plus a symbol's id, it stands for that in the words of a call.
 constexpr int64_t kFirstSymbol = -(int64_t{1} << 62) + 1;
 
+[[noreturn]] void refuse() {
+  fail(ErrorKind::NotImplemented,
+       "it works differently for each value of a free size; give that size in the input_spec");
+}
+
 /// What holds in one branch.
 struct Assumptions {
   std::vector<Condition> facts;
@@ -185,15 +190,18 @@ class CallTracer final : CallSource {
       std::optional<Trace> unusual = search_against(fact, other, over_one);
       const bool needs_one = !unusual;
       if (needs_one) unusual = search_against(fact, other = assumed, least_);
+      // One other value says nothing of the rest, if the op reads the value itself.
+      const auto pins = [&](const Condition& guard) {
+        return guard.test == Condition::Test::Equal && guard.a.same(fact.a) &&
+               guard.b.constant() > 1;
+      };
+      if (unusual && pins(fact) && std::ranges::any_of(unusual->guards, pins)) refuse();
       if (unusual && to_text(unusual->graph) == to_text(usual->graph)) continue;
       const bool broadcasts = unusual && needs_one && !fact.a.is(1) && !fact.b.is(1);
       if ((!unusual || broadcasts) && unify(assumed, fact, broadcasts)) return write(assumed);
       if (!unusual) continue;
-      if (++branches_ > kMostBranches) {
-        fail(
-            ErrorKind::NotImplemented,
-            "it works differently for each value of a free size; give that size in the input_spec");
-      }
+      if (++branches_ > kMostBranches) refuse();
+
       assumed.facts.push_back(fact);
       return pir_.branch(
           condition(fact), [&] { return write(assumed); }, [&] { return write(other); });
