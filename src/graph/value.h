@@ -48,16 +48,7 @@ class Value {
   const std::shared_ptr<const Primitive>& shared_primitive() const;
   /// The primitive, if it is a P.
   template <class P>
-  const P* as() const {
-    const Primitive& its = primitive();
-    if constexpr (std::is_final_v<P>) {
-      // Passes ask this of every value many times. All primitives are in one binary, so a type has
-      // one address, which spares comparing names.
-      return &typeid(its) == &typeid(P) ? static_cast<const P*>(&its) : nullptr;
-    } else {
-      return dynamic_cast<const P*>(&its);
-    }
-  }
+  const P* as() const;
   /// GraphScope::origin as it was when the value was made, or -1.
   int origin() const;
   const Values& inputs() const;
@@ -118,5 +109,17 @@ class Primitive {
   /// passes one. It is written in primitives, so it can be differentiated again.
   virtual Values gradient(const Value& out, const Value& grad) const = 0;
 };
+
+template <class P>
+const P* Value::as() const {
+  const Primitive& its = primitive();
+  if constexpr (std::is_final_v<P>) {
+    // Passes ask this of every value many times. All primitives are in one binary, so a type has
+    // one address, which spares comparing names.
+    return &typeid(its) == &typeid(P) ? static_cast<const P*>(&its) : nullptr;
+  } else {
+    return dynamic_cast<const P*>(&its);
+  }
+}
 
 }  // namespace proa
