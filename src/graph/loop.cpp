@@ -191,7 +191,10 @@ Values Recurrence::gradients(const Value& loop, const Values& results, const Val
     const Value& grad = grads[index];
     if (index >= carried) {
       if (grad.defined()) given[index] = each_of(grad);
-    } else if ((wanted[index] = is_float(loop.input(index).dtype()))) {
+      continue;
+    }
+    wanted[index] = is_float(loop.input(index).dtype());
+    if (wanted[index]) {
       given[index] = prim::input(body.outputs[index].type());
       back.carried.push_back({given[index], grad.defined() ? item(grad, turns * after())
                                                            : prim::full_like(given[index], 0)});
