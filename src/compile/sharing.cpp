@@ -15,7 +15,8 @@ namespace {
 /// Whether a kernel that wants the value does nothing for it but index.
 bool is_free(const Value& value) {
   return is_move(value) || value.as<Pad>() || value.inputs().empty() ||
- (value.as<Elementwise>() && value.inputs().size() == 1 && value.input(0).as<GenerateShape>());
+         (value.as<Elementwise>() && value.inputs().size() == 1 &&
+          value.input(0).as<GenerateShape>());
 }
 
 /// Whether it is computed in the kernel that wants it, with its operands.
@@ -23,6 +24,21 @@ bool is_computed_in_passing(const Value& value) {
   if (const auto* reduce = value.as<Reduce>()) return reduce->axes.back() == value.rank() - 1;
   return is_free(value) || value.as<Elementwise>() || value.as<Interleave>() ||
          value.as<Gather>() || value.as<Fold>();
+}
+
+/// Those that combine only what is repeated, as a table of the distances between all pairs does.
+/// They are larger than all that they are made from, and no slower to compute than to load.
+std::unordered_set<const Node*> tables_among(const Values& sorted) {
+  std::unordered_set<const Node*> tables;
+  const auto is_table = [&](const Value& x) { return x.as<Expand>() || tables.contains(x.node()); };
+  for (const Value& value : sorted) {
+    const auto* elementwise = value.as<Elementwise>();
+    if (elementwise && !is_transcendental(elementwise->op) &&
+        std::ranges::all_of(value.inputs(), is_table)) {
+      tables.insert(value.node());
+    }
+  }
+  return tables;
 }
 
 }  // namespace
@@ -40,10 +56,12 @@ Graph hold_shared_values(const Graph& graph) {
 
   std::unordered_set<const Node*> shared;
   const Values sorted = graph.sorted();
+  const std::unordered_set<const Node*> tables = tables_among(sorted);
   for (const Value& value : std::views::reverse(sorted)) {
     if (inputs.contains(value.node())) continue;
     const void* kernel = kernels[value.node()];
-    if (!kernel && !is_free(value) && (is_computed_in_passing(value) || value.as<Reduce>())) {
+    if (!kernel && !is_free(value) && !tables.contains(value.node()) &&
+        (is_computed_in_passing(value) || value.as<Reduce>())) {
       shared.insert(value.node());
       kernel = value.node();
     }

@@ -147,6 +147,15 @@ TEST(Runner, AChainNeedsRoomForTwoOfItsLinks) {
   EXPECT_LE(outcome.arena_bytes, 2 * 10 * 64 * 4);
 }
 
+TEST(Runner, ATableOfAllPairsIsNeverStored) {
+  ProgramWriter op;
+  const Variable x = op.input({-1, 1});
+  const Variable gaps = op("abs", {op("subtract", {x, op("transpose", {x, list({1, 0})})})});
+  const Variable shares = op("divide", {gaps, op("sum", {gaps, list({0})})});
+  const Runner runner = op.finish({op("sum", {shares, list({1})})});
+  EXPECT_LT(run(runner, {random_floats({2000, 1}, 0)}).arena_bytes, 2000 * 2000);
+}
+
 TEST(Runner, ASizeFromDataStartsAnotherPlan) {
   ProgramWriter op;
   const Variable x = op.input({-1});
