@@ -361,7 +361,8 @@ Write Planner::peeled(Write write, bool is_output) {
 bool Planner::is_shared_store(const Value& value) const {
   const Value* source = &value;
   while (!is_stored(*source) && is_move(*source)) source = &source->input(0);
-  return uses(value) > 1 && is_stored(*source);
+  // Complex numbers are only ever written as their parts.
+  return uses(value) > 1 && is_stored(*source) && !is_complex(value.dtype());
 }
 
 void Planner::write(const Value& value, const Place& place) {
