@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ def assign_value_(
     output: proa.Tensor,
     shape: Sequence[int],
     dtype: object,
-    values: Sequence[complex],
+    values: Sequence[builtins.complex],
     place: object = None,
 ) -> proa.Tensor:
     """Makes `output` a tensor of `shape` that holds the flat list `values`."""
