@@ -53,9 +53,9 @@ class Draft {
     if (operand.dtype() != product.dtype()) return false;
     const Value& source = unexpanded(operand);
     const int64_t channel = product.as<Matmul>() ? product.rank() - 1 : 1;
-    const Access access = source.numel().is(1)                        ? Access::Scalar
+    const Access access = source.numel().is(1)                       ? Access::Scalar
                           : source.numel().same(source.dim(channel)) ? Access::Column
-                                                                      : Access::Element;
+                                                                     : Access::Element;
     if (access == Access::Element && !lies_like(operand, product)) return false;
     fused_.epilogue.operands.push_back(access);
     fused_.operands.push_back(access == Access::Element ? operand : source);
@@ -88,14 +88,17 @@ void find_fusions(const Values& computed, const std::unordered_map<const Node*, 
     for (int64_t open_uses = 0;;) {
       const Node* last = taken.back().node();
       open_uses += uses.at(last);
-      for (auto [use, end] = users.equal_range(last); use != end; ++use) waiting.insert(use->second);
+      for (auto [use, end] = users.equal_range(last); use != end; ++use)
+        waiting.insert(use->second);
       if (waiting.empty()) break;
       const Value& next = computed[*waiting.begin()];
-      const bool is_claimed = fusions.inner.contains(next.node()) || fusions.products.contains(next.node());
+      const bool is_claimed =
+          fusions.inner.contains(next.node()) || fusions.products.contains(next.node());
       if (is_claimed || !draft.take(next, lies_like)) break;
       open_uses -= static_cast<int64_t>(waiting.erase(size_t{*waiting.begin()}));
       taken.push_back(next);
-      if (open_uses == 0 && next.dtype() == product.dtype()) longest = {draft.fused(), taken.size() - 1};
+      if (open_uses == 0 && next.dtype() == product.dtype())
+        longest = {draft.fused(), taken.size() - 1};
     }
     if (!longest) continue;
     auto& [fused, end] = *longest;

@@ -9,8 +9,8 @@ namespace proa::model {
 
 /// What a `.json` calls each dtype.
 inline constexpr std::array<std::string_view, kDTypeCount> kElementTypes{
-      "t_bool", "t_ui8", "t_ui16", "t_ui32", "t_ui64", "t_i8",  "t_i16", "t_i32",
-      "t_i64",  "t_f16", "t_bf16", "t_f32",  "t_f64",  "t_c64", "t_c128"};
+    "t_bool", "t_ui8", "t_ui16", "t_ui32", "t_ui64", "t_i8",  "t_i16", "t_i32",
+    "t_i64",  "t_f16", "t_bf16", "t_f32",  "t_f64",  "t_c64", "t_c128"};
 
 /// A `.json`.
 void read_pir(std::string_view text, Builder& builder);

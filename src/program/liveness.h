@@ -14,8 +14,8 @@ class Liveness {
 
   /// Whether anything may read the variable once the instruction, with its blocks, has run.
   bool is_needed_after(Variable variable, const Instruction& instruction) const;
-  /// The call that makes the variable from nothing, if only calls and assignments read it. Each plan
-  /// then makes it anew, so a constant stays one across control flow.
+  /// The call that makes the variable from nothing, if only calls and assignments read it. Each
+  /// plan then makes it anew, so a constant stays one across control flow.
   const Instruction* maker(Variable variable) const { return facts(variable).maker; }
   /// Whether the instruction is a `maker`, and so need not run where it stands.
   bool is_deferred(const Instruction& instruction) const;

@@ -16,7 +16,8 @@ class CheckLaunch final : public Launch {
  public:
   CheckLaunch(const Check& check, const Call& call, const Ints& symbols)
       : check_(check), sizes_(evaluate(check.sizes, symbols)) {
-    for (const View& operand : call.operands) operands_.push_back(proa::bind(operand, std::span(symbols)));
+    for (const View& operand : call.operands)
+      operands_.push_back(proa::bind(operand, std::span(symbols)));
   }
 
   void run(std::byte* const* buffers) const override {
@@ -24,7 +25,8 @@ class CheckLaunch final : public Launch {
     std::string after = check_.after;
     for (const int64_t size : sizes_) after = format(after, size);
     const std::string witness =
-        operands_.size() > 1 ? to_text(Scalar::load(operands_[1].dtype, operands_[1].data(buffers))) : "";
+        operands_.size() > 1 ? to_text(Scalar::load(operands_[1].dtype, operands_[1].data(buffers)))
+                             : "";
     raise_error(check_.kind, check_.before + witness + after);
   }
   int64_t work() const override { return 1; }
@@ -37,13 +39,15 @@ class CheckLaunch final : public Launch {
 
 class ShapeLaunch final : public Launch {
  public:
-  ShapeLaunch(Ints sizes, BoundView result) : sizes_(std::move(sizes)), result_(std::move(result)) {}
+  ShapeLaunch(Ints sizes, BoundView result)
+      : sizes_(std::move(sizes)), result_(std::move(result)) {}
 
   void run(std::byte* const* buffers) const override {
     auto size = sizes_.begin();
     for_each_index(result_.shape, [&](const Ints& index) {
       int64_t place = 0;
-      for (size_t axis = 0; axis < index.size(); ++axis) place += index[axis] * result_.strides[axis];
+      for (size_t axis = 0; axis < index.size(); ++axis)
+        place += index[axis] * result_.strides[axis];
       Scalar(*size++).store(result_.dtype, result_.data(buffers) + place * size_of(result_.dtype));
     });
   }

@@ -11,7 +11,8 @@ namespace proa {
 
 class StoredWeight final : public Weight {
  public:
-  explicit StoredWeight(Buffer elements) : bytes_(elements.bytes()), elements_(std::move(elements)) {}
+  explicit StoredWeight(Buffer elements)
+      : bytes_(elements.bytes()), elements_(std::move(elements)) {}
 
   int64_t bytes() const override { return bytes_; }
   const std::byte* in_form(const Form& form) override;

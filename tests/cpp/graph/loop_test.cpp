@@ -55,7 +55,8 @@ std::vector<Array> derivatives(unsigned seed, decltype(prim::loop)* loop) {
   Values outputs{pick(results.stacked) * pick(results.stacked) + pick(results.last)};
   for (size_t begin = 0, order = 1; order <= 2; ++order) {
     Value total = prim::constant(0, DType::Float64);
-    for (; begin < outputs.size(); ++begin) total = total + prim::sum_to(prim::sin(outputs[begin]), {});
+    for (; begin < outputs.size(); ++begin)
+      total = total + prim::sum_to(prim::sin(outputs[begin]), {});
     // What is kept is known to the gradient, as in a trace.
     Graph graph{inputs, scope.kept};
     std::erase_if(graph.outputs, [&](const Value&) { return seed % 4 == 0; });
@@ -84,8 +85,9 @@ TEST(Loop, AgreesWithItsTurnsToTheSecondOrder) {
   for (unsigned seed = 0; seed < 200; ++seed) {
     const std::vector<Array> got = derivatives(seed, prim::loop);
     const std::vector<Array> wanted = derivatives(
-        seed, [](const Values& first, const Values& sequences, bool reversed,
-                 const prim::LoopBody& body) { return unrolled(first, sequences, reversed, body); });
+        seed,
+        [](const Values& first, const Values& sequences, bool reversed,
+           const prim::LoopBody& body) { return unrolled(first, sequences, reversed, body); });
     for (size_t k = 0; k < wanted.size(); ++k) {
       ASSERT_EQ(got[k].shape, wanted[k].shape);
       for (size_t i = 0; i < wanted[k].elements.size(); ++i) {

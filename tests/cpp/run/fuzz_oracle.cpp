@@ -241,7 +241,8 @@ Estimate item_of(const Estimate& sequence, int64_t place) {
     const auto first = all.elements.begin() + place * element_count(shape);
     return Array{all.dtype, shape, {first, first + element_count(shape)}};
   };
-  return {part(sequence.value), sequence.slack ? std::optional(part(*sequence.slack)) : std::nullopt};
+  return {part(sequence.value),
+          sequence.slack ? std::optional(part(*sequence.slack)) : std::nullopt};
 }
 
 Estimate stacked(const Estimates& items, DType dtype, Ints shape) {
@@ -281,8 +282,7 @@ Estimates turn_by_turn(const Recurrence& loop, const std::vector<const Estimate*
   return results;
 }
 
-std::optional<Estimates> propagate(const Graph& graph, const Estimates& inputs,
-                                              Ints& symbols) {
+std::optional<Estimates> propagate(const Graph& graph, const Estimates& inputs, Ints& symbols) {
   std::unordered_map<const Node*, Estimate> known;
   for (size_t i = 0; i < inputs.size(); ++i) {
     known.emplace(graph.inputs[i].node(), inputs[i]);
