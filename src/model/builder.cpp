@@ -154,19 +154,6 @@ Rule rule_for(std::string_view name) {
   return found != std::end(kRules) ? found->second : nullptr;
 }
 
-/// Calls `visit` with each instruction, however deep.
-void for_each_instruction(Block& block, const std::function<void(program::Instruction&)>& visit) {
-  for (program::Instruction& instruction : block) {
-    visit(instruction);
-    if (auto* branch = std::get_if<program::If>(&instruction.action)) {
-      for_each_instruction(branch->then, visit);
-      for_each_instruction(branch->otherwise, visit);
-    } else if (auto* loop = std::get_if<program::While>(&instruction.action)) {
-      for_each_instruction(loop->body, visit);
-    }
-  }
-}
-
 /// Files list every result of an op, also those that only its gradient would read.
 void drop_unread_results(program::Program& program) {
   std::vector<bool> is_read(program.variable_count);

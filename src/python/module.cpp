@@ -157,8 +157,8 @@ void bind_basics(nb::module_& module) {
   module.def("counts", counts,
              "The kernels that this thread has run, and what the process has compiled and traced.");
   static PyMethodDef window_method{
-      "in_window", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(in_window)), METH_FASTCALL,
-      "Calls the function, whose ops may be fused."};
+      "in_window", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(in_window)),
+      METH_FASTCALL, "Calls the function, whose ops may be fused."};
   module.attr("in_window") = owned(PyCFunction_New(&window_method, nullptr));
   module.def("fusion", [] { return static_cast<int>(fusion()); });
   module.def("set_fusion",

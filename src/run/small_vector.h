@@ -36,7 +36,7 @@ class SmallVector {
   template <class... Arguments>
   T& emplace_back(Arguments&&... arguments) {
     reserve(size_ + 1);
-    T* item = new (data_ + size_) T(std::forward<Arguments>(arguments)...);
+    T* item = new (static_cast<void*>(data_ + size_)) T(std::forward<Arguments>(arguments)...);
     ++size_;
     return *item;
   }
@@ -69,6 +69,7 @@ class SmallVector {
   T* data_ = reinterpret_cast<T*>(inline_);
   size_t size_ = 0;
   size_t capacity_ = kInline;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the items may be pointers.
   alignas(T) std::byte inline_[kInline * sizeof(T)];
 };
 

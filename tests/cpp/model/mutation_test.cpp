@@ -232,7 +232,7 @@ void try_mutants(int64_t count, void (*use)(Model)) {
 
 TEST(Mutants, AreReadOrRefused) {
   try_mutants(20 * setting("PROA_FUZZ_COUNT", 300),
-              [](Model model) { EXPECT_FALSE(to_text(model.program).empty()); });
+              [](const Model& model) { EXPECT_FALSE(to_text(model.program).empty()); });
 }
 
 TEST(Mutants, RunOrRaise) { try_mutants(setting("PROA_FUZZ_COUNT", 300), run); }

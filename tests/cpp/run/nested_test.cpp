@@ -17,7 +17,9 @@ using Floats = std::vector<float>;
 
 class NestedTest : public testing::Test {
  protected:
-  Value input(Shape shape) { return inputs_.emplace_back(prim::input({DType::Float32, shape})); }
+  Value input(const Shape& shape) {
+    return inputs_.emplace_back(prim::input({DType::Float32, shape}));
+  }
   /// As an output, it keeps a band from forming around it.
   Value inner(const Value& x) { return inner_.emplace_back(x); }
 

@@ -40,7 +40,8 @@ Variable size_of_axis(ProgramWriter& op, Variable x, int64_t axis) {
 
 Variable conv_norm(ProgramWriter& op, Variable x, int64_t from, int64_t to, int64_t taps,
                    int64_t stride = 1, int64_t groups = 1) {
-  const float bound = 1.5F / std::sqrt(static_cast<float>(from / groups * taps * taps));
+  const int64_t terms = from / groups * taps * taps;
+  const float bound = 1.5F / std::sqrt(static_cast<float>(terms));
   x = op("conv2d",
          {x, op.parameter({to, from / groups, taps, taps}, -bound, bound), list({stride, stride}),
           list({taps / 2, taps / 2}), "EXPLICIT", list({1, 1}), groups});

@@ -21,7 +21,7 @@ struct ConvShape {
   };
 
   DType dtype;
-  int64_t batch, groups, channels, features;
+  int64_t batch = 0, groups = 0, channels = 0, features = 0;
   /// A convolution of fewer axes leaves the first as they are.
   std::array<Axis, 3> space;
 

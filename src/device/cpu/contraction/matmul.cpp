@@ -116,8 +116,9 @@ class MatmulLaunch final : public Launch {
 
 /// Makes more rows of the inner batch axes along which `b` stays the same, while strides allow.
 void fold_batch(Product& product, Batch& batch) {
-  for (size_t axis = batch.size(); axis-- > 0 && batch[axis].b == 0;) {
+  for (size_t axis = batch.size(); axis-- > 0;) {
     const BatchLoop loop = batch[axis];
+    if (loop.b != 0) return;
     if (product.all_rows == 1) product.a.row = loop.a, product.c_row = loop.c;
     if (loop.a != product.all_rows * product.a.row) return;
     if (product.m == product.all_rows && loop.c == product.m * product.c_row) {
