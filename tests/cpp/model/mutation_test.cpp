@@ -204,7 +204,7 @@ int64_t setting(const char* name, int64_t otherwise) {
   return text ? std::stoll(text) : otherwise;
 }
 
-void try_mutants(int64_t count, void (*use)(Model)) {
+void try_mutants(int64_t count, const std::function<void(Model)>& use) {
   for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) {
     std::signal(signal, print_report_and_die);
   }
