@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "graph/evaluate.h"
 
 namespace proa {
 
@@ -15,10 +16,6 @@ Packed Packed::empty(DType dtype, Ints shape, bool lasting) {
   return {dtype, std::move(shape), lasting ? Buffer::lasting(bytes) : Buffer::allocate(bytes)};
 }
 
-int64_t Packed::numel() const {
-  int64_t count = 1;
-  for (const int64_t size : shape) count *= size;
-  return count;
-}
+int64_t Packed::numel() const { return element_count(shape); }
 
 }  // namespace proa

@@ -12,6 +12,7 @@
 #include <random>
 #include <sstream>
 
+#include "../run/fuzzing.h"
 #include "model/model.h"
 #include "run/runner.h"
 
@@ -188,20 +189,6 @@ void run(Model model) {
   }
   unroll_loops(model.program.body);
   Runner(std::move(model.program), std::move(model.parameters)).run(std::move(inputs));
-}
-
-/// What is being tried, kept up to date so that a crash can print it too.
-std::string report;
-
-void print_report_and_die(int signal) {
-  std::ignore = write(STDERR_FILENO, report.data(), report.size());
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
-}
-
-int64_t setting(const char* name, int64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text ? std::stoll(text) : otherwise;
 }
 
 void try_mutants(int64_t count, const std::function<void(Model)>& use) {

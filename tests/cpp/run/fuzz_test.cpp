@@ -14,26 +14,13 @@
 #include "device/cpu/threads.h"
 #include "fuzz_graphs.h"
 #include "fuzz_oracle.h"
+#include "fuzzing.h"
 #include "graph/loop.h"
 #include "graph/primitives.h"
 #include "run/executable.h"
 
 namespace proa::fuzz {
 namespace {
-
-/// What is being tried, kept up to date so that a crash can print it too.
-std::string report;
-
-void print_report_and_die(int signal) {
-  std::ignore = write(STDERR_FILENO, report.data(), report.size());
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
-}
-
-int64_t setting(const char* name, int64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text ? std::stoll(text) : otherwise;
-}
 
 /// Mostly small numbers, often with ties; at times the extremes, or any bits.
 Scalar random_element(Random& random, DType dtype, int64_t style) {
