@@ -109,12 +109,6 @@ void create_stream(ProaDevice* device, int32_t /*is_urgent*/, ProaStream** strea
   *stream = &device->streams.emplace_back(ProaStream{queue});
 }
 
-void destroy_stream(ProaDevice* device, ProaStream* stream) {
-  synchronize(device, stream);
-  const std::lock_guard lock(device->mutex);
-  device->streams.remove_if([&](const ProaStream& other) { return &other == stream; });
-}
-
 void record_event(ProaDevice* device, ProaStream* stream, ProaEvent** event) {
   cl::Event marker;
   queue_of(device, stream).enqueueMarkerWithWaitList(nullptr, &marker);
@@ -375,7 +369,6 @@ const ProaPlugin* proa_device_plugin() {
     table.allocate_host = guarded<allocate_host>;
     table.release_host = guarded<release_host>;
     table.create_stream = guarded<create_stream>;
-    table.destroy_stream = guarded<destroy_stream>;
     table.record_event = guarded<record_event>;
     table.destroy_event = guarded<destroy_event>;
     table.await_event = guarded<await_event>;

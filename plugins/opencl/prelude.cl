@@ -1,5 +1,10 @@
 #pragma OPENCL FP_CONTRACT OFF
 
+// Tests name a short header here, to use in place of the compiler's long one.
+#ifdef BUILTINS
+#include BUILTINS
+#endif
+
 typedef char i8;
 typedef short i16;
 typedef int i32;
