@@ -20,7 +20,8 @@ proa_layer(device USES compile)
 proa_layer(run USES program device)
 proa_layer(model USES run)
 
-target_link_libraries(proa_device PRIVATE proa_llvm Threads::Threads)
+target_link_libraries(proa_device PRIVATE proa_llvm Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(proa_device PUBLIC include)
 target_link_libraries(proa_model PRIVATE proa_parsers)
 # These layers run once per signature, never per call, so they are built small and quickly.
 foreach(layer graph ops program compile)

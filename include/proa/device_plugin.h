@@ -171,10 +171,9 @@ typedef struct ProaPlugin {
   ProaStatus (*allocate_host)(ProaDevice*, int64_t bytes, void** memory);
   void (*release_host)(ProaDevice*, void* memory);
 
-  /* What is destroyed may still have work queued, which goes on. A stream's handle is the one that
-   * DLPack would pass. */
+  /* A stream lasts as long as the process. Its handle is the one that DLPack would pass. An event
+   * may be destroyed before it has happened. */
   ProaStatus (*create_stream)(ProaDevice*, int32_t is_urgent, ProaStream** stream);
-  void (*destroy_stream)(ProaDevice*, ProaStream*);
   /* An event that happens when the stream has done the work that it has now. */
   ProaStatus (*record_event)(ProaDevice*, ProaStream*, ProaEvent** event);
   void (*destroy_event)(ProaDevice*, ProaEvent*);
@@ -191,6 +190,7 @@ typedef struct ProaPlugin {
   /* Ends that stream, even if it fails. */
   ProaStatus (*end_recording)(ProaDevice*, ProaStream*, ProaRecording** recording);
   ProaStatus (*replay)(ProaDevice*, ProaStream*, ProaRecording*);
+  /* Replays of it may still be queued; so may runs of a routine that is destroyed. */
   void (*destroy_recording)(ProaDevice*, ProaRecording*);
 
   /* The call lasts only until `prepare` returns. */

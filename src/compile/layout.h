@@ -19,6 +19,8 @@ struct Layout {
 
   /// Whether it has the same elements at every run, so that a contraction may pack them once.
   bool is_fixed = false;
+  /// Whether it is one number in the host's memory, whatever the device.
+  bool is_number = false;
 
   /// Classifies an array, and appends its Free strides to `free`.
   static Layout of(std::span<const int64_t> shape, std::span<const int64_t> strides, Ints& free);

@@ -72,6 +72,9 @@ struct LoopNest {
   /// The plan's buffer for each slot, and the byte in it at which index 0 lies.
   std::vector<int> buffers;
   Dims offsets;
+  /// For each slot, whether its buffer is one number in the host's memory: a complex one has two
+  /// parts. An accelerator's kernel takes it by value.
+  std::vector<bool> is_number;
   Dims parameters;
   /// For each loop of the nest, its extent if it is parallel.
   Dims parallel_extents;

@@ -26,7 +26,7 @@ struct Port {
 
 /// The item of a sequence at `place`, and at each one after it.
 Port items_of(Given sequence, const Dim& place) {
-  auto& [view, preference, is_fixed] = sequence;
+  auto& [view, preference, is_fixed, is_number] = sequence;
   const Dim stride = view.strides[0];
   view.offset += place * stride;
   view.shape.erase(view.shape.begin());
@@ -57,7 +57,7 @@ void pack_invariants(const Graph& graph, Nested& nested, std::vector<Given>& giv
         std::ranges::find(graph.inputs, source->node(), &Value::node) - graph.inputs.begin();
     if (input == graph.inputs.size() || uses.at(source->node()) > 1) continue;
     Nested::Link& link = nested.links[input];
-    auto& [view, preference, is_fixed] = givens[input];
+    auto& [view, preference, is_fixed, is_number] = givens[input];
     const auto is_zero = [](const Dim& step) { return step.is(0); };
     const auto rises = [](const Dim& stride) { return provable(stride >= 0); };
     if (is_fixed || !is_zero(link.per_turn) || !std::ranges::all_of(link.per_position, is_zero) ||
@@ -73,7 +73,7 @@ void pack_invariants(const Graph& graph, Nested& nested, std::vector<Given>& giv
 
 /// Fills in the body and the links. The ports are those of the whole graph's inputs and outputs.
 void plan_body(Nested& nested, Piece piece, const Ints& axes, const std::vector<Port>& inputs,
-               const std::vector<Port>& outputs) {
+               const std::vector<Port>& outputs, Machine machine) {
   std::vector<Given> givens;
   const auto link = [&](const Port& port, const Value& inner, const Cuts& cuts) {
     Given& given = givens.emplace_back(port.given);
@@ -91,7 +91,8 @@ void plan_body(Nested& nested, Piece piece, const Ints& axes, const std::vector<
   for (const auto& [input, cuts] : piece.sources) {
     link(inputs[input], graph.inputs[givens.size()], cuts);
   }
-  if (!provable(nested.turns <= 1)) pack_invariants(graph, nested, givens);
+  if (machine == Machine::Cores && !provable(nested.turns <= 1))
+    pack_invariants(graph, nested, givens);
   std::vector<Destination> destinations;
   for (const Value& output : graph.outputs) {
     link(outputs[destinations.size()], output, cuts_along(axes));
@@ -101,8 +102,8 @@ void plan_body(Nested& nested, Piece piece, const Ints& axes, const std::vector<
   for (const Value& value : graph.sorted()) nested.origins.insert(value.origin());
   nested.origins.erase(-1);
   const int symbol_count = nested.first_symbol + static_cast<int>(axes.size());
-  nested.body =
-      std::make_shared<const Plan>(Planner(graph, symbol_count, givens, {}).plan(destinations));
+  nested.body = std::make_shared<const Plan>(
+      Planner(graph, symbol_count, givens, {}, machine).plan(destinations));
 }
 
 /// The body for a block of rows, if each row of what is carried goes its own way through the turns.
@@ -128,7 +129,7 @@ std::optional<Piece> rows_of(const Recurrence& loop, const Graph& body, Nested& 
 }  // namespace
 
 Given Planner::given(const Value& value) {
-  const View view = hold(value);
+  const View view = addressable(value, hold(value));
   return {view, preference(value), view.buffer < std::ssize(fixed_) && fixed_[view.buffer]};
 }
 
@@ -148,7 +149,7 @@ void Planner::run_band(const Value& value, const Place& place) {
   if (band.is_network) piece.graph = with_attention_bands(piece.graph);
   std::vector<Port> inputs;
   for (const Value& input : value.inputs()) inputs.push_back({given(input)});
-  plan_body(nested, std::move(piece), band.axes, inputs, {{{place.view, place.order}}});
+  plan_body(nested, std::move(piece), band.axes, inputs, {{{place.view, place.order}}}, machine_);
   emit(std::move(nested), 1);
 }
 
@@ -194,9 +195,10 @@ void Planner::run_loop(const Value& value) {
   }
 
   Nested nested{.turns = loop.turns, .reversed = loop.reversed, .first_symbol = symbol_count_};
-  const std::optional<Piece> rows = rows_of(loop, body, nested);
+  const std::optional<Piece> rows =
+      machine_ == Machine::Cores ? rows_of(loop, body, nested) : std::nullopt;
   plan_body(nested, rows ? *rows : piece_of(body, {}, {}).value(), rows ? Ints{0} : Ints(), inputs,
-            outputs);
+            outputs, machine_);
   emit(std::move(nested), outputs.size());
 }
 

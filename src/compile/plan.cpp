@@ -42,7 +42,7 @@ std::string describe(const Nested& nested) {
 }  // namespace
 
 Plan make_plan(const Graph& cut, int symbol_count, const std::vector<Layout>& layouts,
-               const std::vector<Destination>& destinations) {
+               const std::vector<Destination>& destinations, Machine machine) {
   const Graph graph = with_plain_inputs(cut);
   std::vector<Given> inputs;
   for (const Value& input : graph.inputs) {
@@ -50,13 +50,15 @@ Plan make_plan(const Graph& cut, int symbol_count, const std::vector<Layout>& la
     Dims strides = layout.symbolic_strides(input.shape(), symbol_count);
     inputs.push_back({{0, input.dtype(), input.shape(), std::move(strides), 0},
                       preference_of(layout),
-                      layout.is_fixed});
+                      layout.is_fixed && machine == Machine::Cores,
+                      layout.is_number});
   }
-  const Graph banded = with_attention_bands(with_batch_bands(graph));
+  const Graph banded =
+      machine == Machine::Cores ? with_attention_bands(with_batch_bands(graph)) : graph;
   // Writing straight over an input is usually safe, so try that first.
   std::set<int> staged;
   while (true) {
-    Planner planner(banded, symbol_count, inputs, staged);
+    Planner planner(banded, symbol_count, inputs, staged, machine);
     Plan plan = planner.plan(destinations);
     const std::optional<int> input = planner.overwritten_too_early();
     if (!input) return plan;

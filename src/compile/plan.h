@@ -1,6 +1,8 @@
 // From a graph of primitives to a list of kernels over buffers, for all sizes at once.
 #pragma once
 
+#include <map>
+
 #include "compile/epilogue.h"
 #include "compile/layout.h"
 #include "compile/loop_nest.h"
@@ -9,11 +11,20 @@
 
 namespace proa {
 
+/// What a plan is made for.
+enum class Machine : uint8_t {
+  /// A few threads with large caches, in the program's own memory.
+  Cores,
+  /// Thousands of threads in memory of their own. Such a plan has no band, epilogue, weight or
+  /// stem,
+  /// its filters are packed as [o, taps..., c / groups], and only loop nests read numbers.
+  Grid,
+};
+
 /// Where the caller wants an output.
 struct Destination {
   enum class Kind : uint8_t {
-    Fresh,  ///< A new buffer of its own, packed in whichever axis order suits the kernels.
-    Plain,  ///< The same, in row-major order.
+    Fresh,  ///< A new buffer of its own, packed in `order` or as suits the kernels.
     Input,  ///< Over the elements of `input`, which has the same type, and overlaps no other input.
     Slot,   ///< The same, for an input that is there only to take it.
   };
@@ -43,6 +54,8 @@ struct Call {
   /// Whether the second operand of one of those three is a Weight. It may then have any strides,
   /// its sizes are constants but where it is repeated, and its buffer has no address at run time.
   bool has_weight = false;
+  /// On a grid, a buffer for the length of the step, as large as its launch asks.
+  int room = -1;
   Origins origins;
 };
 
@@ -88,12 +101,14 @@ struct Plan {
   /// For each input, the axis order that would spare a kernel its reordering; empty if it is fine
   /// as it is. A caller that will pass the same tensor again, such as a weight, may take the hint.
   std::vector<Ints> better_orders;
+  /// The inputs that are numbers, each with its bytes.
+  std::map<int, int64_t> numbers;
 };
 
 /// The graph's symbols are the first `symbol_count`; the layouts' Free strides follow, input by
 /// input. An input's buffer starts at its first element. Planning never guards.
 Plan make_plan(const Graph& graph, int symbol_count, const std::vector<Layout>& layouts,
-               const std::vector<Destination>& destinations);
+               const std::vector<Destination>& destinations, Machine machine = Machine::Cores);
 
 /// `output` as a view of one of the graph's inputs, whose number is the view's buffer, if it only
 /// moves that input's elements and strides can express the move. Symbols are as for `make_plan`.

@@ -7,12 +7,10 @@
 #include "compile/bands.h"
 #include "compile/kernels.h"
 #include "compile/lowering.h"
-#include "compile/stem.h"
 #include "graph/loop.h"
 #include "graph/primitives.h"
 #include "graph/queries.h"
 #include "graph/rewrite.h"
-#include "graph/suppress.h"
 
 namespace proa {
 namespace {
@@ -21,23 +19,6 @@ namespace {
 constexpr int kLongestChain = 128;
 /// How far apart reductions may stand in a graph, and how many there may be, to share a pass.
 constexpr size_t kSiblingReach = 256, kMostSiblings = 16;
-
-bool is_convolution(const Value& value) {
-  return value.as<Conv>() || value.as<ConvInputGrad>() || value.as<ConvWeightGrad>();
-}
-
-bool is_call(const Value& value) {
-  return value.as<Matmul>() || is_convolution(value) || value.as<Fft>() || value.as<ArgSort>() ||
-         value.as<TruePositions>() || value.as<Suppress>();
-}
-
-bool reads_any_image(const Value& value) {
-  const auto* conv = value.as<Conv>();
-  if (!conv || !has_constant_shape(value.input(1))) return false;
-  const Ints filter = evaluate(value.input(1).shape(), {});
-  return is_stem(conv->geometry.groups.constant().value_or(0), filter[1],
-                 std::span(filter).subspan(2), conv->geometry.strides.back());
-}
 
 bool is_nested(const Value& value) {
   return value.as<Band>() || value.as<Recurrence>() || value.as<RecurrenceResult>();
@@ -71,20 +52,6 @@ std::optional<Place> moved_place(const Value& move, const Place& place) {
   return Place{std::move(*view), complete_order(preference, move.rank())};
 }
 
-/// Whether `product` can read or write the view in place: see Call.
-bool has_rows(const Value& product, const View& view) {
-  if (product.as<Matmul>()) return view.shape.back().is(1) || view.strides.back().is(1);
-  if (!is_product(product)) return false;
-  const Ints order = channels_last(std::ssize(view.shape));
-  const auto pixel = std::find_if(order.rbegin() + 1, order.rend(),
-                                  [&](int64_t axis) { return !view.shape[axis].is(1); });
-  if (pixel == order.rend() || !provable(view.strides[*pixel] >= view.shape[1])) return false;
-  View wide = view;
-  wide.shape[1] = view.strides[*pixel];
-  if (view.shape[1].is(1)) wide.strides[1] = 1;
-  return is_dense(wide, order);
-}
-
 Place region_of(const Place& place, const Value& whole, const std::vector<Range>& ranges) {
   const std::optional<View> view = moved_view(make<Slice>({whole}, ranges), place.view);
   return {view.value(), place.order};
@@ -93,19 +60,21 @@ Place region_of(const Place& place, const Value& whole, const std::vector<Range>
 }  // namespace
 
 Planner::Planner(const Graph& graph, int symbol_count, const std::vector<Given>& inputs,
-                 std::set<int> staged)
+                 std::set<int> staged, Machine machine)
     : graph_(graph),
       sorted_(graph.sorted()),
       symbol_count_(symbol_count),
       staged_(std::move(staged)),
+      machine_(machine),
       uses_(count_uses(graph)),
       hazards_(static_cast<int>(graph.inputs.size())) {
   for (int buffer = 0; buffer < std::ssize(graph.inputs); ++buffer) {
     const Value& input = graph.inputs[buffer];
-    const auto& [view, preference, is_fixed] = inputs.at(buffer);
+    const auto& [view, preference, is_fixed, is_number] = inputs.at(buffer);
     inputs_.push_back({view, complete_order(preference, input.rank())});
     inputs_.back().view.buffer = buffer;
     fixed_.push_back(is_fixed);
+    if (is_number) plan_.numbers.emplace(buffer, size_of(input.dtype()));
     held_.try_emplace(input.node(), inputs_.back().view);
     preferences_.try_emplace(input.node(), moving_axes(preference, input.shape()));
   }
@@ -126,12 +95,15 @@ Planner::Planner(const Graph& graph, int symbol_count, const std::vector<Given>&
       source = &source->input(0);
     return is_stored(*source) && preference(value) == preference(product);
   };
-  find_fusions(computed, uses_, lies_like, fusions_);
+  if (machine == Machine::Cores) find_fusions(computed, uses_, lies_like, fusions_);
 }
 
 Ints Planner::preference(const Value& value) const {
   const auto known = preferences_.find(value.node());
   if (known != preferences_.end()) return known->second;
+  if (machine_ == Machine::Grid && value.as<ConvWeightGrad>()) {
+    return moving_axes(channels_last(value.rank()), value.shape());
+  }
   return preference_of(value, [&](const Value& input) { return preference(input); });
 }
 
@@ -152,12 +124,15 @@ Place Planner::allocate(const Type& type, const Ints& order) {
 
 void Planner::emit(LoopNest nest, bool accumulates) {
   hazards_.add(nest, accumulates);
+  for (const int buffer : nest.buffers) nest.is_number.push_back(plan_.numbers.contains(buffer));
   plan_.steps.emplace_back(std::move(nest));
 }
 
-void Planner::emit(Call call) {
-  hazards_.add(call);
-  plan_.steps.emplace_back(std::move(call));
+View Planner::addressable(const Value& value, View view) {
+  if (machine_ == Machine::Cores || !plan_.numbers.contains(view.buffer)) return view;
+  const Write copy{value, allocate(value.type(), all_axes(value.rank()))};
+  emit_map(*this, {&copy});
+  return copy.place.view;
 }
 
 Plan Planner::plan(const std::vector<Destination>& destinations) {
@@ -200,9 +175,6 @@ Place Planner::place_output(const Value& value, const Destination& destination) 
     }
     return place;
   }
-  if (destination.kind == Destination::Kind::Plain) {
-    return allocate(value.type(), all_axes(value.rank()));
-  }
   if (!destination.order.empty()) return allocate(value.type(), destination.order);
   const bool cares =
       preference(value).size() == moving_axes(all_axes(value.rank()), value.shape()).size();
@@ -231,7 +203,8 @@ void Planner::run_effects() {
     if (value.as<Check>() || value.as<ReadSize>()) {
       hold_together(value.inputs());
       Call call{value.shared_primitive()};
-      for (const Value& operand : value.inputs()) call.operands.push_back(hold(operand));
+      for (const Value& operand : value.inputs())
+        call.operands.push_back(addressable(operand, hold(operand)));
       emit(std::move(call));
       if (value.as<ReadSize>()) --sizes_to_read_;
       continue;
@@ -260,7 +233,8 @@ void Planner::write_outputs() {
   const auto is_mapped = [&](const Output& output) {
     const Value& value = output.write.value;
     return !output.is_done && !is_stored(value) && !is_complex(value.dtype()) &&
-           !uncast(value).as<GenerateShape>() && !value.numel().is(0);
+           (machine_ == Machine::Grid || !uncast(value).as<GenerateShape>()) &&
+           !value.numel().is(0);
   };
   const auto finish = [&](Output& output) {
     output.is_done = true;
@@ -384,8 +358,8 @@ void Planner::compute(const Value& value, const Place& place) {
   } else if (is_complex(value.dtype())) {
     const Value parts = made_.emplace_back(make<AsReal>({value}));
     compute(parts, moved_place(parts, place).value());
-  } else if (const Value& sizes = uncast(value);
-             !is_held(value) && !is_held(sizes) && sizes.as<GenerateShape>()) {
+  } else if (const Value& sizes = uncast(value); machine_ == Machine::Cores && !is_held(value) &&
+                                                 !is_held(sizes) && sizes.as<GenerateShape>()) {
     emit(Call{
         .primitive = sizes.shared_primitive(), .result = place.view, .origins = {sizes.origin()}});
   } else if (is_held(value) || !is_stored(value) || value.as<Arrange>()) {
@@ -445,68 +419,6 @@ void Planner::write_pieces(const Value& value, const Place& place) {
   } else {
     emit_scatter(*this, value, place);
   }
-}
-
-void Planner::call(const Value& value, const Place& place) {
-  const auto found = fusions_.products.find(value.node());
-  const FusedProduct fused = found != fusions_.products.end()
-                                 ? found->second
-                                 : FusedProduct{.product = value, .origins = {value.origin()}};
-  const Value& core = fused.product;
-  const int64_t rank = core.rank();
-  const auto order_for = [&](bool is_filter, int64_t its_rank) {
-    if (!is_convolution(core)) return all_axes(its_rank);
-    return is_filter ? filter_order(rank) : channels_last(rank);
-  };
-  const bool gives_filter = core.as<ConvWeightGrad>() != nullptr;
-  const Ints result_order = order_for(gives_filter, rank);
-  // Element operands are held packed, and must lie like the result.
-  const bool has_elements =
-      std::ranges::count(fused.epilogue.operands, Epilogue::Access::Element) > 0;
-  if (!is_dense(place.view, result_order) && (has_elements || !has_rows(core, place.view))) {
-    const Place packed = allocate(value.type(), result_order);
-    call(value, packed);
-    held_.emplace(value.node(), packed.view);
-    return compute(value, place);
-  }
-  Call step{.primitive = core.shared_primitive(),
-            .result = place.view,
-            .epilogue = fused.epilogue,
-            .origins = fused.origins};
-  for (const Value& operand : core.inputs()) {
-    const bool is_second = step.operands.size() == 1;
-    step.has_weight = is_second && is_product(core) && is_weight(operand, core);
-    const Ints order = order_for(is_second && !gives_filter, operand.rank());
-    const bool may_be_view = !is_second && (is_held(operand) || is_move(operand));
-    const std::optional<View> image = may_be_view ? view_of(operand) : std::nullopt;
-    const bool as_it_lies = core.as<Matmul>() || step.has_weight ||
-                            (!is_second && reads_any_image(core)) ||
-                            (image && has_rows(core, *image));
-    step.operands.push_back(as_it_lies ? hold(operand) : hold_packed(operand, order));
-  }
-  for (const Value& operand : fused.operands) {
-    step.epilogue_operands.push_back(hold_packed(operand, result_order));
-  }
-  emit(std::move(step));
-}
-
-bool Planner::is_weight(const Value& operand, const Value& product) {
-  const Value* source = &operand;
-  while (!is_held(*source) && is_move(*source)) source = &source->input(0);
-  const auto is_fixed = [&](const std::optional<View>& view) {
-    return view && view->buffer < std::ssize(fixed_) && fixed_[view->buffer];
-  };
-  if (!is_held(*source) || !is_fixed(view_of(*source))) return false;
-  const std::optional<View> view = view_of(operand);
-  if (!is_fixed(view) || !view->offset.constant()) return false;
-  return std::ranges::all_of(all_axes(operand.rank()), [&](int64_t axis) {
-    // One matrix may serve a whole batch.
-    if (product.as<Matmul>() && axis < operand.rank() - 2) {
-      return view->shape[axis].is(1) || view->strides[axis].is(0);
-    }
-    return provable(view->shape[axis] > 0) && view->shape[axis].constant() &&
-           view->strides[axis].constant();
-  });
 }
 
 Values Planner::siblings_of(const Value& reduction) const {

@@ -31,13 +31,14 @@ struct Given {
   /// See compile/axis_order.h.
   Ints preference;
   bool is_fixed = false;
+  bool is_number = false;
 };
 
 class Planner {
  public:
   /// The `staged` inputs are overwritten only at the end, from a copy.
   Planner(const Graph& graph, int symbol_count, const std::vector<Given>& inputs,
-          std::set<int> staged);
+          std::set<int> staged, Machine machine);
 
   Plan plan(const std::vector<Destination>& destinations);
   /// After `plan`: an input that it overwrote too early, and that must be staged.
@@ -56,6 +57,7 @@ class Planner {
   /// A reduction's results for blocks of its elements, along a new first axis.
   View partial_results(const Value& reduction);
 
+  Machine machine() const { return machine_; }
   int first_counter() const { return symbol_count_; }
   Place allocate(const Type& type, const Ints& order);
   /// A nest that `accumulates` loads what it is about to store over, as it stands by then.
@@ -84,13 +86,19 @@ class Planner {
   void compute(const Value& value, const Place& place);
   void write_parts(const Value& concat, const Place& place);
   void write_pieces(const Value& value, const Place& place);
-  void call(const Value& value, const Place& place);
-  bool is_weight(const Value& operand, const Value& product);
   /// Whether several values use it, and it is a stored value or a move of one.
   bool is_shared_store(const Value& value) const;
   Values siblings_of(const Value& reduction) const;
-  void emit(Call call);
   Output* output_for(const Value& value);
+  /// `view`, which holds `value`; or a copy, if that is a number that the device cannot address.
+  View addressable(const Value& value, View view);
+
+  // In calls.cpp.
+
+  static bool is_call(const Value& value);
+  void call(const Value& value, const Place& place);
+  bool is_weight(const Value& operand, const Value& product);
+  void emit(Call call);
 
   // In nesting.cpp.
 
@@ -105,6 +113,7 @@ class Planner {
   Values sorted_;
   int symbol_count_;
   std::set<int> staged_;
+  Machine machine_;
   std::unordered_map<const Node*, int> uses_;
   /// Of each reduction, in `sorted_`.
   std::unordered_map<const Node*, size_t> reduction_places_;

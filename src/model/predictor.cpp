@@ -5,6 +5,7 @@
 #include "model/predictor_engine.h"
 #include "model/predictor_slot.h"
 #include "run/lock.h"
+#include "run/transfer.h"
 
 namespace proa::model {
 namespace {
@@ -33,7 +34,7 @@ ModelFiles with_prefix(const std::string& prefix) {
 Tensor tensor_of(Batch batch) {
   const Geometry geometry = Geometry::row_major(batch.array.dtype, batch.array.shape);
   Tensor x = make_ref<TensorState>(
-      geometry, make_ref<Storage>(geometry.bytes(), std::move(batch.array.buffer)));
+      geometry, make_ref<Storage>(cpu_device(), geometry.bytes(), std::move(batch.array.buffer)));
   if (!batch.lod.empty()) x->lod = std::make_shared<const Lod>(std::move(batch.lod));
   return x;
 }
@@ -66,7 +67,8 @@ ModelFiles find_model(const fs::path& first, const fs::path& second) {
 
 Batch batch_of(const Tensor& x, bool shared) {
   Batch batch{{x->dtype(), x->geometry.shape_list()}, x->lod ? *x->lod : Lod(), shared};
-  const Tensor source = shared ? alias(x) : whole_copy(x);
+  const Tensor on_host = moved_to(alias(x), cpu_device());
+  const Tensor source = shared ? on_host : whole_copy(on_host);
   if (!source->geometry.is_row_major()) {
     fail(ErrorKind::Value, "a tensor that a predictor shares must be contiguous");
   }

@@ -101,7 +101,7 @@ struct LayerNode final : TapeNode, Held {
     const auto dropped = std::pair(std::exchange(saved, {}), std::exchange(function, {}));
   }
 
-  std::vector<Geometry> types;
+  std::vector<Likeness> types;
   std::vector<Saved> saved;
 };
 
@@ -114,7 +114,7 @@ std::vector<Tensor> record_layer(nb::object function, const std::vector<Tensor>&
   std::ranges::transform(inputs, std::back_inserter(edges), edge_of);
   const auto node = make_ref<LayerNode>(std::move(function), static_cast<int>(outputs.size()));
   node->inputs = std::move(edges);
-  for (const Tensor& input : inputs) node->types.push_back(input->geometry);
+  for (const Tensor& input : inputs) node->types.emplace_back(input);
   std::vector<Tensor> known = inputs;
   std::vector<Tensor> results;
   for (int output = 0; output < node->output_count; ++output) {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "device/cpu/jit.h"
 #include "device/cpu/threads.h"
+#include "device/kernel_cache.h"
 #include "python/capture.h"
 #include "run/chain.h"
 #include "run/dispatch.h"
@@ -56,14 +56,14 @@ void handle_signals() {
 }
 
 nb::dict counts() {
-  const cpu::JitCounts jit = cpu::jit_counts();
+  const KernelCounts jit = kernel_counts();
   nb::dict counted;
   counted["kernels"] = steps_run();
   counted["compiles"] = jit.compiled + jit.read_from_disk;
   counted["disk_reads"] = jit.read_from_disk;
   counted["traces"] = traces_made();
   counted["pending"] = Chain::pending_count();
-  counted["live_bytes"] = pool_counts().live_bytes;
+  counted["live_bytes"] = pool_counts(cpu_device()).live_bytes;
   return counted;
 }
 

@@ -55,11 +55,11 @@ nb::object plain(const PlanFacts& plan) {
                 "generated_shapes"_a = plain(plan.generated_shapes), "steps"_a = plain(plan.steps));
 }
 
-nb::object plain(const Machine::Level& level) {
+nb::object plain(const model::Machine::Level& level) {
   return nb::make_tuple(plain(level.name), level.bytes_per_second);
 }
 
-nb::object plain(const Machine& machine) {
+nb::object plain(const model::Machine& machine) {
   return record("target"_a = plain(machine.target), "threads"_a = machine.threads,
                 "flops_per_second"_a = machine.flops_per_second,
                 "levels"_a = plain(machine.levels));
@@ -115,7 +115,7 @@ class Inspector {
     RunFacts facts = describe_run(runner_, inputs);
     nb::object measured = nb::none();
     if (seconds > 0) {
-      const Machine machine = Machine::measure();
+      const model::Machine machine = model::Machine::measure();
       time_steps(runner_, inputs, seconds, machine, facts);
       measured = plain(machine);
     }

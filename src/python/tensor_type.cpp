@@ -31,7 +31,7 @@ PyObject* attach(PyObject* self, Tensor tensor) {
 
 PyObject* create(PyTypeObject* type, PyObject* /*arguments*/, PyObject* /*keywords*/) {
   return guarded([&] {
-    Tensor empty = zero_tensor(DType::Float32, std::array<int64_t, 1>{0});
+    Tensor empty = zero_tensor(DType::Float32, std::array<int64_t, 1>{0}, cpu_device());
     return attach(type->tp_alloc(type, 0), std::move(empty));
   });
 }
@@ -281,7 +281,9 @@ void bind_tensor(nb::module_& module) {
   tensor_type = reinterpret_cast<PyTypeObject*>(type);
   module.attr("Tensor") = nb::handle(type);
 
-  module.def("zeros", [](const Ints& shape, DType dtype) { return zero_tensor(dtype, shape); });
+  module.def("zeros", [](const Ints& shape, DType dtype) {
+    return zero_tensor(dtype, shape, cpu_device());
+  });
   module.def("whole_copy", whole_copy);
   module.def("set_data", set_data);
   module.def("set_value", set_value);

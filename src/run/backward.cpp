@@ -10,6 +10,7 @@
 #include "run/history.h"
 #include "run/host.h"
 #include "run/own_ops.h"
+#include "run/transfer.h"
 #include "run/window.h"
 
 namespace proa {
@@ -17,15 +18,18 @@ namespace {
 
 void add_to_cell(GradCell& cell, const Tensor& gradient) {
   const GradMode no_grad(false);
-  const auto is_replaceable = [&] {
+  const auto is_alike = [&] {
     const Tensor& old = cell.tensor;
-    return !old || !old->geometry.same_type(gradient->geometry) ||
-           (old->storage->is_lazy_zero() && old->covers_storage());
+    return old && old->geometry.same_type(gradient->geometry) &&
+           &old->device() == &gradient->device();
+  };
+  const auto is_replaceable = [&] {
+    return !is_alike() || (cell.tensor->storage->is_lazy_zero() && cell.tensor->covers_storage());
   };
   const Tensor whole = is_replaceable() ? whole_copy(gradient) : gradient;
   // Asked again, since another thread may have come first during the copy.
   if (!is_replaceable()) return accumulate(cell.tensor, whole);
-  if (cell.tensor && cell.tensor->geometry.same_type(whole->geometry)) {
+  if (is_alike()) {
     cell.tensor->storage->replace(whole->storage->buffer(), whole->storage->permutation());
   } else {
     whole->stop_gradient = false;  // As in Paddle.
@@ -43,7 +47,7 @@ class Pass {
       const Edge edge = edge_of(outputs[index]);
       if (!edge.node) continue;
       const Tensor given = index < options.seeds.size() ? options.seeds[index] : Tensor();
-      const Geometry type = outputs[index]->geometry;
+      const Likeness type(outputs[index]);
       receive({task_for(edge.node), edge.output},
               given ? checked_like("the gradient of an output", given, type) : ones(type));
     }
@@ -95,8 +99,9 @@ class Pass {
 
   static bool is_needed(const Port& port) { return port.task && port.task->needed; }
 
-  static Tensor ones(const Geometry& type) {
-    const Tensor one = scalar_tensor(1, type.dtype);
+  static Tensor ones(const Likeness& like) {
+    const Geometry& type = like.geometry;
+    const Tensor one = moved_to(scalar_tensor(1, type.dtype), *like.device);
     one->geometry = Geometry::strided(type.dtype, type.shape(), Ints(type.rank, 0));
     return one;
   }
@@ -153,7 +158,7 @@ class Pass {
       Tensor& gradient = task.gradients[output];
       if (!gradient) continue;
       gradient = own_copy(gradient);
-      const Geometry type = gradient->geometry;
+      const Likeness type(gradient);
       const Tensor shown = options_.create_graph ? gradient : alias(gradient);
       if (!options_.create_graph) shown->stop_gradient = false;  // As in Paddle.
       Tensor replacement = (*callback)(shown);

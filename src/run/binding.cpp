@@ -112,12 +112,14 @@ struct Outcome {
   std::vector<Binding::Reorder> reorders;
 };
 
-Outcome plan(const Trace& trace, const Graph& cut, const std::vector<Layout>& layouts, bool writes,
+Outcome plan(const Binding& binding, const Graph& cut, const std::vector<Layout>& layouts,
              const std::vector<Destination>& destinations, const std::vector<InputFacts>& inputs) {
+  const Trace& trace = *binding.instance->trace;
+  Device& device = *binding.device;
   const int64_t id = ++last_id;
   const Unlocked unlocked;
   const Graph graph = with_plain_inputs(cut);
-  Plan plan = make_plan(graph, trace.symbol_count, layouts, destinations);
+  Plan plan = make_plan(graph, trace.symbol_count, layouts, destinations, device.machine());
   Outcome outcome;
   for (size_t input = 0; input < plan.better_orders.size(); ++input) {
     if (inputs[input].takes_hints && !plan.better_orders[input].empty()) {
@@ -126,12 +128,12 @@ Outcome plan(const Trace& trace, const Graph& cut, const std::vector<Layout>& la
   }
   if (!outcome.reorders.empty()) return outcome;
   const Planned::Role role =
-      writes ? Planned::Role::Immediate : role_of(graph, trace.follows_data_sizes);
+      binding.writes ? Planned::Role::Immediate : role_of(graph, trace.follows_data_sizes);
   std::vector<std::shared_ptr<Weight>> weights;
   for (const InputFacts& input : inputs) weights.push_back(input.weight);
   return {std::make_shared<const Planned>(
       Planned{id, graph, trace.symbol_count, layouts, role, weights,
-              std::make_shared<const Executable>(std::move(plan), cpu_device(), weights)})};
+              std::make_shared<const Executable>(std::move(plan), device, weights)})};
 }
 
 /// Finds each used input in its buffer, or else asks for its storage to be made plain.
@@ -186,17 +188,18 @@ void bind_executable(Binding& binding, const std::vector<InputFacts>& inputs) {
   if (!binding.reorders.empty()) return;
 
   Ints& key = layouts.key;
+  key.push_back(binding.device->number());
   for (const Binding::Output& output : binding.outputs)
     key.push_back(static_cast<int>(output.kind));
   for (size_t index = 0; index < inputs.size(); ++index) {
     const auto& weight = inputs[index].weight;
     layouts.list[index].is_fixed = weight != nullptr;
+    layouts.list[index].is_number = inputs[index].is_number;
     key.push_back(weight ? -weight->id() : inputs[index].takes_hints ? 1 : 0);
   }
   const Outcome* outcome = cache.find(key);
   if (!outcome) {
-    outcome =
-        &cache.insert(key, plan(trace, graph, layouts.list, binding.writes, destinations, inputs));
+    outcome = &cache.insert(key, plan(binding, graph, layouts.list, destinations, inputs));
   }
   binding.reorders = outcome->reorders;
   const std::shared_ptr<const Planned>& planned = binding.planned = outcome->planned;
@@ -226,10 +229,12 @@ void Binding::Output::describe(const View& view, IntSpan symbols) {
       Permutation::of(Geometry::strided(view.dtype, shape, evaluate(view.strides, symbols)));
 }
 
-Ref<Binding> bind_instance(Ref<Instance> instance, const std::vector<InputFacts>& inputs) {
+Ref<Binding> bind_instance(Ref<Instance> instance, const std::vector<InputFacts>& inputs,
+                           Device& device) {
   auto binding = make_ref<Binding>();
   binding->id = ++last_id;
   binding->instance = std::move(instance);
+  binding->device = &device;
   const Trace& trace = *binding->instance->trace;
   if (trace.is_backward) check_shapes(*binding->instance, inputs);
   binding->inputs.resize(inputs.size());

@@ -60,6 +60,7 @@ struct Binding : Counted {
   /// No two ever have the same.
   int64_t id = 0;
   Ref<Instance> instance;
+  Device* device = nullptr;
   /// If there are any, nothing else is filled in: the call reorders, and starts again.
   std::vector<Reorder> reorders;
   /// Likewise if it is not -1: the call leases that input as a weight, and looks again.
@@ -74,6 +75,7 @@ struct Binding : Counted {
 };
 
 /// Plans and compiles what no earlier call has.
-Ref<Binding> bind_instance(Ref<Instance> instance, const std::vector<InputFacts>& inputs);
+Ref<Binding> bind_instance(Ref<Instance> instance, const std::vector<InputFacts>& inputs,
+                           Device& device);
 
 }  // namespace proa

@@ -14,8 +14,9 @@
 #include <utility>
 
 #include "core/error.h"
-#include "device/cpu/environment.h"
+#include "device/accelerator.h"
 #include "device/cpu/pages.h"
+#include "device/environment.h"
 #include "run/ref.h"
 
 namespace proa {
@@ -45,11 +46,11 @@ constexpr int kClassCount = class_of(kLargestBytes) + 1;
 static_assert(capacity_of(class_of(0)) == 64 && capacity_of(class_of(513)) == 640 &&
               capacity_of(class_of(1 << 20)) == 1 << 20);
 
-struct Node : Buffer::Block {
+struct Classed : Buffer::Block {
   int size_class = kBorrowed;
 };
 
-struct Borrowed : Node {
+struct Borrowed : Classed {
   ~Borrowed() {
     if (release) release();
   }
@@ -58,24 +59,32 @@ struct Borrowed : Node {
   Borrowed* next_dead = nullptr;
 };
 
-struct Promised : Node {
+struct Promised : Classed {
   Buffer::Maker* maker;
   Buffer made;
 };
 
-struct Pooled : Node {
-  explicit Pooled(int its_class) {
+struct Pooled : Classed {
+  Pooled(int its_class, const Accelerator* its_accelerator) : accelerator(its_accelerator) {
     size_class = its_class;
     const int64_t capacity = capacity_of(size_class);
-    if (capacity >= kPagedBytes) {
+    if (accelerator) {
+      data = accelerator->allocate(capacity);
+    } else if (capacity >= kPagedBytes) {
       pages = cpu::Pages(capacity);
+      data = pages.data();
     } else {
       heap.reset(std::aligned_alloc(kAlignment, capacity));
       if (!heap) cpu::fail_to_allocate(capacity);
+      data = static_cast<std::byte*>(heap.get());
     }
-    data = heap ? static_cast<std::byte*>(heap.get()) : pages.data();
+  }
+  ~Pooled() {
+    if (accelerator) accelerator->release(data);
   }
 
+  /// Null for the host's memory.
+  const Accelerator* accelerator;
   Pooled* next = nullptr;
   cpu::Pages pages;
   std::unique_ptr<void, decltype([](void* memory) { std::free(memory); })> heap;
@@ -93,9 +102,15 @@ class SpinLock {
   std::atomic<bool> held_ = false;
 };
 
+/// On an accelerator, a block's next use is queued behind its last. That holds only while there is
+/// one stream; after that the plugin keeps them in order, and the pool keeps nothing.
 class Pool {
  public:
-  Pooled* take(int size_class, bool is_brief) {
+  Pooled* take(int size_class, bool is_brief, const Accelerator* accelerator) {
+    if (accelerator && accelerator->has_streams()) [[unlikely]] {
+      idle_limit_ = 0;
+      evict_down_to(0);
+    }
     const bool is_large = size_class >= class_of(kPagedBytes);
     std::unique_ptr<Pooled> outgrown;  // Freed after the lock is released.
     {
@@ -117,7 +132,7 @@ class Pool {
       }
     }
     outgrown.reset();
-    return take_fresh(size_class);
+    return take_fresh(size_class, accelerator);
   }
 
   void give_back(Pooled* block) {
@@ -158,6 +173,12 @@ class Pool {
     return counts_;
   }
 
+  void reset_peaks() {
+    const std::lock_guard guard(lock);
+    counts_.peak_live_bytes = counts_.live_bytes;
+    counts_.peak_bytes = counts_.live_bytes + counts_.idle_bytes;
+  }
+
   SpinLock lock;
 
  private:
@@ -179,9 +200,11 @@ class Pool {
     return block;
   }
 
-  [[gnu::noinline]] Pooled* take_fresh(int size_class) {
+  [[gnu::noinline]] Pooled* take_fresh(int size_class, const Accelerator* accelerator) {
     if (idle_limit_ < 0) {
-      idle_limit_ = cpu::bytes_setting("PROA_POOL_MB", sysconf(_SC_PHYS_PAGES) * getpagesize() / 8);
+      idle_limit_ =
+          accelerator ? accelerator->info().memory_bytes
+                      : bytes_setting("PROA_POOL_MB", sysconf(_SC_PHYS_PAGES) * getpagesize() / 8);
     }
     // Live and idle blocks together stay within half as much again as was ever live, which keeps
     // memory flat while sizes change.
@@ -190,15 +213,17 @@ class Pool {
     evict_down_to(std::max(now.peak_live_bytes, live) * 3 / 2 + kSpareBytes - live);
     Pooled* block = nullptr;
     try {
-      block = new Pooled(size_class);
+      block = new Pooled(size_class, accelerator);
     } catch (const Error&) {
       evict_down_to(0);
-      block = new Pooled(size_class);
+      block = new Pooled(size_class, accelerator);
     }
     const std::lock_guard guard(lock);
     ++counts_.fresh_allocations;
     classes_[size_class].last_use = counts_.allocations;
-    return made_live(block);
+    made_live(block);
+    counts_.peak_bytes = std::max(counts_.peak_bytes, counts_.live_bytes + counts_.idle_bytes);
+    return block;
   }
 
   PoolCounts counts_{};
@@ -206,19 +231,36 @@ class Pool {
   std::array<Class, kClassCount + 4> classes_{};
 };
 
-constinit Pool pool;
+constinit Pool host_pool;
 
-[[maybe_unused]] const int fork_handlers = pthread_atfork(
-    [] { pool.lock.lock(); }, [] { pool.lock.unlock(); }, [] { pool.lock.unlock(); });
+Pool& pool_of(const Device& device) {
+  if (device.is_cpu()) return host_pool;
+  static auto& pools = *new std::array<Pool, Device::kMostDevices>;
+  return pools[device.number()];
+}
+
+Buffer::Block* take(Pool& pool, int64_t bytes, bool is_brief, const Accelerator* accelerator) {
+  if (bytes < 0 || bytes > kLargestBytes) cpu::fail_to_allocate(bytes);
+  Buffer::Block* block = pool.take(class_of(bytes), is_brief, accelerator);
+  block->references.store(1, std::memory_order_relaxed);
+  block->bytes = bytes;
+  return block;
+}
+
+[[maybe_unused]] const int fork_handlers =
+    pthread_atfork([] { host_pool.lock.lock(); }, [] { host_pool.lock.unlock(); },
+                   [] { host_pool.lock.unlock(); });
 
 }  // namespace
 
 Buffer Buffer::allocate(int64_t bytes, bool is_brief) {
-  if (bytes < 0 || bytes > kLargestBytes) cpu::fail_to_allocate(bytes);
-  Block* block = pool.take(class_of(bytes), is_brief);
-  block->references.store(1, std::memory_order_relaxed);
-  block->bytes = bytes;
-  return Buffer(block);
+  return Buffer(take(host_pool, bytes, is_brief, nullptr));
+}
+
+Buffer Buffer::allocate(Device& device, int64_t bytes, bool is_brief) {
+  const Accelerator* accelerator = Accelerator::of(device);
+  if (accelerator && accelerator->is_abandoned()) accelerator->refuse("allocate memory");
+  return Buffer(take(pool_of(device), bytes, is_brief, accelerator));
 }
 
 Buffer Buffer::lasting(int64_t bytes) {
@@ -236,7 +278,7 @@ Buffer Buffer::promise(int64_t bytes, Maker* maker) {
 }
 
 Buffer::Maker* Buffer::promised_by() const {
-  const bool is_promise = static_cast<Node*>(block_)->size_class == kPromised;
+  const bool is_promise = static_cast<Classed*>(block_)->size_class == kPromised;
   return is_promise ? static_cast<Promised*>(block_)->maker : nullptr;
 }
 
@@ -250,7 +292,7 @@ void Buffer::keep(Buffer made) const {
 
 void Buffer::redeem() const {
   if (Maker* pending = maker()) pending->make();
-  if (!data() && static_cast<Node*>(block_)->size_class == kPromised) {
+  if (!data() && static_cast<Classed*>(block_)->size_class == kPromised) {
     fail(ErrorKind::Runtime,
          "a tensor has no value: it is a variable of a program, or the op that was to compute it "
          "failed");
@@ -258,19 +300,30 @@ void Buffer::redeem() const {
 }
 
 void Buffer::recycle(Block* block) noexcept {
-  if (static_cast<Node*>(block)->size_class == kPromised)
+  if (static_cast<Classed*>(block)->size_class == kPromised)
     return delete static_cast<Promised*>(block);
-  if (static_cast<Node*>(block)->size_class != kBorrowed) {
-    return pool.give_back(static_cast<Pooled*>(block));
+  if (static_cast<Classed*>(block)->size_class != kBorrowed) {
+    auto* pooled = static_cast<Pooled*>(block);
+    if (!pooled->accelerator) return host_pool.give_back(pooled);
+    // A fork does not wait for an accelerator's pool, which is of no use in the child.
+    return pooled->accelerator->is_abandoned() ? delete pooled
+                                               : pool_of(*pooled->accelerator).give_back(pooled);
   }
   // Its owner may have borrowed it in turn.
   delete_in_turn(static_cast<Borrowed*>(block));
 }
 
-PoolCounts pool_counts() { return pool.counts(); }
+PoolCounts pool_counts(const Device& device) { return pool_of(device).counts(); }
 
-void trim_pool() { pool.evict_down_to(0, kStaleAge); }
+void reset_peaks(const Device& device) { pool_of(device).reset_peaks(); }
 
-void empty_pool() { pool.evict_down_to(0); }
+void trim_pool() { host_pool.evict_down_to(0, kStaleAge); }
+
+void empty_pool(Device& device) {
+  pool_of(device).evict_down_to(0);
+  const Accelerator* accelerator = Accelerator::of(device);
+  if (accelerator && accelerator->plugin().trim)
+    accelerator->call("give back memory", accelerator->plugin().trim);
+}
 
 }  // namespace proa

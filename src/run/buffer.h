@@ -9,6 +9,9 @@
 
 namespace proa {
 
+class Device;
+Device& cpu_device();
+
 /// A shared handle to a block. The last one to go returns the block to the pool.
 class Buffer {
  public:
@@ -16,7 +19,9 @@ class Buffer {
   /// Uninitialised, and aligned to 64 bytes. Raises a MemoryError if there is no room.
   /// What `is_brief`, as an arena is, takes any idle block that is large enough.
   static Buffer allocate(int64_t bytes, bool is_brief = false);
-  /// The same, for what is kept for long: it takes whole pages at most, and is never pooled.
+  /// The same, in a device's memory. An accelerator's work that is queued may still be using it.
+  static Buffer allocate(Device& device, int64_t bytes, bool is_brief = false);
+  /// Host memory that is kept for long: it takes whole pages at most, and is never pooled.
   static Buffer lasting(int64_t bytes);
   /// Memory that belongs to someone else, until `release` is called.
   static Buffer borrow(std::byte* data, int64_t bytes, std::function<void()> release);
@@ -83,11 +88,14 @@ struct PoolCounts {
   int64_t live_bytes;
   int64_t peak_live_bytes;
   int64_t idle_bytes;
+  int64_t peak_bytes;  ///< Live and idle together.
 };
-PoolCounts pool_counts();
-/// Gives back the idle blocks that no recent allocation has had a use for.
+PoolCounts pool_counts(const Device& device);
+/// Starts the peaks again from what is held now.
+void reset_peaks(const Device& device);
+/// Gives back the host's idle blocks that no recent allocation has had a use for.
 void trim_pool();
 /// Gives the idle blocks back to the system.
-void empty_pool();
+void empty_pool(Device& device);
 
 }  // namespace proa

@@ -88,8 +88,8 @@ Tensor symbolic_tensor(const VariableType& type, int capture, Variable variable)
   }
   const Geometry geometry = Geometry::row_major(type.dtype, shape);
   const int64_t bytes = geometry.bytes();
-  Tensor x =
-      make_ref<TensorState>(geometry, make_ref<Storage>(bytes, Buffer::promise(bytes, nullptr)));
+  Tensor x = make_ref<TensorState>(
+      geometry, make_ref<Storage>(cpu_device(), bytes, Buffer::promise(bytes, nullptr)));
   x->symbol = symbol;
   return x;
 }

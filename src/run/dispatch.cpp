@@ -1,6 +1,7 @@
 #include "run/dispatch.h"
 
 #include "device/cpu/threads.h"
+#include "device/plugin.h"
 #include "graph/primitives.h"
 #include "ops/signature.h"
 #include "run/binding.h"
@@ -10,6 +11,7 @@
 #include "run/number_check.h"
 #include "run/parameter_weight.h"
 #include "run/tape.h"
+#include "run/transfer.h"
 #include "run/window.h"
 
 namespace proa {
@@ -38,8 +40,9 @@ void add_geometry(OpCall& call, const Geometry& geometry, int64_t flags) {
 }
 
 /// Appends all that `facts_of` depends on, which makes the words the key of an exact call.
-void add_input_words(OpCall& call) {
-  call.words.emplace_back(static_cast<int64_t>(ops::default_dtype()) | call.inputs.size() << 8);
+void add_input_words(OpCall& call, const Device& device) {
+  call.words.emplace_back(static_cast<int64_t>(ops::default_dtype()) | device.number() << 8 |
+                          call.inputs.size() << 16);
   for (const CallInput& input : call.inputs) {
     if (!input.tensor) {
       call.words.emplace_back(~static_cast<int64_t>(input.number_dtype));
@@ -66,12 +69,56 @@ InputFacts facts_of(const CallInput& input) {
       {x.geometry, x.offset}, x.storage->permutation(), false, wants_gradient(x), takes_hints(x)};
 }
 
-[[gnu::noinline]] void add_binding(const OpCall& call, size_t argument_words, int weight_input) {
+std::vector<InputFacts> facts_of(const OpCall& call) {
   std::vector<InputFacts> facts;
-  Ints candidates;
+  for (const CallInput& input : call.inputs) facts.push_back(facts_of(input));
+  return facts;
+}
+
+/// Null if some tensor is elsewhere.
+Device* device_of(const OpCall& call) {
+  Device* device = call.device;
   for (const CallInput& input : call.inputs) {
-    if (input.tensor && may_be_weight(*input.tensor)) candidates.push_back(std::ssize(facts));
-    facts.push_back(facts_of(input));
+    if (!input.tensor) continue;
+    if (device && device != &input.tensor->device()) return nullptr;
+    device = &input.tensor->device();
+  }
+  return device ? device : &default_device();
+}
+
+/// Copies the tensors to one device: where the call writes, or is told to run, or else has an
+/// accelerator. It never picks one of two accelerators.
+[[gnu::noinline]] void bring_together(OpCall& call) {
+  const auto choose = [](Device*& chosen, const Tensor& x, const char* fault) {
+    if (chosen && chosen != &x->device())
+      fail(ErrorKind::Value, fault, chosen->name(), x->device().name());
+    chosen = &x->device();
+  };
+  const Ref<Instance> instance = instance_for(call, call.words, facts_of(call));
+  Device* accelerator = nullptr;
+  for (const CallInput& input : call.inputs) {
+    if (call.device || !input.tensor || input.tensor->device().is_cpu()) continue;
+    choose(accelerator, input.tensor,
+           "its tensors are on {} and on {}; move one of them with to()");
+  }
+  for (const int target : instance->trace->targets) {
+    if (target >= 0)
+      choose(call.device, call.inputs[target].tensor, "it cannot write both on {} and on {}");
+  }
+  if (!call.device) call.device = accelerator;
+  for (CallInput& input : call.inputs) {
+    if (call.device && input.tensor && &input.tensor->device() != call.device)
+      input.tensor = moved_to(input.tensor, *call.device);
+  }
+}
+
+[[gnu::noinline]] void add_binding(const OpCall& call, Device& device, size_t argument_words,
+                                   int weight_input) {
+  std::vector<InputFacts> facts = facts_of(call);
+  Ints candidates;
+  for (int index = 0; index < std::ssize(facts); ++index) {
+    const Tensor& x = call.inputs[index].tensor;
+    if (x && may_be_weight(*x)) candidates.push_back(index);
   }
   if (weight_input >= 0) {
     facts[weight_input].weight =
@@ -83,7 +130,7 @@ InputFacts facts_of(const CallInput& input) {
     first->weight_input = weight_input_of(*instance->trace);
     if (lists(candidates, first->weight_input)) return void(exact_calls->insert(call.words, first));
   }
-  exact_calls->insert(call.words, bind_instance(std::move(instance), facts));
+  exact_calls->insert(call.words, bind_instance(std::move(instance), facts, device));
 }
 
 [[gnu::noinline]] void reorder_inputs(const OpCall& call, const Binding& binding) {
@@ -134,7 +181,12 @@ Ref<Binding> find_binding(OpCall& call) {
     if (input.tensor) refresh_history(input.tensor);
   }
   for (const size_t argument_words = call.words.size();; call.words.truncate(argument_words)) {
-    add_input_words(call);
+    Device* device = device_of(call);
+    if (!device) [[unlikely]] {
+      bring_together(call);
+      continue;
+    }
+    add_input_words(call, *device);
     const Ref<Binding>* found = exact_calls->find(call.words);
     const int weight_input = found ? (*found)->weight_input : -1;
     if (weight_input >= 0) [[unlikely]] {
@@ -145,7 +197,7 @@ Ref<Binding> find_binding(OpCall& call) {
       found = exact_calls->find(call.words);
     }
     if (!found) {
-      add_binding(call, argument_words, weight_input);
+      add_binding(call, *device, argument_words, weight_input);
       continue;
     }
     Ref<Binding> binding = *found;
@@ -200,9 +252,10 @@ void launch(OpCall& call, const Binding& binding, std::span<Buffer> buffers, Int
   executable.run(addresses, buffers, symbols);
 }
 
-Tensor computed_tensor(const Binding::Output& output, Buffer& buffer) {
+Tensor computed_tensor(Device& device, const Binding::Output& output, Buffer& buffer) {
   return make_ref<TensorState>(
-      output.geometry, make_ref<Storage>(output.bytes, std::move(buffer), output.permutation));
+      output.geometry,
+      make_ref<Storage>(device, output.bytes, std::move(buffer), output.permutation));
 }
 
 /// Fills in one tensor for each of the trace's outputs. `instance` receives the sizes from data.
@@ -229,9 +282,9 @@ void compute(OpCall& call, const Ref<Binding>& bound, Tensors& outputs, Ref<Inst
     if (trace.has_data_sizes) {
       Binding::Output sized;
       sized.describe(binding.executable->executable().plan().outputs[output.source], symbols);
-      outputs[index] = computed_tensor(sized, buffers[output.source]);
+      outputs[index] = computed_tensor(*binding.device, sized, buffers[output.source]);
     } else {
-      outputs[index] = computed_tensor(output, buffers[output.source]);
+      outputs[index] = computed_tensor(*binding.device, output, buffers[output.source]);
     }
   }
   if (!symbols.empty()) {

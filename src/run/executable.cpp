@@ -9,6 +9,7 @@
 #include "run/arena.h"
 #include "run/host_steps.h"
 #include "run/nested.h"
+#include "run/recording.h"
 
 namespace proa {
 namespace {
@@ -16,6 +17,8 @@ namespace {
 constexpr int64_t kDoubtfulBytes = int64_t{1} << 30;
 /// One op's few kernels are mostly in the cache, and do not repay waking the threads.
 constexpr size_t kStepsWorthThreads = 8;
+/// Fewer are launched as soon as their recording would be.
+constexpr size_t kKernelsWorthReplaying = 4;
 
 thread_local int64_t steps_so_far = 0;
 /// Where this thread adds up the times of the steps that it runs, if it does.
@@ -66,6 +69,7 @@ void for_each_step(size_t count, const std::function<void(int64_t)>& visit) {
 
 Executable::Executable(Plan plan, Device& device, std::vector<std::shared_ptr<Weight>> weights)
     : plan_(std::move(plan)),
+      device_(device),
       weights_(std::move(weights)),
       kernels_(plan_.steps.size()),
       lifetimes_(plan_.steps.size() + 1),
@@ -125,11 +129,46 @@ void Executable::prepare(const Ints& symbols) const {
   });
 }
 
-BoundExecutable::BoundExecutable(std::shared_ptr<const Executable> executable, Ints symbols)
+BoundExecutable::BoundExecutable(std::shared_ptr<const Executable> executable, Ints symbols,
+                                 bool is_nested)
     : executable_(std::move(executable)),
       symbols_(std::move(symbols)),
       first_(bind_stage(0, symbols_)) {
   for (const auto& launch : first_.launches) work_ += launch ? launch->work() : 0;
+  if (!is_nested) join_launches();
+}
+
+bool BoundExecutable::only_queues() const {
+  return std::ranges::all_of(first_.launches,
+                             [](const auto& launch) { return !launch || launch->only_queues(); });
+}
+
+void BoundExecutable::join_launches() {
+  const Executable& whole = *executable_;
+  const Accelerator* accelerator = Accelerator::of(whole.device_);
+  if (!accelerator || !accelerator->plugin().replay) return;
+  auto& launches = first_.launches;
+  for (size_t begin = 0, end = 0; begin < launches.size(); begin = ++end) {
+    std::set<int> buffers;
+    size_t kernels = 0;
+    for (; end < launches.size() && (!launches[end] || launches[end]->only_queues()); ++end) {
+      if (!launches[end]) continue;
+      buffers.merge(buffers_of(whole.plan_.steps[end]));
+      const auto* loop = std::get_if<Nested>(&whole.plan_.steps[end]);
+      if (loop) buffers.insert(loop->room);
+      kernels += loop ? kKernelsWorthReplaying : 1;
+    }
+    if (kernels < kKernelsWorthReplaying) continue;
+    const std::map<int, int64_t>& numbers = whole.plan_.numbers;
+    std::vector<UsedBuffer> used;
+    for (const int buffer : buffers)
+      used.push_back({buffer, numbers.contains(buffer) ? numbers.at(buffer) : 0});
+    std::vector<std::unique_ptr<Launch>> joined;
+    for (auto& launch : std::span(launches).subspan(begin, end - begin)) {
+      if (launch) joined.push_back(std::move(launch));
+    }
+    launches[begin] = replayed(*accelerator, std::move(joined), std::move(used));
+  }
 }
 
 BoundExecutable::~BoundExecutable() = default;
@@ -140,7 +179,7 @@ BoundExecutable::Stage BoundExecutable::bind_stage(size_t begin, const Ints& sym
   const auto bytes_of = [&](int buffer) {
     const int64_t bytes = whole.plan_.buffer_bytes[buffer].evaluate(symbols);
     // Binding can take time in proportion to the result, so one that cannot exist fails first.
-    if (bytes >= kDoubtfulBytes) Buffer::allocate(bytes);
+    if (bytes >= kDoubtfulBytes) Buffer::allocate(whole.device_, bytes);
     return bytes;
   };
   Stage stage{begin, begin};
@@ -156,8 +195,9 @@ BoundExecutable::Stage BoundExecutable::bind_stage(size_t begin, const Ints& sym
     }
     if (stage.end == steps.size()) continue;
     const Kernel* kernel = whole.kernels_[stage.end].get();
-    stage.launches.push_back(kernel ? kernel->bind(symbols)
-                                    : bind_host_step(std::get<Call>(steps[stage.end]), symbols));
+    stage.launches.push_back(
+        kernel ? kernel->bind(symbols)
+               : bind_host_step(std::get<Call>(steps[stage.end]), symbols, whole.device_));
     if (kernel && stage.launches.back()) {
       stage.kernel_count += whole.first_leaves_[stage.end + 1] - whole.first_leaves_[stage.end];
     }
@@ -182,6 +222,7 @@ BoundExecutable::Stage BoundExecutable::bind_stage(size_t begin, const Ints& sym
 void BoundExecutable::run(std::span<std::byte* const> inputs, std::span<Buffer> outputs,
                           Ints* symbols, double* seconds) const {
   const Plan& plan = executable_->plan_;
+  Device& device = executable_->device_;
   ShortArray<std::byte*> address_room(plan.buffer_bytes.size());
   std::byte** addresses = address_room.data();
   std::ranges::copy(inputs, addresses);
@@ -192,11 +233,11 @@ void BoundExecutable::run(std::span<std::byte* const> inputs, std::span<Buffer> 
     for (const auto& [buffer, bytes] : stage.outputs) {
       Buffer& output =
           outputs[std::ranges::find(plan.outputs, buffer, &View::buffer) - plan.outputs.begin()];
-      output = Buffer::allocate(bytes);
+      output = Buffer::allocate(device, bytes);
       addresses[buffer] = output.data();
     }
     Buffer arena =
-        stage.intermediates.empty() ? Buffer() : Buffer::allocate(stage.arena_bytes, true);
+        stage.intermediates.empty() ? Buffer() : Buffer::allocate(device, stage.arena_bytes, true);
     run_stage(stage, arena ? arena.data() : nullptr, addresses);
     steps_so_far += stage.kernel_count;
     return arena;
@@ -210,7 +251,9 @@ void BoundExecutable::run(std::span<std::byte* const> inputs, std::span<Buffer> 
     const Step& read = plan.steps[end - 1];
     const View& count = std::get<Call>(read).operands[0];
     known[size_read_by(read)->size.as_symbol().value()] =
-        *proa::bind(count, std::span<const int64_t>(known)).data<int64_t>(addresses);
+        read_element(device, DType::Int64,
+                     proa::bind(count, std::span<const int64_t>(known)).data(addresses))
+            .integer();
     const Stage stage = bind_stage(end, known);
     arenas.push_back(allocate_and_run(stage));
     end = stage.end;

@@ -13,6 +13,7 @@ class Executable {
   Executable(Plan plan, Device& device, std::vector<std::shared_ptr<Weight>> weights = {});
 
   const Plan& plan() const { return plan_; }
+  Device& device() const { return device_; }
   /// Whether some size is known only once kernels have run.
   bool has_data_sizes() const { return has_data_sizes_; }
   /// Whether a kernel reads the input where the caller has it.
@@ -34,6 +35,7 @@ class Executable {
   };
 
   Plan plan_;
+  Device& device_;
   std::vector<std::shared_ptr<Weight>> weights_;
   /// Null for a step that the host carries out.
   std::vector<std::unique_ptr<Kernel>> kernels_;
@@ -48,7 +50,8 @@ class Executable {
 class BoundExecutable {
  public:
   /// Raises a ValueError if a size overflows.
-  BoundExecutable(std::shared_ptr<const Executable> executable, Ints symbols);
+  BoundExecutable(std::shared_ptr<const Executable> executable, Ints symbols,
+                  bool is_nested = false);
   ~BoundExecutable();
 
   /// `inputs` holds the address of each input's first element; any, for one that is not read.
@@ -71,6 +74,8 @@ class BoundExecutable {
   int64_t working_bytes() const { return first_.arena_bytes + first_.scratch_bytes; }
   /// A rough count of the operations on single elements.
   int64_t work() const { return work_; }
+  /// See Launch.
+  bool only_queues() const;
 
  private:
   /// A run of steps whose sizes are all known as it starts. Their intermediates share one arena.
@@ -88,6 +93,8 @@ class BoundExecutable {
 
   Stage bind_stage(size_t begin, const Ints& symbols) const;
   void run_stage(const Stage& stage, std::byte* arena, std::byte** addresses) const;
+  /// Puts one launch in the place of each long run of those that an accelerator can replay.
+  void join_launches();
 
   std::shared_ptr<const Executable> executable_;
   Ints symbols_;

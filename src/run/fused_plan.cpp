@@ -5,7 +5,7 @@
 #include <map>
 
 #include "compile/passes.h"
-#include "device/cpu/environment.h"
+#include "device/environment.h"
 #include "graph/primitives.h"
 #include "graph/rewrite.h"
 #include "run/cache.h"
@@ -147,10 +147,11 @@ std::shared_ptr<const Executable> plan(const Recipe& recipe) {
   }
   graph.inputs.insert(graph.inputs.end(), frozen.begin(), frozen.end());
   graph = {joiner.inputs, simplify(graph).outputs};
-  Plan fused = make_plan(graph, joiner.symbol_count, joiner.layouts, destinations);
+  Device& device = recipe.calls[0]->executable->device();
+  Plan fused =
+      make_plan(graph, joiner.symbol_count, joiner.layouts, destinations, device.machine());
   if (fused.steps.size() >= steps) return nullptr;
-  return std::make_shared<const Executable>(std::move(fused), cpu_device(),
-                                            recipe.calls[0]->weights);
+  return std::make_shared<const Executable>(std::move(fused), device, recipe.calls[0]->weights);
 }
 
 /// As Joiner numbers them, and then the strides that the layouts leave free.
@@ -166,7 +167,7 @@ Ints symbols_of(const Wiring& wiring) {
 }
 
 void log(const std::string& names, const Family& family) {
-  if (cpu::integer_setting("PROA_LOG_FUSION", 0, 1) != 1) return;
+  if (integer_setting("PROA_LOG_FUSION", 0, 1) != 1) return;
   const std::string outcome =
       family.executable ? format("fused into {} kernels", family.executable->plan().steps.size())
                         : "would gain nothing by fusing";

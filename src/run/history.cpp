@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "run/own_ops.h"
+#include "run/transfer.h"
 
 namespace proa {
 namespace {
@@ -14,18 +15,18 @@ constinit thread_local bool recording = true;
 /// Stands for a write that lost the old value, whose gradient is therefore zero.
 class OverwrittenNode final : public TapeNode {
  public:
-  explicit OverwrittenNode(const Tensor& old) : TapeNode("overwrite", 1), old_(old->geometry) {
+  explicit OverwrittenNode(const Tensor& old) : TapeNode("overwrite", 1), old_(old) {
     inputs.push_back(old->edge);
   }
 
   Tensors backward(const Tensors& /*gradients*/, const std::vector<bool>& /*wanted*/) override {
     Tensors zeros;
-    zeros.emplace_back(zero_tensor(old_.dtype, old_.shape()));
+    zeros.emplace_back(old_.zeros());
     return zeros;
   }
 
  private:
-  Geometry old_;
+  Likeness old_;
 };
 
 /// Stands for a history that cannot be known, so that backward raises rather than misleads.
@@ -183,22 +184,24 @@ void retain_gradient(const Tensor& x) {
 Tensor gradient_of(const Tensor& x) { return x->grad ? x->grad->tensor : Tensor(); }
 
 void set_gradient(const Tensor& x, const Tensor& gradient) {
+  Tensor stored = gradient ? moved_to(alias(gradient), x->device()) : Tensor();
   if (!x->grad) x->grad = make_ref<GradCell>();
-  Tensor stored = gradient ? alias(gradient) : Tensor();
   if (stored) stored->stop_gradient = (x->grad->tensor ? x->grad->tensor : gradient)->stop_gradient;
   x->grad->tensor = std::move(stored);
 }
 
-Tensor checked_like(std::string_view what, const Tensor& x, const Geometry& like) {
+Tensor checked_like(std::string_view what, const Tensor& x, const Likeness& like) {
   if (!x) fail(ErrorKind::Type, "{} must be a tensor", what);
-  if (!std::ranges::equal(x->geometry.shape(), like.shape())) {
-    fail(ErrorKind::Value, "{} must have shape {}, got {}", what, like.shape_list(),
+  if (!std::ranges::equal(x->geometry.shape(), like.geometry.shape())) {
+    fail(ErrorKind::Value, "{} must have shape {}, got {}", what, like.geometry.shape_list(),
          x->geometry.shape_list());
   }
-  return converted(x, like.dtype);
+  return converted(moved_to(x, *like.device), like.geometry.dtype);
 }
 
 void update_in_place(const Tensor& target, const Tensor& value) {
+  if (&value->device() != &target->device())
+    return update_in_place(target, moved_to(value, target->device()));
   if (!target->geometry.same_type(value->geometry)) return rebind_in_place(target, value);
   check_not_leaf(target);
   const int64_t version = target->storage->version;
@@ -236,7 +239,9 @@ void set_data(const Tensor& target, const Tensor& value) {
     take_view(target, value);
     return set_edge(target, std::move(edge));
   }
-  if (!target->geometry.same_type(value->geometry) && target->edge.node) {
+  const bool is_alike =
+      target->geometry.same_type(value->geometry) && &target->device() == &value->device();
+  if (!is_alike && target->edge.node) {
     // Calls recorded so far give gradients of the old type, which must not meet the new ones.
     const Ref<TapeNode> old = std::exchange(target->edge, {}).node;
     target->grad = {};

@@ -44,8 +44,16 @@ void check_not_released(const TapeNode& node);
 void retain_gradient(const Tensor& x);
 Tensor gradient_of(const Tensor& x);
 void set_gradient(const Tensor& x, const Tensor& gradient);
-/// `x`, cast to the dtype of `like`, whose shape it must have. `what` names it in the error.
-Tensor checked_like(std::string_view what, const Tensor& x, const Geometry& like);
+/// What a tensor was like, without its elements.
+struct Likeness {
+  explicit Likeness(const Tensor& x) : geometry(x->geometry), device(&x->device()) {}
+  Tensor zeros() const { return zero_tensor(geometry.dtype, geometry.shape(), *device); }
+
+  Geometry geometry;
+  Device* device;
+};
+/// `x` with the dtype and device of `like`, whose shape it must have. `what` names it in the error.
+Tensor checked_like(std::string_view what, const Tensor& x, const Likeness& like);
 
 // Writes. The first three refuse a leaf that needs a gradient, unless nothing is being recorded.
 

@@ -5,7 +5,10 @@
 #include <cstring>
 #include <utility>
 
+#include "device/device.h"
+#include "run/lock.h"
 #include "run/own_ops.h"
+#include "run/transfer.h"
 
 namespace proa {
 namespace {
@@ -57,6 +60,15 @@ Placement placement_in_buffer(const Tensor& x) {
   return {x->geometry, x->offset};
 }
 
+/// Other threads go on while an accelerator catches up.
+void download(Storage& storage, int64_t offset, int64_t bytes, std::byte* target) {
+  const std::byte* first = storage.data() + offset;
+  const Buffer held = storage.buffer();
+  const Device& device = storage.device();
+  const Unlocked unlocked;
+  read_memory(device, target, first, bytes);
+}
+
 }  // namespace
 
 Tensor tensor_from_host(const HostArray& array, DType dtype) {
@@ -89,6 +101,12 @@ Tensor scalar_tensor(const Scalar& value, DType dtype) {
 
 void copy_to_host(const Tensor& x, std::byte* target) {
   if (x->geometry.numel == 0) return;
+  if (!x->device().is_cpu()) {
+    if (x->storage->permutation() || !x->geometry.is_row_major()) {
+      return copy_to_host(moved_to(alias(x), cpu_device()), target);
+    }
+    return download(*x->storage, x->offset, x->geometry.bytes(), target);
+  }
   const auto [geometry, offset] = placement_in_buffer(x);
   if (geometry.numel > kFewElements * kFewElements && geometry.stride[geometry.rank - 1] != 1) {
     const Geometry packed = Geometry::row_major(geometry.dtype, geometry.shape());
@@ -107,7 +125,10 @@ Scalar element_at(const Tensor& x, int64_t position) {
   for (int axis = geometry.rank - 1; position > 0; position /= geometry.size[axis--]) {
     offset += position % geometry.size[axis] * geometry.stride[axis] * size_of(geometry.dtype);
   }
-  return Scalar::load(geometry.dtype, held->storage->data() + offset);
+  if (held->device().is_cpu()) return Scalar::load(geometry.dtype, held->storage->data() + offset);
+  alignas(8) std::array<std::byte, 16> element{};
+  download(*held->storage, offset, size_of(geometry.dtype), element.data());
+  return Scalar::load(geometry.dtype, element.data());
 }
 
 }  // namespace proa

@@ -16,7 +16,7 @@ struct HostArray {
   bool swapped = false;
 };
 
-/// A copy, converted to `dtype`.
+/// A copy on the CPU, converted to `dtype`.
 Tensor tensor_from_host(const HostArray& array, DType dtype);
 Tensor scalar_tensor(const Scalar& value, DType dtype);
 /// Writes the elements in row-major order.

@@ -1,6 +1,7 @@
 #include "run/host_steps.h"
 
 #include "graph/evaluate.h"
+#include "run/lock.h"
 
 namespace proa {
 namespace {
@@ -14,25 +15,28 @@ const P* primitive_of(const Step& step) {
 /// Raises a Check's error unless its first operand is true.
 class CheckLaunch final : public Launch {
  public:
-  CheckLaunch(const Check& check, const Call& call, const Ints& symbols)
-      : check_(check), sizes_(evaluate(check.sizes, symbols)) {
+  CheckLaunch(const Check& check, const Call& call, const Ints& symbols, const Device& device)
+      : check_(check), device_(device), sizes_(evaluate(check.sizes, symbols)) {
     for (const View& operand : call.operands)
       operands_.push_back(proa::bind(operand, std::span(symbols)));
   }
 
   void run(std::byte* const* buffers) const override {
-    if (*operands_[0].data(buffers) != std::byte{0}) return;
+    const auto read = [&](const BoundView& view) {
+      return read_element(device_, view.dtype, view.data(buffers));
+    };
+    if (read(operands_[0]).truth()) return;
     std::string after = check_.after;
     for (const int64_t size : sizes_) after = format(after, size);
-    const std::string witness =
-        operands_.size() > 1 ? to_text(Scalar::load(operands_[1].dtype, operands_[1].data(buffers)))
-                             : "";
+    const std::string witness = operands_.size() > 1 ? to_text(read(operands_[1])) : "";
     raise_error(check_.kind, check_.before + witness + after);
   }
-  int64_t work() const override { return 1; }
+  /// It waits for all that an accelerator has been given.
+  int64_t work() const override { return device_.is_cpu() ? 1 : kWorkWorthUnlocking; }
 
  private:
   const Check& check_;
+  const Device& device_;
   std::vector<BoundView> operands_;
   Ints sizes_;
 };
@@ -64,9 +68,10 @@ bool is_host_step(const Step& step) {
   return primitive_of<Check>(step) || primitive_of<GenerateShape>(step) || size_read_by(step);
 }
 
-std::unique_ptr<Launch> bind_host_step(const Call& call, const Ints& symbols) {
+std::unique_ptr<Launch> bind_host_step(const Call& call, const Ints& symbols,
+                                       const Device& device) {
   if (const auto* check = dynamic_cast<const Check*>(call.primitive.get())) {
-    return std::make_unique<CheckLaunch>(*check, call, symbols);
+    return std::make_unique<CheckLaunch>(*check, call, symbols, device);
   }
   const auto* shape = dynamic_cast<const GenerateShape*>(call.primitive.get());
   if (!shape) return nullptr;

@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kWorkWorthThreads = 1 << 18;
 /// The least at each turn for which a block is better shared between threads than left to one.
 constexpr int64_t kWorkWorthSharing = 1 << 23;
+/// A recording holds every launch of every turn.
+constexpr int64_t kMostRecordedTurns = 1024;
 
 /// A block has one position along the outer extents, a run along one, and all of the inner ones.
 struct Blocks {
@@ -104,12 +106,13 @@ class NestedLaunch final : public Launch {
     const auto bind_for = [&](int64_t block, bool is_alone) -> const BoundExecutable& {
       auto& bound = bodies_[is_alone][blocks_.is_short(block)];
       const cpu::ThreadLimit limit(is_alone ? 1 : 0);
-      if (!bound) bound.emplace(body, blocks_.symbols_for(block, nested, symbols));
+      if (!bound) bound.emplace(body, blocks_.symbols_for(block, nested, symbols), true);
       return *bound;
     };
     const int64_t count = blocks_.count, threads = cpu::thread_count();
     const BoundExecutable& first = bind_for(0, count > 1);
     work_ = first.work() * turns_ * count;
+    only_queues_ = first.only_queues() && turns_ <= kMostRecordedTurns;
     // The last few blocks would leave most threads idle.
     const int64_t rest = count % threads;
     const bool shares = first.work() >= kWorkWorthSharing && 2 * rest <= threads;
@@ -160,6 +163,7 @@ class NestedLaunch final : public Launch {
     }
   }
   int64_t work() const override { return work_; }
+  bool only_queues() const override { return only_queues_; }
   NestedBytes bytes() const { return bytes_; }
 
  private:
@@ -198,7 +202,7 @@ class NestedLaunch final : public Launch {
   std::array<std::array<std::optional<BoundExecutable>, 2>, 2> bodies_;
   /// So many blocks go to one thread each. All threads share each of the rest.
   int64_t alone_ = 0;
-  bool is_parallel_ = false;
+  bool is_parallel_ = false, only_queues_ = false;
   int64_t work_ = 0;
   NestedBytes bytes_;
 };

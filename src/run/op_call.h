@@ -91,6 +91,8 @@ class OpCall {
   const ops::Op* op = nullptr;
   const Instance* forward = nullptr;
   bool twin = false;
+  /// Where it is to run. Otherwise that is where its tensors are, or the default device.
+  Device* device = nullptr;
   /// The kernels run under the lock, so that no other thread sees their work half done.
   bool atomic = false;
   /// Pairs of a token and its value.

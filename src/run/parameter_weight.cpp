@@ -5,7 +5,8 @@
 #include <algorithm>
 
 #include "compile/view.h"
-#include "device/cpu/environment.h"
+#include "device/device.h"
+#include "device/environment.h"
 #include "graph/queries.h"
 #include "run/history.h"
 #include "run/trace.h"
@@ -28,7 +29,7 @@ std::shared_ptr<void> ParameterWeight::lease(Storage& storage) {
     ++storage.weight->uses_;
     return storage.weight_lease;
   }
-  static const int64_t most_bytes = cpu::bytes_setting("PROA_PACKED_MB", 128 << 20);
+  static const int64_t most_bytes = bytes_setting("PROA_PACKED_MB", 128 << 20);
   if (!storage.weight && leased_bytes + storage.bytes() > most_bytes) {
     storage.may_be_packed = false;
     return nullptr;
@@ -82,7 +83,7 @@ const std::byte* ParameterWeight::in_form(const Form& form) {
 
 bool may_be_weight(const TensorState& x) {
   const Storage& storage = *x.storage;
-  return x.persistable && !grad_enabled() &&
+  return x.persistable && !grad_enabled() && x.device().is_cpu() &&
          storage.bytes() >= (x.geometry.rank > 2 ? kLeastFilterBytes : kLeastBytes) &&
          storage.may_be_packed && storage.is_shareable() && x.dtype() == DType::Float32 &&
          x.covers_storage();

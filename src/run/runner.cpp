@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "device/cpu/jit.h"
+#include "device/kernel_cache.h"
 #include "graph/prim.h"
 #include "program/hoisting.h"
 #include "run/frame.h"
@@ -142,11 +142,11 @@ class Runner::State {
     std::optional<Ints> symbols = segment.symbols_for(frame);
     if (!symbols)
       PROA_UNREACHABLE("the trace from {} does not fit its own inputs", block[begin].label);
-    const int64_t compiled = cpu::jit_counts().compiled;
+    const int64_t compiled = kernel_counts().compiled;
     const auto plan =
         std::make_shared<const SegmentPlan>(std::move(segment), *symbols, outputs, constants);
     // What LLVM has freed is as much as a small model needs, and the heap would keep it.
-    if (cpu::jit_counts().compiled > compiled) malloc_trim(0);
+    if (kernel_counts().compiled > compiled) malloc_trim(0);
 
     const std::lock_guard guard(plans_mutex);
     std::shared_ptr<const Plans>& known = plans[&block[begin]];

@@ -118,7 +118,8 @@ Buffer compute_once(const Graph& graph, const std::vector<Buffer>& inputs, const
     layouts.push_back(packed_layout(graph.inputs[index].shape(), order));
     addresses.push_back(inputs[index].data());
   }
-  Plan plan = make_plan(hold_shared_values(graph), 0, layouts, {{Destination::Kind::Plain}});
+  Plan plan = make_plan(hold_shared_values(graph), 0, layouts,
+                        {{.order = all_axes(graph.outputs[0].rank())}});
   Buffer result;
   BoundExecutable(std::make_shared<const Executable>(std::move(plan), cpu_device()), {})
       .run(addresses, {&result, 1});
@@ -163,7 +164,8 @@ SegmentPlan::SegmentPlan(program::Segment segment, const Ints& symbols,
   std::vector<Destination> destinations;
   for (const program::Variable result : segment_.results) {
     const bool is_plain = std::ranges::count(plain, result) > 0;
-    destinations.push_back({is_plain ? Destination::Kind::Plain : Destination::Kind::Fresh});
+    const int64_t rank = graph_.outputs[destinations.size()].rank();
+    destinations.push_back({.order = is_plain ? all_axes(rank) : Ints()});
   }
   Plan plan = make_plan(graph_, static_cast<int>(symbols.size()), layouts, destinations);
   for (size_t index = 0; index < plan.outputs.size(); ++index) {

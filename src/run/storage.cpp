@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "device/accelerator.h"
+
 namespace proa {
 
 Ref<Permutation> Permutation::of(const Geometry& packed) {
@@ -64,14 +66,23 @@ void Storage::replace(Buffer buffer, Ref<Permutation> permutation) {
 
 void Storage::fill_buffer() {
   if (buffer_) return buffer_.redeem();
-  buffer_ = Buffer::allocate(bytes_);
-  if (bytes_ > 0) std::memset(buffer_.data(), 0, bytes_);
+  Buffer zeros = Buffer::allocate(device_, bytes_);
+  if (const Accelerator* accelerator = Accelerator::of(device_)) {
+    accelerator->zero(zeros.data(), bytes_);
+  } else {
+    std::memset(zeros.data(), 0, bytes_);
+  }
+  buffer_ = std::move(zeros);
 }
 
 void Storage::unshare() {
   if (pinned) return;
-  Buffer copy = Buffer::allocate(bytes_);
-  if (bytes_ > 0) std::memcpy(copy.data(), buffer_.data(), bytes_);
+  Buffer copy = Buffer::allocate(device_, bytes_);
+  if (const Accelerator* accelerator = Accelerator::of(device_)) {
+    accelerator->copy(copy.data(), buffer_.data(), bytes_);
+  } else if (bytes_ > 0) {
+    std::memcpy(copy.data(), buffer_.data(), bytes_);
+  }
   replace(std::move(copy), permutation_);
 }
 

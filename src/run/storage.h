@@ -34,9 +34,14 @@ struct Permutation : Counted {
 class Storage final : public Counted, public Recycled<Storage> {
  public:
   /// Without a buffer, it holds zeros.
-  explicit Storage(int64_t bytes, Buffer buffer = {}, Ref<Permutation> permutation = {})
-      : bytes_(bytes), buffer_(std::move(buffer)), permutation_(std::move(permutation)) {}
+  Storage(Device& device, int64_t bytes, Buffer buffer = {}, Ref<Permutation> permutation = {})
+      : device_(device),
+        bytes_(bytes),
+        buffer_(std::move(buffer)),
+        permutation_(std::move(permutation)) {}
 
+  /// Whose memory each of its buffers is.
+  Device& device() const { return device_; }
   int64_t bytes() const { return bytes_; }
   /// It may be only a promise, until `data` has been called.
   const Buffer& buffer() const { return buffer_; }
@@ -72,6 +77,8 @@ class Storage final : public Counted, public Recycled<Storage> {
 
   /// Foreign code knows the address: the buffer is plain, and is never shared or replaced.
   bool pinned = false;
+  /// It is pinned too, in host memory that an accelerator reads at full speed.
+  bool is_page_locked = false;
   /// The axis order was chosen for a reason, and no hint changes it again.
   bool settled = false;
   /// How often it, or a tensor over it, has been changed in place.
@@ -95,6 +102,7 @@ class Storage final : public Counted, public Recycled<Storage> {
   void fill_buffer();
   void unshare();
 
+  Device& device_;
   int users_ = 0;
   int writers_ = 0;
   int64_t bytes_;

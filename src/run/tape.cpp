@@ -87,14 +87,12 @@ Saved::Saved(const CallInput& value, int position) : value_(value), position_(po
     const GradMode no_grad(false);
     packed_ = (*current_packer)(value_.tensor);
     // Only the type stays, to check what comes back.
-    value_.tensor = zero_tensor(value_.tensor->dtype(), value_.tensor->geometry.shape());
+    value_.tensor = Likeness(value_.tensor).zeros();
   }
 }
 
 Saved::Saved(std::shared_ptr<Callback> remake, const CallInput& value, int position)
-    : value_(zero_tensor(value.tensor->dtype(), value.tensor->geometry.shape())),
-      packed_(std::move(remake)),
-      position_(position) {}
+    : value_(Likeness(value.tensor).zeros()), packed_(std::move(remake)), position_(position) {}
 
 CallInput Saved::restore(TapeNode& node) const {
   CallInput value = value_;
@@ -105,7 +103,7 @@ CallInput Saved::restore(TapeNode& node) const {
     edge = output < 0 ? node.inputs[position_] : Edge{Ref(&node), output};
   }
   if (const std::shared_ptr<Callback> packed = packed_) {
-    const Geometry type = value.tensor->geometry;
+    const Likeness type(value.tensor);
     value.tensor = alias(checked_like("the result of the unpack hook", (*packed)({}), type));
   }
   if (edge.node) {

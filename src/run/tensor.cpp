@@ -5,17 +5,21 @@
 
 #include "core/error.h"
 #include "run/own_ops.h"
+#include "run/transfer.h"
 
 namespace proa {
 namespace {
 
-Tensor whole_tensor(const Geometry& geometry, Buffer buffer, Ref<Permutation> permutation = {}) {
+Tensor whole_tensor(Device& device, const Geometry& geometry, Buffer buffer,
+                    Ref<Permutation> permutation = {}) {
   return make_ref<TensorState>(
-      geometry, make_ref<Storage>(geometry.bytes(), std::move(buffer), std::move(permutation)));
+      geometry,
+      make_ref<Storage>(device, geometry.bytes(), std::move(buffer), std::move(permutation)));
 }
 
 Ref<Storage> share(const Storage& storage) {
-  return make_ref<Storage>(storage.bytes(), storage.buffer(), storage.permutation());
+  return make_ref<Storage>(storage.device(), storage.bytes(), storage.buffer(),
+                           storage.permutation());
 }
 
 /// Moves the elements of a storage, seen as the row-major array `whole`, to a new permutation.
@@ -23,7 +27,9 @@ void permute(const Ref<Storage>& storage, const Geometry& whole, const Ref<Permu
   while (!storage->is_lazy_zero()) {
     const Buffer before = storage->buffer();
     const Tensor source = make_ref<TensorState>(whole, share(*storage));
-    const Tensor target = whole_tensor(whole, Buffer::allocate(whole.bytes()), wanted);
+    Device& device = storage->device();
+    const Tensor target =
+        whole_tensor(device, whole, Buffer::allocate(device, whole.bytes()), wanted);
     copy_elements(target, source);
     if (storage->pinned) return;
     // Another thread that wrote meanwhile gave the storage a new buffer.
@@ -63,18 +69,19 @@ bool TensorState::has_place_of(const TensorState& other) const {
          std::ranges::equal(geometry.strides(), other.geometry.strides());
 }
 
-Tensor empty_tensor(DType dtype, IntSpan shape) {
+Tensor empty_tensor(DType dtype, IntSpan shape, Device& device) {
   const Geometry geometry = Geometry::row_major(dtype, shape);
-  return whole_tensor(geometry, Buffer::allocate(geometry.bytes()));
+  return whole_tensor(device, geometry, Buffer::allocate(device, geometry.bytes()));
 }
 
-Tensor zero_tensor(DType dtype, IntSpan shape) {
-  return whole_tensor(Geometry::row_major(dtype, shape), {});
+Tensor zero_tensor(DType dtype, IntSpan shape, Device& device) {
+  return whole_tensor(device, Geometry::row_major(dtype, shape), {});
 }
 
-Tensor borrowed_tensor(const Geometry& geometry, std::byte* first, std::function<void()> release) {
+Tensor borrowed_tensor(const Geometry& geometry, std::byte* first, std::function<void()> release,
+                       Device& device) {
   const auto [begin, end] = geometry.extent();
-  auto storage = make_ref<Storage>(end - begin,
+  auto storage = make_ref<Storage>(device, end - begin,
                                    Buffer::borrow(first + begin, end - begin, std::move(release)));
   storage->pinned = true;
   return make_ref<TensorState>(geometry, std::move(storage), -begin);
@@ -99,23 +106,26 @@ Tensor whole_copy(const Tensor& x) {
                                ? storage.permutation()->locate(x->geometry, x->offset)
                                : Placement{x->geometry};
     if (placement && placement->geometry.is_packed()) {
-      return whole_tensor(Geometry::row_major(x->dtype(), x->geometry.shape()), storage.buffer(),
-                          Permutation::of(placement->geometry));
+      return whole_tensor(x->device(), Geometry::row_major(x->dtype(), x->geometry.shape()),
+                          storage.buffer(), Permutation::of(placement->geometry));
     }
   }
-  Tensor copy = empty_tensor(x->dtype(), x->geometry.shape());
+  Tensor copy = empty_tensor(x->dtype(), x->geometry.shape(), x->device());
   copy_elements(copy, alias(x));
   return copy;
 }
 
 void write_elements(const Tensor& target, const Tensor& source) {
+  if (&source->device() != &target->device()) {
+    return write_elements(target, moved_to(alias(source), target->device()));
+  }
   const auto can_adopt = [&] {
     const Storage& storage = *target->storage;
     const bool keeps_order =
         storage.settled &&
         (storage.permutation() || !source->covers_storage() || source->storage->permutation());
     return !storage.pinned && !keeps_order && target->covers_storage() &&
-           target->geometry.same_type(source->geometry);
+           target->geometry.same_type(source->geometry) && &target->device() == &source->device();
   };
   if (can_adopt()) {
     const Tensor copy = whole_copy(source);
@@ -130,7 +140,7 @@ void write_zeros(const Tensor& target) {
   Storage& storage = *target->storage;
   if (!storage.pinned && target->covers_storage())
     return storage.replace({}, storage.permutation());
-  copy_elements(target, zero_tensor(target->dtype(), target->geometry.shape()));
+  copy_elements(target, zero_tensor(target->dtype(), target->geometry.shape(), target->device()));
 }
 
 void make_plain(const Ref<Storage>& storage) {

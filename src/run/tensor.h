@@ -80,6 +80,7 @@ struct TensorState final : Counted, Recycled<TensorState> {
       : geometry(geometry), offset(offset), storage(std::move(storage)) {}
 
   DType dtype() const { return geometry.dtype; }
+  Device& device() const { return storage->device(); }
   /// Whether it is all of its storage, in order.
   bool covers_storage() const {
     return geometry.bytes() == storage->bytes() && geometry.is_row_major();
@@ -118,11 +119,12 @@ struct TensorState final : Counted, Recycled<TensorState> {
 };
 
 /// Row-major, and not yet filled in.
-Tensor empty_tensor(DType dtype, IntSpan shape);
+Tensor empty_tensor(DType dtype, IntSpan shape, Device& device = cpu_device());
 /// It takes no memory until it is read.
-Tensor zero_tensor(DType dtype, IntSpan shape);
+Tensor zero_tensor(DType dtype, IntSpan shape, Device& device);
 /// Over memory that stays another's. `release` is called once nothing uses it.
-Tensor borrowed_tensor(const Geometry& geometry, std::byte* first, std::function<void()> release);
+Tensor borrowed_tensor(const Geometry& geometry, std::byte* first, std::function<void()> release,
+                       Device& device = cpu_device());
 
 // None of these results has a history.
 
@@ -133,7 +135,7 @@ Tensor snapshot(const Tensor& x);
 /// A snapshot that covers its storage.
 Tensor whole_copy(const Tensor& x);
 
-/// Puts the values of `source` into `target`, which has the same type.
+/// Puts the values of `source`, from any device, into `target`, which has the same type.
 void write_elements(const Tensor& target, const Tensor& source);
 void write_zeros(const Tensor& target);
 

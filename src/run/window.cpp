@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "device/cpu/environment.h"
+#include "device/environment.h"
 #include "run/chain.h"
 #include "run/number_check.h"
 
@@ -10,6 +10,7 @@ namespace proa {
 namespace {
 
 /// Waiting costs some tenths of a microsecond, which is more than a pass over fewer bytes takes.
+/// An accelerator takes longer than that to launch anything.
 constexpr int64_t kLeastBytes = 16 << 10;
 /// Each pending chain keeps its inputs.
 constexpr size_t kMostPending = 8;
@@ -25,7 +26,7 @@ thread_local Open open;
 constinit thread_local bool is_in_window = false;
 
 Fusion& mode() {
-  static auto chosen = static_cast<Fusion>(cpu::integer_setting("PROA_FUSION", 0, 2).value_or(1));
+  static auto chosen = static_cast<Fusion>(integer_setting("PROA_FUSION", 0, 2).value_or(1));
   return chosen;
 }
 
@@ -139,7 +140,9 @@ bool defer(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> ou
   }
   if (!chain) {
     const auto is_large = [](const Binding::Output& output) { return output.bytes >= kLeastBytes; };
-    if (mode() != Fusion::Always && std::ranges::none_of(binding->outputs, is_large)) return false;
+    if (mode() != Fusion::Always && binding->device->is_cpu() &&
+        std::ranges::none_of(binding->outputs, is_large))
+      return false;
     chain = start_chain();
   }
   chain->add(call, binding, outputs);

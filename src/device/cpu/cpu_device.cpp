@@ -38,6 +38,8 @@ class CallKernel final : public Kernel {
 
 class CpuDevice final : public Device {
  public:
+  CpuDevice() : Device(0, "cpu", 0) {}
+
   std::unique_ptr<Kernel> compile(const LoopNest& nest) override { return cpu::compile_nest(nest); }
   std::unique_ptr<Kernel> compile(const Call& call, Weight* weight) override {
     if (auto contraction = cpu::compile_contraction(call, weight)) return contraction;
@@ -48,7 +50,8 @@ class CpuDevice final : public Device {
 }  // namespace
 
 Device& cpu_device() {
-  static CpuDevice device;
+  // Never destroyed, since other threads may still be running at exit.
+  static CpuDevice& device = *new CpuDevice;
   return device;
 }
 

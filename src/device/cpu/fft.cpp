@@ -8,9 +8,9 @@
 #include "device/cpu/calls.h"
 #include "device/cpu/fft_plan.h"
 #include "device/cpu/scratch.h"
-#include "device/cpu/shared_cache.h"
 #include "device/cpu/target.h"
 #include "device/cpu/threads.h"
+#include "device/shared_cache.h"
 
 namespace proa::cpu {
 namespace {

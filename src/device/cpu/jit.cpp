@@ -2,18 +2,12 @@
 
 #include <link.h>
 
-#include <atomic>
-#include <chrono>
-#include <cstdio>
-#include <filesystem>
-#include <fstream>
-
 #include "core/error.h"
-#include "device/cpu/disk_cache.h"
-#include "device/cpu/environment.h"
 #include "device/cpu/machine_code.h"
-#include "device/cpu/shared_cache.h"
 #include "device/cpu/target.h"
+#include "device/disk_cache.h"
+#include "device/kernel_cache.h"
+#include "device/shared_cache.h"
 
 /// The linker's name for the start of the library or program that this file is part of.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[];
@@ -22,9 +16,6 @@ namespace proa::cpu {
 namespace {
 
 using LoadedCode = SharedCache<Code, 64 << 20>;
-
-std::atomic<int64_t> compiled_count;
-std::atomic<int64_t> read_count;
 
 /// The linker's hash of this build, which changes whenever a generator does.
 std::string_view build_id() {
@@ -58,54 +49,17 @@ std::string circumstances() {
                 cpu.l2_bytes, cpu.l3_bytes);
 }
 
-/// Empty if the user has no home.
-std::string kernel_folder() {
-  for (const auto& [variable, below] :
-       {std::pair("PROA_CACHE_DIR", "/kernels"), std::pair("XDG_CACHE_HOME", "/proa/kernels"),
-        std::pair("HOME", "/.cache/proa/kernels")}) {
-    if (const std::string root = text_setting(variable); !root.empty()) return root + below;
-  }
-  return "";
-}
-
-/// Writes the key to the folder of dumps, and gives the path for the other files, if any is wanted.
-std::string start_dump(const std::string& key) {
-  const std::string folder = text_setting("PROA_DUMP_KERNELS");
-  if (folder.empty()) return "";
-  std::error_code ignored;
-  std::filesystem::create_directories(folder, ignored);
-  const std::string path = folder + "/" + digest(key);
-  if (!(std::ofstream(path + ".txt") << key << '\n')) {
-    fail(ErrorKind::System, "PROA_DUMP_KERNELS: cannot write to '{}'", folder);
-  }
-  return path;
-}
-
 }  // namespace
 
 Code code_for(const std::string& key, const std::function<void()>& generate) {
-  if (std::optional<Code> code = LoadedCode::find(key)) return *std::move(code);
-
-  const auto start = std::chrono::steady_clock::now();
-  const DiskCache disk(kernel_folder(), bytes_setting("PROA_CACHE_MB", 512 << 20));
-  const std::string disk_key = circumstances() + key;
-  const std::string dump_path = start_dump(key);
-  std::optional<std::string> object = dump_path.empty() ? disk.read(disk_key) : std::nullopt;
-  const bool found = object.has_value();
-  if (!found) object = compile_object(generate, dump_path);
-  const auto [code, bytes] = load_object(*object);
-  if (!found) disk.write(disk_key, *object);
-  LoadedCode::insert(key, code, bytes);
-
-  ++(found ? read_count : compiled_count);
-  if (integer_setting("PROA_LOG_KERNELS", 0, 1) == 1) {
-    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    std::fprintf(stderr, "proa: %s %s in %.2f ms: %s\n", found ? "read" : "compiled",
-                 digest(key).c_str(), time.count(), key.c_str());
-  }
-  return code;
+  std::optional<Code> found = LoadedCode::find(key);
+  if (found) return *std::move(found);
+  const auto compile = [&](const std::string& dump) { return compile_object(generate, dump); };
+  load_kernel({key, circumstances(), ".txt", compile, [&](const std::string& object) {
+                 const auto [code, bytes] = load_object(object);
+                 LoadedCode::insert(key, found.emplace(code), bytes);
+               }});
+  return *std::move(found);
 }
-
-JitCounts jit_counts() { return {compiled_count, read_count}; }
 
 }  // namespace proa::cpu

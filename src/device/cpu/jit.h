@@ -19,10 +19,4 @@ struct Code {
 /// Threads may compile at the same time, but `generate` may not call this again.
 Code code_for(const std::string& key, const std::function<void()>& generate);
 
-struct JitCounts {
-  int64_t compiled;
-  int64_t read_from_disk;
-};
-JitCounts jit_counts();
-
 }  // namespace proa::cpu

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/error.h"
-#include "device/cpu/environment.h"
+#include "device/environment.h"
 
 namespace proa::cpu {
 namespace {

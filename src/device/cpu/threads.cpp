@@ -21,7 +21,7 @@
 
 #include "core/error.h"
 #include "core/rounding.h"
-#include "device/cpu/environment.h"
+#include "device/environment.h"
 
 namespace proa::cpu {
 namespace {

@@ -69,7 +69,7 @@ TEST_F(PlanTest, ResultsFollowTheirOperandsLayout) {
   const Value x = input({n_, c_, h_, w_}, channels_last(4));
   const Value plain = input({n_, c_, h_, w_});
   EXPECT_TRUE(is_dense(plan({plain + x}).outputs[0], channels_last(4)));
-  EXPECT_TRUE(is_dense(plan({x + 1}, {{Kind::Plain}}).outputs[0], all_axes(4)));
+  EXPECT_TRUE(is_dense(plan({x + 1}, {{.order = all_axes(4)}}).outputs[0], all_axes(4)));
 }
 
 TEST_F(PlanTest, ABiasJoinsItsMatmul) {

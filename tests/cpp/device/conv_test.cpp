@@ -4,7 +4,7 @@
 
 #include "contract.h"
 #include "device/cpu/contraction/winograd/winograd.h"
-#include "device/cpu/jit.h"
+#include "device/kernel_cache.h"
 
 namespace proa::cpu {
 namespace {
@@ -305,10 +305,10 @@ TEST(Conv, AnotherImageSizeCompilesNothing) {
                                                                 {&for_weights, nullptr}}) {
       const std::unique_ptr<Kernel> kernel = cpu_device().compile(*call, its_weight);
       kernel->bind(Ints{1, 3});
-      const JitCounts before = jit_counts();
+      const KernelCounts before = kernel_counts();
       for (const Ints& sizes : {Ints{5, 2}, {2, 37}, {9, 80}}) kernel->bind(sizes);
-      EXPECT_EQ(jit_counts().compiled, before.compiled);
-      EXPECT_EQ(jit_counts().read_from_disk, before.read_from_disk);
+      EXPECT_EQ(kernel_counts().compiled, before.compiled);
+      EXPECT_EQ(kernel_counts().read_from_disk, before.read_from_disk);
     }
   }
 }

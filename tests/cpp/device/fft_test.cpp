@@ -8,8 +8,8 @@
 #include <numbers>
 #include <random>
 
-#include "device/cpu/jit.h"
 #include "device/cpu/target.h"
+#include "device/kernel_cache.h"
 #include "one_operand.h"
 
 namespace proa::cpu {
@@ -86,11 +86,11 @@ TEST(Fft, KeptLaunchesHoldNoTables) {
 
 TEST(Fft, LengthsShareKernels) {
   expect_plain_transform<float>(4, 1 << 12, false);
-  const int64_t before = jit_counts().compiled;
+  const int64_t before = kernel_counts().compiled;
   expect_plain_transform<float>(9, 1 << 12, false);
   expect_plain_transform<float>(1, int64_t{1} << (12 + (target().vector_registers == 32 ? 4 : 3)),
                                 false);
-  EXPECT_EQ(jit_counts().compiled, before);
+  EXPECT_EQ(kernel_counts().compiled, before);
 }
 
 }  // namespace

@@ -8,8 +8,9 @@
 #include <thread>
 
 #include "core/error.h"
-#include "device/cpu/disk_cache.h"
-#include "device/cpu/shared_cache.h"
+#include "device/disk_cache.h"
+#include "device/kernel_cache.h"
+#include "device/shared_cache.h"
 #include "kernels.h"
 #include "process.h"
 
@@ -39,8 +40,8 @@ class Cache : public testing::Test {
   bool new_process_compiles(int64_t expected) const {
     return holds_in_child([&] {
       setenv("PROA_CACHE_DIR", root.c_str(), 1);
-      const int64_t before = jit_counts().compiled;
-      return adds(-1) && adds(-1) && jit_counts().compiled - before == expected;
+      const int64_t before = kernel_counts().compiled;
+      return adds(-1) && adds(-1) && kernel_counts().compiled - before == expected;
     });
   }
   std::vector<fs::path> files() const { return {fs::directory_iterator(kernels), {}}; }

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "contract.h"
-#include "device/cpu/jit.h"
+#include "device/kernel_cache.h"
 
 namespace proa::cpu {
 namespace {
@@ -220,10 +220,10 @@ TEST(Matmul, AnotherSizeCompilesNothing) {
            {product(matrix(0, size, 32), matrix(1, 32, size, Order::Columns), 5), nullptr}}) {
     const std::unique_ptr<Kernel> kernel = cpu_device().compile(call, its_weight);
     kernel->bind(Ints{2});
-    const JitCounts before = jit_counts();
+    const KernelCounts before = kernel_counts();
     for (int64_t other : {3, 17, 40, 64, 1500}) kernel->bind(Ints{other});
-    EXPECT_EQ(jit_counts().compiled, before.compiled);
-    EXPECT_EQ(jit_counts().read_from_disk, before.read_from_disk);
+    EXPECT_EQ(kernel_counts().compiled, before.compiled);
+    EXPECT_EQ(kernel_counts().read_from_disk, before.read_from_disk);
   }
   EXPECT_EQ(weight.copies(), 1);
 }

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "contract.h"
-#include "device/cpu/jit.h"
+#include "device/kernel_cache.h"
 
 namespace proa::cpu {
 namespace {
@@ -197,11 +197,11 @@ TEST(Strips, AnotherImageSizeCompilesNothing) {
     check({Float32, batch, 0, 40, {padded(side, 5), padded(side, 5, 2)}, false, true, 1}, dice);
   };
   run_layers(1, 3);
-  const JitCounts before = jit_counts();
+  const KernelCounts before = kernel_counts();
   run_layers(5, 4);
   run_layers(2, 37);
-  EXPECT_EQ(jit_counts().compiled, before.compiled);
-  EXPECT_EQ(jit_counts().read_from_disk, before.read_from_disk);
+  EXPECT_EQ(kernel_counts().compiled, before.compiled);
+  EXPECT_EQ(kernel_counts().read_from_disk, before.read_from_disk);
 }
 
 }  // namespace

@@ -6,8 +6,8 @@
 
 #include "contract.h"
 #include "device/cpu/contraction/conv.h"
-#include "device/cpu/jit.h"
 #include "device/cpu/scratch.h"
+#include "device/kernel_cache.h"
 
 namespace proa::cpu::winograd {
 namespace {
@@ -265,7 +265,7 @@ TEST(Winograd, ChangingSizesNeedNoNewCodeAndSeldomANewForm) {
     const auto run = [&](int64_t batch, int64_t side) {
       layer.prepare(square(batch, layer.w.view().shape[2], layer.w.view().shape[3], side));
       layer.run();
-      return jit_counts().compiled + jit_counts().read_from_disk;
+      return kernel_counts().compiled + kernel_counts().read_from_disk;
     };
     const int64_t fetched = run(1, 4);
     for (int64_t side : {7, 8, 9, 16}) EXPECT_EQ(run(1 + side % 3, side), fetched);

@@ -27,20 +27,20 @@ TEST(Buffer, TheLastFreedIsUsedFirst) {
   std::byte* warmest = first.data();
   second = {};
   first = {};
-  const int64_t fresh = pool_counts().fresh_allocations;
+  const int64_t fresh = pool_counts(cpu_device()).fresh_allocations;
   EXPECT_EQ(Buffer::allocate(990).data(), warmest);
-  EXPECT_EQ(pool_counts().fresh_allocations, fresh);
+  EXPECT_EQ(pool_counts(cpu_device()).fresh_allocations, fresh);
 }
 
 TEST(Buffer, ArenasOfAllSizesShareOneBlock) {
-  empty_pool();
+  empty_pool(cpu_device());
   for (const int64_t megabytes : {3, 9, 1, 40, 2, 17}) Buffer::allocate(megabytes << 20, true);
-  EXPECT_EQ(pool_counts().idle_bytes, 40 << 20);
+  EXPECT_EQ(pool_counts(cpu_device()).idle_bytes, 40 << 20);
   trim_pool();
-  EXPECT_EQ(pool_counts().idle_bytes, 40 << 20);
+  EXPECT_EQ(pool_counts(cpu_device()).idle_bytes, 40 << 20);
   for (int run = 0; run < 2000; ++run) Buffer::allocate(1 << 20, true);
   trim_pool();
-  EXPECT_EQ(pool_counts().idle_bytes, 0);
+  EXPECT_EQ(pool_counts(cpu_device()).idle_bytes, 0);
 }
 
 TEST(Buffer, TheLastHandleReleasesBorrowedMemory) {
@@ -56,17 +56,17 @@ TEST(Buffer, TheLastHandleReleasesBorrowedMemory) {
 }
 
 TEST(Buffer, MemoryStaysFlatAsSizesChange) {
-  const PoolCounts before = pool_counts();
+  const PoolCounts before = pool_counts(cpu_device());
   std::mt19937_64 random(1);
   for (int round = 0; round < 2000; ++round) {
     const auto bytes = static_cast<int64_t>(random() % (int64_t{64} << random() % 20));
     const std::array buffers{Buffer::allocate(bytes), Buffer::allocate(bytes / 3)};
-    const PoolCounts now = pool_counts();
+    const PoolCounts now = pool_counts(cpu_device());
     ASSERT_LE(now.live_bytes + now.idle_bytes, 2 * now.peak_live_bytes + (32 << 20));
   }
-  EXPECT_EQ(pool_counts().live_bytes, before.live_bytes);
-  empty_pool();
-  EXPECT_EQ(pool_counts().idle_bytes, 0);
+  EXPECT_EQ(pool_counts(cpu_device()).live_bytes, before.live_bytes);
+  empty_pool(cpu_device());
+  EXPECT_EQ(pool_counts(cpu_device()).idle_bytes, 0);
 }
 
 TEST(Buffer, ARepeatedStepSoonNeedsNoFreshMemory) {
@@ -78,9 +78,9 @@ TEST(Buffer, ARepeatedStepSoonNeedsNoFreshMemory) {
     }
   };
   for (int i = 0; i < 3; ++i) step();
-  const int64_t fresh = pool_counts().fresh_allocations;
+  const int64_t fresh = pool_counts(cpu_device()).fresh_allocations;
   step();
-  EXPECT_EQ(pool_counts().fresh_allocations, fresh);
+  EXPECT_EQ(pool_counts(cpu_device()).fresh_allocations, fresh);
 }
 
 TEST(Buffer, TooMuchIsAMemoryError) {

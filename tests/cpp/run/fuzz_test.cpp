@@ -165,7 +165,7 @@ class Trial {
         return over;
       }
     }
-    return {random_.one_in(3) ? Destination::Kind::Plain : Destination::Kind::Fresh};
+    return {.order = random_.one_in(3) ? all_axes(output.rank()) : Ints()};
   }
 
   /// Sizes round the vector widths and beyond, shrunk at random until they fit the budget.
@@ -208,9 +208,9 @@ class Trial {
     }
     report += format("symbols {}\n", symbols);
     for (const Destination& to : destinations_) {
-      report += to.kind == Destination::Kind::Input   ? format("output over input {}\n", to.input)
-                : to.kind == Destination::Kind::Plain ? "output plain\n"
-                                                      : "output fresh\n";
+      report += to.kind == Destination::Kind::Input ? format("output over input {}\n", to.input)
+                : !to.order.empty()                 ? "output plain\n"
+                                                    : "output fresh\n";
     }
     const bool simplifies = random_.one_in(3);
     const Graph planned = simplifies ? hold_shared_values(simplify(graph_)) : graph_;
@@ -265,8 +265,7 @@ class Trial {
       outputs.push_back(read(view, buffers[k].data()));
       const Shape shape(view.shape.begin(), view.shape.end());
       const View fixed{0, view.dtype, shape, Dims(view.strides.begin(), view.strides.end()), 0};
-      expect(to.kind != Destination::Kind::Plain || bytes == 0 ||
-                 is_dense(fixed, all_axes(std::ssize(shape))),
+      expect(to.order.empty() || bytes == 0 || is_dense(fixed, all_axes(std::ssize(shape))),
              "output {} is not row-major", k);
     }
     for (int i = 0; i < std::ssize(inputs); ++i) {

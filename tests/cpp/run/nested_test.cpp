@@ -41,8 +41,10 @@ class NestedTest : public testing::Test {
     for (const Value& x : inputs_) {
       layouts.push_back({all_axes(x.rank()), std::vector(x.rank(), Layout::Stride::Packed)});
     }
+    std::vector<Destination> destinations;
+    for (const Value& output : outputs) destinations.push_back({.order = all_axes(output.rank())});
     return make_plan({inputs_, outputs}, static_cast<int>(sizes_.values().size()), layouts,
-                     std::vector(outputs.size(), Destination{Destination::Kind::Plain}));
+                     destinations);
   }
 
   Floats run(const Values& outputs, const Ints& symbols, int threads) const {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "device/cpu/jit.h"
+#include "device/kernel_cache.h"
 #include "fuzz_graphs.h"
 #include "programs.h"
 #include "run/executable.h"
@@ -128,7 +128,7 @@ TEST(Runner, ANewSizeCompilesNothing) {
   const Variable quarter = conv_norm(op, conv_norm(op, half, 32, 32, 3, 2, 32), 32, 32, 1);
   const Runner runner =
       op.finish({conv_norm(op, op("add", {half, doubled(op, quarter)}), 32, 32, 3)});
-  const auto made = [] { return cpu::jit_counts().compiled + cpu::jit_counts().read_from_disk; };
+  const auto made = [] { return kernel_counts().compiled + kernel_counts().read_from_disk; };
   runner.run({random_floats({2, 3, 32, 48}, 0)});
   const int64_t before = made();
   for (const Ints& shape : {Ints{3, 3, 16, 8}, {2, 3, 200, 164}, {7, 3, 12, 400}}) {

@@ -10,7 +10,7 @@
 #include <string>
 #include <unordered_map>
 
-namespace proa::cpu {
+namespace proa {
 
 /// The process's one cache of `Value`s, which forgets the least recently used. A value should be a
 /// shared handle, so that it outlives its entry for whoever is using it.
@@ -61,4 +61,4 @@ class SharedCache {
   static inline State* const state_ = make_state();
 };
 
-}  // namespace proa::cpu
+}  // namespace proa

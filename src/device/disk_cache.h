@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace proa::cpu {
+namespace proa {
 
 /// Whatever is wrong with the folder or a file, a read gives exactly what was written or nothing,
 /// and no error is raised. The files hold code, so a folder that others could write to is not used.
@@ -26,4 +26,4 @@ class DiskCache {
 /// A short name for a key, made of hexadecimal digits.
 std::string digest(std::string_view key);
 
-}  // namespace proa::cpu
+}  // namespace proa

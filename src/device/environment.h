@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-namespace proa::cpu {
+namespace proa {
 
 /// Empty if the variable is not set.
 std::string text_setting(const char* name);
@@ -14,4 +14,4 @@ std::optional<int64_t> integer_setting(const char* name, int64_t least, int64_t 
 /// A variable that counts mebibytes, in bytes.
 int64_t bytes_setting(const char* name, int64_t default_bytes);
 
-}  // namespace proa::cpu
+}  // namespace proa

@@ -1,11 +1,11 @@
-#include "device/cpu/environment.h"
+#include "device/environment.h"
 
 #include <charconv>
 #include <cstdlib>
 
 #include "core/error.h"
 
-namespace proa::cpu {
+namespace proa {
 
 std::string text_setting(const char* name) {
   const char* text = std::getenv(name);
@@ -29,4 +29,4 @@ int64_t bytes_setting(const char* name, int64_t default_bytes) {
   return mebibytes ? *mebibytes << 20 : default_bytes;
 }
 
-}  // namespace proa::cpu
+}  // namespace proa

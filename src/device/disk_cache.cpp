@@ -1,6 +1,6 @@
 // A file is named after the digest of its key. It holds the digest of the rest of the file, then
 // the whole key, so that keys with equal digests cannot be confused, and then the value.
-#include "device/cpu/disk_cache.h"
+#include "device/disk_cache.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -15,7 +15,7 @@
 
 #include "core/text.h"
 
-namespace proa::cpu {
+namespace proa {
 namespace {
 
 constexpr size_t kDigestLength = 16;
@@ -130,4 +130,4 @@ void DiskCache::write(const std::string& key, std::string_view value) const {
   }
 }
 
-}  // namespace proa::cpu
+}  // namespace proa
