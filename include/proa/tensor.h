@@ -4,6 +4,7 @@
 #include <complex>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <type_traits>
 #include <vector>
 
@@ -48,12 +49,22 @@ constexpr DType dtype_for() {
 using Shape = std::vector<int64_t>;
 class Argument;
 
+/// A device, such as {"gpu", 1}. Using one that is not there raises an error that says why.
+struct Place {
+  std::string kind = "cpu";
+  int index = 0;
+
+  friend bool operator==(const Place& a, const Place& b) {
+    return a.kind == b.kind && a.index == b.index;
+  }
+};
+
 /// A handle: copies are one tensor, as in Python.
 class Tensor {
  public:
   /// Python's None: no gradient, or an argument that is left out.
   Tensor() = default;
-  /// Copies `count` elements in row-major order, which must fill the shape.
+  /// Copies `count` elements in row-major order, which must fill the shape, to the default device.
   Tensor(const void* elements, size_t count, DType dtype, const Shape& shape);
   template <class T>
   Tensor(const std::vector<T>& elements, const Shape& shape)
@@ -63,6 +74,9 @@ class Tensor {
   DType dtype() const;
   Shape shape() const;
   int64_t numel() const;
+  Place place() const;
+  /// Itself if it is there, and otherwise a copy through which gradients flow.
+  Tensor to(const Place& place) const;
 
   /// Writes the `count` elements in row-major order, converted to `dtype`.
   void copy_to(void* elements, size_t count, DType dtype) const;
@@ -116,7 +130,12 @@ class NoGrad {
   bool before_;
 };
 
-/// These two apply to the whole process.
+/// Waits for the work that is queued on an accelerator. Reading a tensor waits by itself.
+void synchronize(const Place& place);
+
+/// These apply to the whole process. New tensors go to the default device, which starts as the CPU.
+Place get_device();
+void set_device(const Place& place);
 void seed(uint64_t seed);
 void set_num_threads(int count);
 

@@ -1,5 +1,7 @@
 #include "api/access.h"
 #include "core/error.h"
+#include "device/accelerator.h"
+#include "device/plugin.h"
 #include "proa/call.h"
 #include "run/backward.h"
 #include "run/dispatch.h"
@@ -7,6 +9,7 @@
 #include "run/history.h"
 #include "run/host.h"
 #include "run/own_ops.h"
+#include "run/transfer.h"
 
 namespace proa::api {
 namespace {
@@ -25,6 +28,12 @@ std::vector<proa::Tensor> unwrapped(const std::vector<Tensor>& tensors) {
   for (const Tensor& x : tensors) inner.push_back(Access::unwrap(x));
   return inner;
 }
+
+Device& device_at(const Place& place) {
+  return open_device(place.kind == "cuda" ? "gpu" : place.kind, place.index);
+}
+
+Place place_of(const Device& device) { return {device.kind(), device.index()}; }
 
 }  // namespace
 
@@ -47,9 +56,9 @@ Tensor::Tensor(const void* elements, size_t count, DType dtype, const Shape& sha
   const Geometry geometry = Geometry::row_major(internal(dtype), shape);
   check_count(geometry, count);
   const RuntimeLock lock;
-  proa::Tensor x = empty_tensor(geometry.dtype, shape);
+  const proa::Tensor x = empty_tensor(geometry.dtype, shape);
   std::copy_n(static_cast<const std::byte*>(elements), geometry.bytes(), x->storage->data());
-  *this = Access::wrap(std::move(x));
+  *this = Access::wrap(moved_to(x, default_device()));
 }
 
 DType Tensor::dtype() const {
@@ -65,6 +74,17 @@ Shape Tensor::shape() const {
 int64_t Tensor::numel() const {
   const RuntimeLock lock;
   return Access::unwrap(*this)->geometry.numel;
+}
+
+Place Tensor::place() const {
+  const RuntimeLock lock;
+  return place_of(Access::unwrap(*this)->device());
+}
+
+Tensor Tensor::to(const Place& place) const {
+  Device& device = device_at(place);
+  const RuntimeLock lock;
+  return Access::wrap(moved_to(Access::unwrap(*this), device));
 }
 
 void Tensor::copy_to(void* elements, size_t count, DType dtype) const {
@@ -130,6 +150,15 @@ std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<T
 NoGrad::NoGrad() : before_(grad_enabled()) { set_grad_enabled(false); }
 
 NoGrad::~NoGrad() { set_grad_enabled(before_); }
+
+void synchronize(const Place& place) {
+  if (const Accelerator* accelerator = Accelerator::of(device_at(place)))
+    accelerator->synchronize();
+}
+
+Place get_device() { return place_of(default_device()); }
+
+void set_device(const Place& place) { set_default_device(device_at(place)); }
 
 void seed(uint64_t seed) {
   const RuntimeLock lock;

@@ -5,6 +5,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "device/device.h"
 #include "ops/signature.h"
 #include "run/capture.h"
 
@@ -27,8 +28,8 @@ std::string note(const TensorList& tensors) {
   return text_of(call_python(nb::handle(open_graph).attr("note"), tensors));
 }
 
-nb::object run(const Replay& replay, const TensorList& inputs) {
-  if (!open_graph) return nb::cast(replay.run(inputs));
+nb::object run(const Replay& replay, const TensorList& inputs, Device* device) {
+  if (!open_graph) return nb::cast(replay.run(inputs, device));
   note(inputs);
   note(replay.captured().parameters);
   return nb::cast(open_capture().include(replay.captured(), inputs));
@@ -72,7 +73,8 @@ void bind_capture(nb::module_& module) {
       .value("remove", Kind::Remove);
   const nb::class_<ClosedBlock> block(module, "Block");
   nb::class_<Replay>(module, "Program", "A finished program, with its parameters.")
-      .def("run", run, "Its outputs. Inside a capture, its instructions are added to that.")
+      .def("run", run, nb::arg("inputs"), nb::arg("device") = nb::none(),
+           "Its outputs. Inside a capture, its instructions are added to that.")
       .def_prop_ro("parameters", [](const Replay& self) { return self.captured().parameters; })
       .def("__str__", [](const Replay& self) { return to_text(self.captured().program); });
   nb::class_<Capture>(module, "Capture")

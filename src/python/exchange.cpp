@@ -2,8 +2,11 @@
 
 #include <nanobind/stl/optional.h>
 
+#include "device/accelerator.h"
+#include "device/plugin.h"
 #include "python/data.h"
 #include "run/host.h"
+#include "run/transfer.h"
 
 namespace proa::python {
 
@@ -34,6 +37,7 @@ namespace {
 nb::ndarray<nb::array_api> exported(const Tensor& x) {
   std::byte* first = pin(x);
   const Geometry& geometry = x->geometry;
+  const Accelerator* accelerator = Accelerator::of(x->device());
   const std::vector<size_t> shape(geometry.shape().begin(), geometry.shape().end());
   return {first,
           geometry.rank,
@@ -41,17 +45,14 @@ nb::ndarray<nb::array_api> exported(const Tensor& x) {
           owner_of(x->storage->buffer()),
           geometry.stride.data(),
           dlpack_dtype(geometry.dtype),
-          nb::device::cpu::value};
+          accelerator ? accelerator->info().dlpack_type : nb::device::cpu::value,
+          x->device().index()};
 }
 
-template <class Array>
-Geometry geometry_of(const Array& array) {
-  if (array.device_type() != nb::device::cpu::value) {
-    fail(ErrorKind::Value, "from_dlpack: the data must be on the CPU, got device type {}",
-         array.device_type());
-  }
-  return Geometry::strided(dtype_of(array.dtype()), {array.shape_ptr(), array.ndim()},
-                           {array.stride_ptr(), array.ndim()});
+Device& device_known_as(int dlpack_type, int index) {
+  if (dlpack_type == nb::device::cpu::value) return cpu_device();
+  const nb::object find = nb::module_::import_("proa.tensor.dlpack").attr("_device_known_as");
+  return nb::cast<Device&>(call_python(find, dlpack_type, index));
 }
 
 Tensor copied(const Geometry& geometry, const void* first) {
@@ -62,19 +63,27 @@ Tensor copied(const Geometry& geometry, const void* first) {
       geometry.dtype);
 }
 
+template <class Array>
+nb::tuple shared_or_copied(const Array& array) {
+  Device& device = device_known_as(array.device_type(), array.device_id());
+  const Geometry geometry =
+      Geometry::strided(dtype_of(array.dtype()), {array.shape_ptr(), array.ndim()},
+                        {array.stride_ptr(), array.ndim()});
+  auto* first = static_cast<std::byte*>(const_cast<void*>(array.data()));
+  const bool is_aligned = reinterpret_cast<intptr_t>(first) % size_of(real_of(geometry.dtype)) == 0;
+  if (device.is_cpu() && (Array::ReadOnly || !is_aligned)) {
+    return nb::make_tuple(copied(geometry, first), false);
+  }
+  require(is_aligned, "from_dlpack: the {} elements on {} are misaligned", geometry.dtype,
+          device.name());
+  const Tensor x = borrowed_tensor(geometry, first, [array] {}, device);
+  return nb::make_tuple(Array::ReadOnly ? whole_copy(x) : x, !Array::ReadOnly);
+}
+
 /// Shares memory that is writable and aligned, and copies any other. Says whether it shared.
 nb::tuple imported(nb::handle source) {
-  if (nb::ndarray<> array; nb::try_cast(source, array, false)) {
-    const Geometry geometry = geometry_of(array);
-    auto* first = static_cast<std::byte*>(array.data());
-    if (reinterpret_cast<intptr_t>(first) % size_of(real_of(geometry.dtype)) != 0) {
-      return nb::make_tuple(copied(geometry, first), false);
-    }
-    return nb::make_tuple(borrowed_tensor(geometry, first, [array] {}), true);
-  }
-  if (nb::ndarray<nb::ro> array; nb::try_cast(source, array, false)) {
-    return nb::make_tuple(copied(geometry_of(array), array.data()), false);
-  }
+  if (nb::ndarray<> array; nb::try_cast(source, array, false)) return shared_or_copied(array);
+  if (nb::ndarray<nb::ro> array; nb::try_cast(source, array, false)) return shared_or_copied(array);
   fail(ErrorKind::Type,
        "from_dlpack: expected an object with __dlpack__ or an unused capsule, got {}",
        type_name(source.ptr()));
@@ -85,10 +94,12 @@ nb::tuple imported(nb::handle source) {
 void bind_exchange(nb::module_& module) {
   module.def(
       "tensor_from",
-      [](nb::handle data, std::optional<DType> dtype) {
-        return naming_errors("to_tensor", [&] { return tensor_from(data.ptr(), dtype); });
+      [](nb::handle data, std::optional<DType> dtype, Device* device) {
+        return naming_errors("to_tensor", [&] {
+          return moved_to(tensor_from(data.ptr(), dtype), device ? *device : default_device());
+        });
       },
-      nb::arg("data").none(), nb::arg("dtype").none());
+      nb::arg("data").none(), nb::arg("dtype").none(), nb::arg("device") = nb::none());
   module.def("exported", exported);
   module.def("imported", imported, nb::arg("source").none());
   module.def("address", [](const Tensor& x) { return reinterpret_cast<uintptr_t>(pin(x)); });

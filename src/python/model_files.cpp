@@ -6,9 +6,11 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "device/plugin.h"
 #include "model/export/export.h"
 #include "model/predictor.h"
 #include "python/capture.h"
+#include "run/transfer.h"
 
 namespace proa::python {
 namespace {
@@ -23,7 +25,8 @@ nb::tuple read_program(const Path& program_file, const Path& parameters_file) {
   Weights weights;
   for (size_t index = 0;
        const program::Port& port : std::exchange(captured.program.parameters, {})) {
-    const Tensor x = model::tensor_of({std::move(model.parameters[index++])});
+    const Tensor x =
+        moved_to(model::tensor_of({std::move(model.parameters[index++])}), default_device());
     (port.name.empty() ? captured.program.parameters : captured.program.inputs).push_back(port);
     if (port.name.empty()) captured.parameters.push_back(x);
     if (!port.name.empty()) weights.emplace_back(port.name, x, port.trainable);

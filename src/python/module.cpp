@@ -183,6 +183,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   bind_basics(module);
   bind_tensor(module);
+  bind_devices(module);
   bind_ops(module);
   bind_exchange(module);
   bind_autograd(module);

@@ -89,6 +89,7 @@ Result guarded(const Body& body, Result failure = {}) {
 
 void bind_basics(nb::module_& module);
 void bind_tensor(nb::module_& module);
+void bind_devices(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_autograd(nb::module_& module);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "device/device.h"
 #include "python/arguments.h"
 #include "python/capture.h"
 #include "python/data.h"
@@ -12,6 +13,7 @@
 #include "run/capture.h"
 #include "run/history.h"
 #include "run/own_ops.h"
+#include "run/transfer.h"
 
 namespace proa::python {
 namespace {
@@ -193,10 +195,15 @@ class Matched {
 [[gnu::noinline]] CallResults dispatch_with_options(OpCall& call, const Matched& matched) {
   const nb::handle device = matched.option(Role::Device);
   const nb::handle pinned = matched.option(Role::PinMemory);
+  Device* pinner = nullptr;
   if (!device.is_none() || nb::bool_(pinned)) {
-    call_python(nb::module_::import_("proa.device.place").attr("place_of"), device, pinned);
+    const nb::object found =
+        call_python(nb::module_::import_("proa.device.place").attr("destination"), device, pinned);
+    call.device = nb::cast<Device*>(found[0]);
+    pinner = nb::cast<Device*>(found[1]);
   }
   CallResults results = run_or_capture(call);
+  if (pinner) results.tensors[0] = page_locked(results.tensors[0], *pinner);
   if (const nb::handle out = matched.option(Role::Out); !out.is_none()) {
     const nb::tuple targets = is_list(out.ptr()) ? nb::tuple(out) : nb::make_tuple(out);
     require(targets.size() == results.tensors.size() &&

@@ -3,6 +3,7 @@
 #include <structmember.h>
 
 #include "core/size_scope.h"
+#include "device/plugin.h"
 #include "python/capture.h"
 #include "python/data.h"
 #include "python/op_function.h"
@@ -281,9 +282,12 @@ void bind_tensor(nb::module_& module) {
   tensor_type = reinterpret_cast<PyTypeObject*>(type);
   module.attr("Tensor") = nb::handle(type);
 
-  module.def("zeros", [](const Ints& shape, DType dtype) {
-    return zero_tensor(dtype, shape, cpu_device());
-  });
+  module.def(
+      "zeros",
+      [](const Ints& shape, DType dtype, Device* device) {
+        return zero_tensor(dtype, shape, device ? *device : default_device());
+      },
+      nb::arg("shape"), nb::arg("dtype"), nb::arg("device") = nb::none());
   module.def("whole_copy", whole_copy);
   module.def("set_data", set_data);
   module.def("set_value", set_value);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/size_scope.h"
+#include "device/device.h"
 #include "run/dispatch.h"
 #include "run/history.h"
 #include "run/host.h"
@@ -131,8 +132,8 @@ class CallWriter {
 
 class Interpreter final : public CallSource {
  public:
-  Interpreter(const program::Liveness& liveness, int variable_count)
-      : liveness_(liveness), contents_(variable_count) {}
+  Interpreter(const program::Liveness& liveness, int variable_count, Device* device)
+      : liveness_(liveness), contents_(variable_count), device_(device) {}
 
   Replay::Content& content(Variable variable) {
     return contents_.at(static_cast<size_t>(variable));
@@ -209,6 +210,11 @@ class Interpreter final : public CallSource {
   void perform(const program::Apply& apply) {
     OpCall call(*apply.op, apply.in_place);
     add_arguments(call, apply, *this);
+    // A write or a view stays with its tensor.
+    if (device_ && !apply.in_place && (apply.op->traits & ops::kView) == 0 &&
+        std::ranges::none_of(apply.op->parameters, &ops::ParameterType::updated)) {
+      call.device = device_;
+    }
     const GradMode mode(grad_enabled() && apply.tracked);
     const Tensors results = dispatch(call).tensors;
     set(apply.results, {results.data(), results.size()});
@@ -263,6 +269,7 @@ class Interpreter final : public CallSource {
 
   const program::Liveness& liveness_;
   std::vector<Replay::Content> contents_;
+  Device* device_;
 };
 
 }  // namespace
@@ -274,14 +281,19 @@ void add_arguments(OpCall& call, const program::Apply& apply, CallSource& source
   }
 }
 
-std::vector<Replay::Content> Replay::run(const std::vector<Tensor>& inputs) const {
+std::vector<Replay::Content> Replay::run(const std::vector<Tensor>& inputs, Device* device) const {
   const program::Program& program = captured_.program;
   require(inputs.size() == program.inputs.size(), "the program takes {} inputs, got {}",
           program.inputs.size(), inputs.size());
+  for (const std::vector<Tensor>* tensors : {&inputs, &captured_.parameters}) {
+    for (const Tensor& x : *tensors) {
+      if (!device && !x->device().is_cpu()) device = &x->device();
+    }
+  }
   FusionWindow window;
   std::vector<Content> outputs;
   {
-    Interpreter interpreter(liveness_, program.variable_count);
+    Interpreter interpreter(liveness_, program.variable_count, device);
     for (size_t index = 0; index < program.parameters.size(); ++index) {
       interpreter.content(program.parameters[index].variable) = captured_.parameters.at(index);
     }

@@ -43,8 +43,9 @@ class Replay {
   Replay& operator=(const Replay&) = delete;
 
   const Captured& captured() const { return captured_; }
-  /// An error starts with the label of the instruction that raised it.
-  std::vector<Content> run(const std::vector<Tensor>& inputs) const;
+  /// It computes on `device`, or else on the first accelerator that has an input or a parameter. An
+  /// error starts with the label of the instruction that raised it.
+  std::vector<Content> run(const std::vector<Tensor>& inputs, Device* device = nullptr) const;
 
  private:
   Captured captured_;

@@ -86,6 +86,10 @@ void FusionWindow::close() {
   if (std::exchange(is_open_, false)) --open.depth;
   if (open.depth > 0) return;
   is_in_window = false;
+  run_pending_calls();
+}
+
+void run_pending_calls() {
   while (run_oldest()) {
   }
 }

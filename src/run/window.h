@@ -24,6 +24,9 @@ class FusionWindow {
   bool is_open_ = true;
 };
 
+/// Runs the calls that wait in this thread's windows, which stay open.
+void run_pending_calls();
+
 enum class Fusion : uint8_t {
   Off,
   /// A chain is compiled once it has repeated, and its work would have repaid that.

@@ -227,7 +227,7 @@ def test_casts_keep_the_tensors_and_their_gradients():
     assert (weight.dtype, net.norm.weight.dtype) == (paddle.bfloat16, paddle.float64)
     assert net.to("cpu", "float32").steps.dtype == paddle.float32
     with pytest.raises(ValueError, match="gpu"):
-        net.to("gpu")
+        net.to("gpu:99")
 
 
 def test_gradients_clear_to_zero_or_to_none():

@@ -129,7 +129,7 @@ class TestFunctions:
             (lambda x: x.reshape([2] + [1] * 9), ValueError, "10 axes"),
             (lambda x: paddle.zeros([2**40, 2**40]), ValueError, "^zeros: "),
             (lambda x: paddle.zeros([2**50]), MemoryError, "^zeros: "),
-            (lambda x: paddle.zeros([2], device="gpu"), ValueError, "gpu"),
+            (lambda x: paddle.zeros([2], device="gpu:99"), ValueError, "gpu"),
             (lambda x: x["a"], IndexError, "str"),
         ],
     )
@@ -191,9 +191,6 @@ def test_generator_state():
 
 def test_devices_and_flags():
     assert paddle.set_device("cpu") == paddle.CPUPlace() == paddle.ones([1]).place != "cpu"
-    for call in (lambda: paddle.set_device("gpu:0"), paddle.ones([1]).cuda, paddle.CUDAPlace):
-        with pytest.raises(ValueError, match="CPU-only"):
-            call()
     paddle.set_flags({"FLAGS_cudnn_deterministic": True})
     assert paddle.get_flags("FLAGS_cudnn_deterministic") == {"FLAGS_cudnn_deterministic": True}
     with pytest.raises(NotImplementedError, match="FLAGS_enable_pir_api"):

@@ -84,7 +84,7 @@ class _Backward:
         """The values, with zeros that take no memory in place of the tensors."""
         values = list(values)
         return _replace_tensors(
-            values, (_core.zeros(x.shape, x.dtype) for x in _tensors_in(values))
+            values, (_core.zeros(x.shape, x.dtype, _core.device_of(x)) for x in _tensors_in(values))
         )
 
     def __call__(self, saved: list[Tensor], gradients: list[Tensor | None]) -> list[Tensor | None]:

@@ -38,7 +38,7 @@ eager = SimpleNamespace(Tensor=_core.Tensor)
 
 def is_float16_supported(place: Place) -> bool:
     """Whether ops take half dtypes there, which they do in every place."""
-    return place_of(place).is_cpu_place()
+    return bool(place_of(place))
 
 
 is_bfloat16_supported = is_float16_supported

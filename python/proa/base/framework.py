@@ -96,7 +96,7 @@ def use_pir_api() -> bool:
 
 
 def _current_expected_place() -> Place:
-    return CPUPlace()
+    return place_of(None)
 
 
 def cpu_places(device_count: int | None = None) -> list[Place]:

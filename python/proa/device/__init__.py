@@ -1,51 +1,163 @@
-"""Choosing a device, and asking which there are."""
+"""Choosing a device, and asking which there are. Calling the module gives a device's name."""
 
 from __future__ import annotations
 
+import os
+import sys
+from types import ModuleType
 from typing import Any
 
+from proa import _core
 from proa._core import Tensor
-from proa.device import cuda
-from proa.device.place import CPUPlace, Place, place_of
+from proa._modules import lazy_names
+from proa.device import plugins
+from proa.device.memory import *
+from proa.device.place import CPUPlace as CPUPlace
+from proa.device.place import Place, accelerator_kind, device_of, parse_device, place_of
+from proa.device.streams import *
 
 
 def set_device(device: object) -> Place:
-    """Chooses where new tensors go."""
-    place_of(device)
-    return CPUPlace()
+    """Chooses where new tensors go, for all threads."""
+    _core.set_default_device(device_of(device))
+    return place_of(None)
 
 
 def get_device(input: Tensor | None = None) -> Any:
-    """The name of the device that new tensors go to; for a tensor, its GPU's number, or -1."""
-    return "cpu" if input is None else input.get_device()
+    """The name of the device that new tensors go to; for a tensor, its device's number, or -1."""
+    return _core.default_device().name if input is None else input.get_device()
 
 
-def synchronize(device: object = None) -> None:
-    """Waits for the device's work. On the CPU an op has finished when it returns."""
-    place_of(device)
+def current_device() -> int:
+    """The number of the device that new tensors go to."""
+    return _core.default_device().index
 
 
-def _lacks_it() -> bool:
-    """Whether this build supports that accelerator or library. It supports none."""
-    return False
+class device_guard:
+    """Makes `device` the default for its body."""
+
+    def __init__(self, device: object = None) -> None:
+        self.place = place_of(device)
+        self._before: list[Any] = []
+
+    def __enter__(self) -> None:
+        self._before.append(_core.default_device())
+        set_device(self.place)
+
+    def __exit__(self, *error: object) -> None:
+        set_device(self._before.pop())
 
 
-def _no_accelerators() -> list[str]:
-    """The accelerators that are available. There are none."""
-    return []
+device = device_guard
+
+
+class Device(str):
+    """A device's name as PyTorch spells it. It need not be there, until it is used."""
+
+    def __new__(cls, type: object = None, index: int | None = None) -> Device:
+        kind, number = parse_device(type if index is None else f"{type}:{index}")
+        name = f"{'cuda' if kind == 'gpu' else kind}:{number}"
+        return super().__new__(cls, "cpu" if kind in ("cpu", "gpu_pinned") else name)
+
+    @property
+    def type(self) -> str:
+        return self.partition(":")[0]
+
+    @property
+    def index(self) -> int | None:  # type: ignore[override]
+        return None if self == "cpu" else parse_device(self)[1]
+
+    def __enter__(self) -> Device:
+        self._guard = device_guard(self)
+        self._guard.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._guard.__exit__()
+
+
+def device_count() -> int:
+    """The number of devices like the default one, or of GPUs if that is the CPU."""
+    return plugins.count(accelerator_kind())
+
+
+def is_available() -> bool:
+    return device_count() > 0
+
+
+def get_all_device_type() -> list[str]:
+    """The kinds of accelerator that can be used."""
+    return plugins.kinds()
+
+
+def get_all_custom_device_type() -> list[str]:
+    return [kind for kind in plugins.kinds() if kind not in ("gpu", "xpu", "ipu")]
+
+
+def _names(kinds: list[str]) -> list[str]:
+    return [f"{kind}:{index}" for kind in kinds for index in range(plugins.count(kind))]
+
+
+def get_available_device() -> list[str]:
+    """The names of the accelerators that can be used."""
+    return _names(get_all_device_type())
+
+
+def get_available_custom_device() -> list[str]:
+    return _names(get_all_custom_device_type())
 
 
 def is_compiled_with_custom_device(device_type: str) -> bool:
-    return device_type in get_all_custom_device_type()
+    """Whether such a device can be used, which is what scripts ask this for."""
+    return device_type not in ("cpu", "gpu") and plugins.count(device_type) > 0
+
+
+def is_compiled_with_cuda() -> bool:
+    """Whether a GPU can be used."""
+    return plugins.count("gpu") > 0
+
+
+def is_compiled_with_xpu() -> bool:
+    return plugins.count("xpu") > 0
+
+
+def is_compiled_with_ipu() -> bool:
+    return plugins.count("ipu") > 0
+
+
+def _lacks_it() -> bool:
+    """Whether proa is built with that library, which it is not."""
+    return False
+
+
+is_compiled_with_cinn = is_compiled_with_distribute = is_compiled_with_rocm = _lacks_it
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Every device takes bfloat16, and computes it in float32."""
+    return True
 
 
 def get_cudnn_version() -> int | None:
+    """None: which libraries a plugin uses is its own affair."""
     return None
 
 
-is_compiled_with_cinn = is_compiled_with_cuda = is_compiled_with_distribute = _lacks_it
-is_available = is_compiled_with_ipu = is_compiled_with_rocm = is_compiled_with_xpu = _lacks_it
-get_all_custom_device_type = get_all_device_type = _no_accelerators
-get_available_custom_device = get_available_device = _no_accelerators
-device_count = cuda.device_count
-empty_cache = cuda.empty_cache
+_TENSOR_TYPES = "BFloat16 Bool Byte Char Double Float Half Int Long Short"
+LAZY_NAMES = {f"{name}Tensor": "proa.tensor" for name in _TENSOR_TYPES.split()} | dict.fromkeys(
+    ["get_rng_state", "manual_seed", "manual_seed_all", "set_rng_state"], "proa.device.generator"
+)
+__getattr__ = lazy_names(__name__, LAZY_NAMES)
+
+
+class _CallableModule(ModuleType):
+    __call__ = staticmethod(Device)
+
+
+sys.modules[__name__].__class__ = _CallableModule
+
+if _first := os.getenv("PROA_DEVICE"):
+    try:
+        set_device(_first)
+    except ValueError as _error:
+        raise ValueError(f"PROA_DEVICE={_first}: {_error}") from None

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from proa import _core
-from proa.device.place import place_of
+from proa.device import plugins
+from proa.device.place import device_of
 
 
 class GeneratorState(NamedTuple):
@@ -45,24 +46,23 @@ def seed(seed: int) -> Generator:
 
 
 def get_rng_state(device: str | None = None) -> list[GeneratorState]:
-    """The state of each of the device's generators."""
-    place_of(device)
-    return [Generator().get_state()]
+    """The generator's state, once for each device of that kind, since all of them share it."""
+    return [Generator().get_state()] * plugins.count(device_of(device).kind)
 
 
 def set_rng_state(state_list: Sequence[GeneratorState], device: str | None = None) -> None:
     """Goes back to what `get_rng_state` returned."""
-    place_of(device)
-    if len(state_list) != 1:
-        raise ValueError(f"set_rng_state: the CPU has one generator, got {len(state_list)} states")
+    device_of(device)
+    if len(set(state_list)) != 1:
+        raise ValueError(f"set_rng_state: all devices share one generator, got {state_list}")
     Generator().set_state(state_list[0])
 
 
 def get_cuda_rng_state() -> list[GeneratorState]:
-    """The state of each GPU's generator, of which there are none."""
-    return []
+    """The generator's state, once for each GPU."""
+    return [Generator().get_state()] * plugins.count("gpu")
 
 
 def set_cuda_rng_state(state_list: Sequence[GeneratorState]) -> None:
     if state_list:
-        raise ValueError(f"set_cuda_rng_state: there is no GPU, got {len(state_list)} states")
+        set_rng_state(state_list, "gpu")

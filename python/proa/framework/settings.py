@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from proa import _core
-from proa.device.place import place_of
+from proa.device import set_device
 
 Flag = bool | int | float | str
 
@@ -108,8 +108,8 @@ def capturing(graph: object) -> Iterator[None]:
 
 
 def disable_static(place: object = None) -> None:
-    """Makes ops run as they are called, which they do from the start."""
-    place_of(place)
+    """Makes ops run as they are called, which they do from the start; on `place`, if given."""
+    set_device(place)
     _core.set_open_graph(None)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-import proa
+from proa.device.place import place_of
 from proa.io.dataloader.batch_sampler import BatchSampler
 from proa.io.dataloader.collate import default_collate_fn
 from proa.io.dataloader.dataloader_iter import _DataLoaderIterBase
@@ -23,7 +23,7 @@ def _check(ok: bool, problem: str, error: type[Exception] = AssertionError) -> N
 
 
 class DataLoader:
-    """Yields batches of `dataset`, in which every array has become a tensor.
+    """Yields batches of `dataset`, in which every array has become a tensor on `places`.
 
     `batch_size=None` yields single samples. With `num_workers`, that many processes each prepare
     `prefetch_factor` batches ahead, and the order stays the same. `timeout` is the most seconds to
@@ -53,9 +53,8 @@ class DataLoader:
         persistent_workers: bool = False,
     ) -> None:
         _check(not feed_list, "feed_list needs a static graph", NotImplementedError)
-        for place in places if isinstance(places, list | tuple) else [places]:
-            on_cpu = place is None or str(place).lower() in ("cpu", "place(cpu)")
-            _check(on_cpu, f"places must be the CPU, got {place}", ValueError)
+        places = list(map(place_of, places if isinstance(places, list | tuple) else [places]))
+        _check(len(set(places)) == 1, f"places must name one device, got {places}", ValueError)
         _check(num_workers >= 0, f"num_workers must be at least 0, got {num_workers}")
         _check(prefetch_factor > 0, f"prefetch_factor must be positive, got {prefetch_factor}")
         _check(timeout >= 0, f"timeout must be at least 0, got {timeout}")
@@ -74,7 +73,7 @@ class DataLoader:
             batch_sampler = BatchSampler(dataset, None, shuffle, batch_size, drop_last)
 
         self.dataset = dataset
-        self.places = [proa.CPUPlace()]
+        self.places = places[:1]
         self.return_list = return_list
         self.batch_sampler = batch_sampler
         self.batch_size = batch_size

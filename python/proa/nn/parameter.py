@@ -7,6 +7,8 @@ from typing import Any
 
 from proa import _core
 from proa.base.framework import EagerParamBase as Parameter
+from proa.device.place import rebind
+from proa.framework.settings import capturing
 from proa.nn.initializer import Constant, Initializer, XavierUniform
 from proa.nn.initializer.base import global_initializer
 from proa.nn.param_attr import AttrLike, ParamAttr
@@ -22,6 +24,7 @@ def make_parameter(
     attr: AttrLike,
     is_bias: bool,
     default_initializer: Initializer | None,
+    device: object = None,
 ) -> Any:
     """A parameter named after `owner`, or None if `attr` is False."""
     settings = ParamAttr._to_attr(attr)
@@ -35,6 +38,9 @@ def make_parameter(
         unique_name.claim(name)
 
     parameter = Parameter(list(shape), dtype, name=name, trainable=settings.trainable)
+    if device is not None:
+        with capturing(None):
+            rebind(parameter, device)
     parameter.optimize_attr = {"learning_rate": settings.learning_rate}
     parameter.regularizer = settings.regularizer
     parameter.do_model_average = settings.do_model_average

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import proa
+from proa import _core
 from proa.nn.clip import ClipGradBase
 from proa.optimizer.lr import LambdaDecay, LRScheduler
 from proa.optimizer.state import Accumulators, is_half
@@ -74,6 +75,7 @@ class Optimizer(Accumulators):
         self.regularization = _as_regularizer(weight_decay)
         self._settings: dict[str, Any] = {}
         self._states: dict[Tensor, tuple[Tensor | None, Sequence[Tensor | None]]] = {}
+        self._devices: dict[Tensor, str] = {}
         self._parameter_list: list[Any] = [] if parameters is None else list(parameters)
         self._param_groups = self._parameter_list
         if self._has_groups():
@@ -160,7 +162,9 @@ class Optimizer(Accumulators):
         return proa.to_tensor(float(self.get_lr()))
 
     def _create_param_lr(self, param_and_grad: tuple[Tensor, Tensor]) -> Tensor:
-        return proa.to_tensor(float(self._rate_of(param_and_grad[0])))
+        return proa.to_tensor(
+            float(self._rate_of(param_and_grad[0])), place=param_and_grad[0].device
+        )
 
     # Steps.
 
@@ -304,9 +308,10 @@ class Optimizer(Accumulators):
     # State.
 
     def _state_of(self, param: Tensor) -> tuple[Tensor | None, Sequence[Tensor | None]]:
-        if param not in self._states:
+        device = _core.device_of(param).name
+        if self._devices.get(param) != device:
             if any(param.name in kind for kind in self._accumulators.values()) and any(
-                other.name == param.name for other in self._states
+                other.name == param.name and other is not param for other in self._states
             ):
                 raise ValueError(
                     f"{type(self).__name__}: two parameters are named {param.name}, "
@@ -318,6 +323,7 @@ class Optimizer(Accumulators):
                 master,
                 self._new_state(param, param if master is None else master),
             )
+            self._devices[param] = device
         return self._states[param]
 
     def _add_wide(

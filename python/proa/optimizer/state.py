@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import proa
+from proa import _core
+from proa.device.place import rebind
 from proa.framework.settings import capturing
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ class Accumulators:
                 del self._waiting_masters[param.name]
             master.name, master.persistable = f"{param.name}_fp32_master_0", True
             self._master_weights[param.name] = master
-        return self._master_weights[param.name]
+        return _beside(param, self._master_weights[param.name])
 
     def _add_accumulator(
         self,
@@ -54,9 +56,10 @@ class Accumulators:
     ) -> Tensor:
         """The state `name` of `param`, which starts as what was loaded, or else as `fill_value`."""
         if param.name in self._accumulators[name]:
-            return self._accumulators[name][param.name]
+            return self._get_accumulator(name, param)
         key = f"{param.name}_{name}_0"
-        state = proa.full(param.shape if shape is None else shape, fill_value, dtype or param.dtype)
+        shape = param.shape if shape is None else shape
+        state = proa.full(shape, fill_value, dtype or param.dtype, device=param.device)
         state.name, state.persistable = key, True
         if key in self._waiting:
             _restore(key, state, self._waiting[key])
@@ -71,10 +74,13 @@ class Accumulators:
     def _get_accumulator(self, name: str, param: Tensor) -> Tensor:
         if param.name not in self._accumulators.get(name, ()):
             raise LookupError(f"the parameter {param.name} has no accumulator {name!r}")
-        return self._accumulators[name][param.name]
+        return _beside(param, self._accumulators[name][param.name])
 
     def _get_accumulator_master(self, name: str, param: Tensor) -> Tensor:
-        return self._get_accumulator(name, self._master_weights.get(param.name, param))
+        has_master = param.name in self._master_weights
+        return self._get_accumulator(
+            name, self._create_master_weight(param) if has_master else param
+        )
 
     def _live_state(self) -> dict[str, Tensor]:
         return {
@@ -92,11 +98,11 @@ class Accumulators:
         """Takes copies. Nothing changes unless all the state made so far can be restored."""
         # Paddle ends each key with a count of the optimizers that the parameter has had.
         loaded = {
-            re.sub(r"_\d+$", "_0", key): proa.to_tensor(value)
+            re.sub(r"_\d+$", "_0", key): _copy_of(value)
             for key, value in saved.items()
             if key not in ("LR_Scheduler", "master_weights", "StructuredToParameterName@@")
         }
-        masters = {k: proa.to_tensor(v) for k, v in saved.get("master_weights", {}).items()}
+        masters = {k: _copy_of(v) for k, v in saved.get("master_weights", {}).items()}
         # A parameter that had not been trained when the state was saved has none. That is told
         # from state for a model with other names by every key having an owner.
         names = {param.name for param in params}
@@ -116,6 +122,17 @@ class Accumulators:
             _restore(name, self._master_weights[name], masters.pop(name))
         self._waiting, self._waiting_masters = loaded, masters
         self._may_start_afresh = (set() if None in owners else names - owners) if owners else None
+
+
+def _beside(param: Tensor, state: Tensor) -> Tensor:
+    """State follows a parameter that has moved."""
+    if _core.device_of(state) is not _core.device_of(param):
+        rebind(state, _core.device_of(param))
+    return state
+
+
+def _copy_of(value: Any) -> Tensor:
+    return proa.to_tensor(value, place=getattr(value, "place", "cpu"))
 
 
 def _owner(key: str, names: set[str]) -> str | None:

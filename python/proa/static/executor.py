@@ -10,7 +10,7 @@ import proa
 from proa import _core
 from proa._core import Tensor
 from proa._types import dtype_name
-from proa.device.place import place_of
+from proa.device.place import device_of, place_of, placed, rebind
 from proa.framework.settings import capturing
 from proa.static.control_flow import leaves, map_leaves
 from proa.static.program import Program, default_main_program
@@ -35,14 +35,14 @@ class CompiledProgram:
         self._program = program_or_graph
 
 
-def _fed(variable: Any, value: Any) -> Tensor:
+def _fed(variable: Any, value: Any, device: object) -> Tensor:
     dtype, shape = variable.spec.dtype, variable.spec.shape
     given = value._tensor if isinstance(value, DenseTensor) else value
     if isinstance(given, Tensor):
-        x = _core.whole_copy(given)
+        x = placed(_core.whole_copy(given), device)
         _core.set_lod(x, _core.lod(given))
     else:
-        x = _core.tensor_from(given, None if hasattr(given, "__array__") else dtype)
+        x = _core.tensor_from(given, None if hasattr(given, "__array__") else dtype, device)
     fits = x.ndim == len(shape) and all(n in (-1, m) for n, m in zip(shape, x.shape, strict=True))
     if x.dtype != dtype or not fits:
         raise ValueError(
@@ -54,7 +54,7 @@ def _fed(variable: Any, value: Any) -> Tensor:
 
 
 class Executor:
-    """Runs programs on a place."""
+    """Runs programs on a place, to which it moves their parameters."""
 
     def __init__(self, place: object = None) -> None:
         self.place = place_of(place)
@@ -94,13 +94,16 @@ class Executor:
                 program.finished.clear()
             # The lists keep the objects, whose ids are in the key.
             program.finished[key] = program.extract(fed, fetches, not use_prune), fed, fetches
-        (scope or global_scope()).vars.update(
-            {x.name: x for x in program.finished[key][0].parameters if x.persistable}
-        )
-        values = [_fed(x, feed[x.name]) for x in fed]
+        state = [x for x in program.finished[key][0].parameters if x.persistable]
+        (scope or global_scope()).vars.update({x.name: x for x in state})
+        device = device_of(self.place)
+        for x in state:
+            if _core.device_of(x) is not device:
+                rebind(x, device)
+        values = [_fed(x, feed[x.name], device) for x in fed]
         try:
             with proa.set_grad_enabled(bool(program.differentiations)):
-                results = program.finished[key][0].run(values)
+                results = program.finished[key][0].run(values, device)
         except ValueError as error:
             if len(fed) == len(inputs):
                 raise

@@ -10,6 +10,7 @@ from typing import Any
 import proa
 from proa import _core
 from proa._core import Tensor
+from proa.device import cuda
 from proa.device.place import CUDAPlace, Place, place_of
 from proa.static.capture import current_graph
 from proa.static.control_flow import leaves
@@ -107,11 +108,11 @@ def name_scope(prefix: str | None = None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def device_guard(device: str | None = None) -> Iterator[None]:
-    """Runs the ops of its body on `device`, which must be there."""
+    """Checks that `device` is there. A program runs wholly on its executor's place."""
     place_of(device)
     yield
 
 
 def cuda_places(device_ids: Sequence[int] | None = None) -> list[Place]:
-    """Those GPUs; by default, the first."""
-    return [CUDAPlace(index) for index in device_ids or [0]]
+    """Those GPUs; by default, all."""
+    return [CUDAPlace(index) for index in device_ids or range(max(cuda.device_count(), 1))]

@@ -8,7 +8,8 @@ from typing import Any
 from proa import _C_ops, _core, _types
 from proa._core import Tensor
 from proa._types import COMPLEXES, FLOATS, INTEGERS, Size
-from proa.device.place import CPU, Place
+from proa.device import Device
+from proa.device.place import Place, place_of_tensor
 from proa.framework.settings import capturing
 from proa.tensor._extend import alias, attribute, method
 
@@ -72,24 +73,30 @@ def size(self: Tensor) -> TensorSize:
 @attribute
 def place(self: Tensor) -> Place:
     """Where its memory is."""
-    return CPU
+    return place_of_tensor(self)
 
 
 @attribute
 def device(self: Tensor) -> str:
     """The name of its place."""
-    return "cpu"
+    return Device(self.place)
 
 
 @method
 def get_device(self: Tensor) -> int:
-    """The number of its GPU, or -1 on the CPU."""
-    return -1
+    """The number of its device, or -1 on the CPU."""
+    index = self.device.index
+    return -1 if index is None else index
 
 
 @attribute
 def is_cuda(self: Tensor) -> bool:
     return self.place.is_gpu_place()
+
+
+@method
+def is_pinned(self: Tensor) -> bool:
+    return self.place.is_cuda_pinned_place()
 
 
 @method

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from proa._core import Tensor
-from proa._types import DTYPES, as_dtype, find_dtype
-from proa.device.place import place_of
+from proa._types import DTYPES, find_dtype
+from proa.device.place import HOST, accelerator_of, placed
 from proa.tensor._extend import method
 
 
@@ -27,42 +27,49 @@ def to(
     non_blocking: bool | None = None,
     copy: bool = False,
 ) -> Tensor:
-    """It on a device, in a dtype, or both; or with the device and dtype of another tensor."""
+    """It on a device, in a dtype, or both; or with the device and dtype of another tensor.
+
+    Only a copy from pinned memory can return before it is done, if it is not to block.
+    """
     for given in (*args, other):
         if isinstance(given, Tensor):
-            dtype = given.dtype
+            device, dtype = given.place, given.dtype
+        elif isinstance(given, bool):
+            blocking = given
         elif find_dtype(given):
             dtype = given
-        elif given is not None and not isinstance(given, bool):
+        elif given is not None:
             device = given
-    place_of(device)
+    result = self if dtype is None else self.astype(dtype)
+    if device is not None:
+        result = placed(result, device, blocking is not False and not non_blocking)
     # Paddle copies whenever the dtype is given by its name.
-    if copy or isinstance(dtype, str):
-        return self.cast(as_dtype(dtype or self.dtype))
-    return self if dtype is None else self.astype(dtype)
+    if result is self and (copy or isinstance(dtype, str)):
+        return placed(self.cast(self.dtype), self.place)
+    return result
 
 
 @method
 def _copy_to(self: Tensor, place: object, blocking: bool = True) -> Tensor:
-    return self.to(place, copy=True)
+    return self.to(place, blocking=blocking, copy=True)
 
 
 @method
 def cpu(self: Tensor) -> Tensor:
     """It in the host's memory."""
-    return self
+    return placed(self, HOST)
 
 
 @method
 def cuda(self: Tensor, device_id: int | None = None, blocking: bool = True) -> Tensor:
-    """It in a GPU's memory."""
-    return self.to(f"gpu:{device_id or 0}")
+    """It on a GPU; or on the default device's kind of accelerator, if that is another."""
+    return placed(self, accelerator_of(device_id), blocking)
 
 
 @method
 def pin_memory(self: Tensor, blocking: bool = True) -> Tensor:
-    """It in host memory that a GPU can read."""
-    return self.to(place_of(None, pinned=True))
+    """It in host memory that an accelerator reads at full speed."""
+    return placed(self, self.place, pin=True)
 
 
 @method

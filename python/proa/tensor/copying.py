@@ -11,6 +11,7 @@ from proa import _C_ops, _core
 from proa._core import Tensor
 from proa._types import dtype
 from proa.autograd.mode import no_grad
+from proa.device.place import HOST, placed
 from proa.tensor._extend import attribute, method
 from proa.tensor.dense import DenseTensor
 
@@ -36,7 +37,7 @@ def set_value(self: Tensor, value: Any) -> None:
     """Writes an array or a tensor of the same shape and dtype into it, even if it is a leaf."""
     if isinstance(value, DenseTensor):
         value = value._tensor
-    source = value if isinstance(value, Tensor) else _core.tensor_from(value, None)
+    source = value if isinstance(value, Tensor) else _core.tensor_from(value, None, HOST)
     if _core.is_symbolic(self) or _core.is_symbolic(source):
         with no_grad():
             _C_ops.assign(source, self)
@@ -59,9 +60,10 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, non_blocking: bool
     if _core.is_symbolic(self) or _core.is_symbolic(other):
         self.set_value(other)
     elif other.shape == self.shape and other.dtype == self.dtype:
-        _core.set_value(self, other)
+        waits = blocking and not non_blocking
+        _core.set_value(self, other if waits else placed(other.detach(), self.device, False))
     else:
-        self.data = _core.whole_copy(other)
+        self.data = placed(_core.whole_copy(other), self.place)
     return self
 
 
@@ -82,7 +84,7 @@ def apply_(self: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
 @method
 def _clear_data(self: Tensor) -> None:
     """Lets go of its elements, and becomes empty."""
-    self.data = _core.zeros([0], self.dtype)
+    self.data = _core.zeros([0], self.dtype, _core.device_of(self))
 
 
 @method
@@ -90,18 +92,28 @@ def _share_buffer_to(self: Tensor, other: Tensor) -> None:
     other.data = self
 
 
-def _rebuilt(kind: type[Tensor] | None, values: Any, element: dtype, *settings: Any) -> Tensor:
+def _rebuilt(
+    kind: type[Tensor] | None,
+    values: Any,
+    element: dtype,
+    name: str,
+    stop_gradient: bool,
+    persistable: bool,
+    lod: Any,
+    place: str = "cpu",
+) -> Tensor:
     """A leaf with these values, made without the `__init__` of its class."""
     tensor = Tensor.__new__(kind or Tensor)
-    tensor.data = values if isinstance(values, Tensor) else _core.tensor_from(values, element)
-    tensor.name, tensor.stop_gradient, tensor.persistable, lod = settings
+    data = values if isinstance(values, Tensor) else _core.tensor_from(values, element, HOST)
+    tensor.data = placed(data, place)
+    tensor.name, tensor.stop_gradient, tensor.persistable = name, stop_gradient, persistable
     if lod:
         _core.set_lod(tensor, lod)
     return tensor
 
 
 def _settings(x: Tensor) -> tuple[Any, ...]:
-    return x.stop_gradient, x.persistable, _core.lod(x)
+    return x.stop_gradient, x.persistable, _core.lod(x), _core.device_of(x).name
 
 
 @method

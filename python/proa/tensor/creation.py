@@ -8,7 +8,7 @@ from typing import Any
 from proa import _core
 from proa._core import Tensor
 from proa._types import as_dtype
-from proa.device.place import place_of
+from proa.device.place import HOST, device_of, placed
 from proa.tensor._extend import method
 from proa.tensor.dense import DenseTensor
 
@@ -21,17 +21,17 @@ def to_tensor(
     An array or a tensor keeps its dtype. Python's floats take the default one, and its integers
     int64.
     """
-    if place is not None:
-        place_of(place)
     chosen = None if dtype is None else as_dtype(dtype)
     if isinstance(data, DenseTensor):
         data = data._tensor
     if isinstance(data, Tensor):
-        tensor = data.detach().clone().astype(chosen or data.dtype)
+        tensor = placed(data.detach().clone().astype(chosen or data.dtype), place)
     elif (graph := _core.open_graph()) is not None:
-        tensor = graph.literal(data, chosen)
-    else:
+        tensor = placed(graph.literal(data, chosen), place)
+    elif place is None:
         tensor = _core.tensor_from(data, chosen)
+    else:
+        tensor = placed(_core.tensor_from(data, chosen, HOST), place)
     if not stop_gradient:
         tensor.stop_gradient = False
     return tensor
@@ -45,7 +45,9 @@ def as_tensor(
     pin_memory: bool = False,
 ) -> Tensor:
     """`to_tensor`, with PyTorch's names for the arguments."""
-    return to_tensor(data, dtype, place_of(device, pin_memory), not requires_grad)
+    if not pin_memory:
+        return to_tensor(data, dtype, device, not requires_grad)
+    return placed(to_tensor(data, dtype, HOST), device, pin=True).requires_grad_(requires_grad)
 
 
 def from_numpy(ndarray: Any) -> Tensor:
@@ -57,7 +59,7 @@ def from_numpy(ndarray: Any) -> Tensor:
     whole_strides = all(stride % ndarray.itemsize == 0 for stride in ndarray.strides)
     if ndarray.dtype.isnative and ndarray.dtype.char in "?bBhilqefdFD" and whole_strides:
         return _core.imported(ndarray)[0]
-    return to_tensor(ndarray)
+    return to_tensor(ndarray, place=HOST)
 
 
 @method
@@ -77,17 +79,16 @@ def __init__(
     Lists give float32.
     """
     if args and all(isinstance(size, int) for size in args):
-        value = _core.zeros(args, as_dtype(dtype or "float32"))
+        value = _core.zeros(args, as_dtype(dtype or "float32"), device_of(place))
     elif len(args) > 2:
         raise TypeError(f"Tensor() takes sizes, or data and a place, got {len(args)} arguments")
     elif args:
         value, place = (*args, place)[:2]
-    place_of(place)
     if value is None or isinstance(value, (list, tuple)):
-        value = to_tensor(value or [], dtype or "float32")
+        value = to_tensor(value or [], dtype or "float32", place)
     elif not isinstance(value, Tensor):
-        value = from_numpy(value) if zero_copy else to_tensor(value)
-    self.data = value.astype(dtype or value.dtype)
+        value = from_numpy(value) if zero_copy else to_tensor(value, place=place)
+    self.data = value.to(place, as_dtype(dtype or value.dtype))
     self.persistable = persistable
     self.stop_gradient = value.stop_gradient if stop_gradient is None else stop_gradient
     if name is not None:

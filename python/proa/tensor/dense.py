@@ -10,7 +10,8 @@ from typing import Any
 from proa import _core
 from proa._core import Tensor
 from proa._types import VarType, as_dtype, dtype_name
-from proa.device.place import Place, place_of
+from proa.device.place import HOST, Place, placed
+from proa.framework.settings import capturing
 from proa.tensor._extend import method
 
 Lod = Sequence[Sequence[int]]
@@ -26,6 +27,10 @@ def _is_valid(lod: Lod, shape: Sequence[int]) -> bool:
     )
 
 
+# A DenseTensor holds real elements, even while a program is being built.
+_moved = capturing(None)(placed)
+
+
 class DenseTensor:
     """The LoD is a list of levels, each the offsets at which sequences along axis 0 start."""
 
@@ -37,10 +42,11 @@ class DenseTensor:
         """Takes the shape, dtype and values of `array`; with `zero_copy`, its memory."""
         import numpy
 
-        place_of(place)
-        array = numpy.asarray(array)
-        data = _core.imported(array)[0] if zero_copy else _core.tensor_from(array, None)
-        if not zero_copy and (data.shape, data.dtype) == (self.shape(), self._tensor.dtype):
+        array, held = numpy.asarray(array), self._tensor
+        data = _core.imported(array)[0] if zero_copy else _core.tensor_from(array, None, HOST)
+        data = _moved(data, place or held.place)
+        is_alike = (data.shape, data.dtype, data.place) == (held.shape, held.dtype, held.place)
+        if is_alike and not zero_copy:
             _core.set_value(self._tensor, data)
         else:
             self._hold(data)
@@ -60,13 +66,13 @@ class DenseTensor:
         if math.prod(dims) == self._numel():
             self._hold(self._tensor.detach().reshape(dims))
         else:
-            self._hold(_core.zeros(list(dims), self._tensor.dtype))
+            self._hold(_core.zeros(list(dims), self._tensor.dtype, _core.device_of(self._tensor)))
 
     def _mutable_data(self, place: object, dtype: object) -> int:
         """The address of its elements, which start from zeros if they had another dtype."""
-        place_of(place)
         if as_dtype(dtype) != self._tensor.dtype:
-            self._hold(_core.zeros(self.shape(), as_dtype(dtype)))
+            self._hold(_core.zeros(self.shape(), as_dtype(dtype), HOST))
+        self._hold(_moved(self._tensor.detach(), place))
         return self._ptr()
 
     def _alloc_float(self, place: object) -> None:
@@ -122,6 +128,7 @@ class DenseTensor:
         self._hold(other._tensor)
         return self
 
+    @capturing(None)
     def _copy(self, place: object) -> DenseTensor:
         return self._tensor.detach()._copy_to(place).get_tensor()
 

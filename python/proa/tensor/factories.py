@@ -52,9 +52,10 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
     if not isinstance(x, Tensor):
         import numpy
 
+        place = output.place if isinstance(output, Tensor) else None
         items = [x] if isinstance(x, (int, float, complex)) else x
         has_tensor = isinstance(x, (list, tuple)) and any(isinstance(item, Tensor) for item in x)
-        x = to_tensor(items if has_tensor else numpy.asarray(items))
+        x = to_tensor(items if has_tensor else numpy.asarray(items), None, place)
     if isinstance(output, Tensor) and output.is_leaf and not output.stop_gradient:
         with no_grad():  # Like `set_value`, it may write to a parameter.
             return _C_ops.assign(x, output)

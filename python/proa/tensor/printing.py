@@ -87,6 +87,8 @@ def _layout(items: Any, rank: int, indent: int, width: int, signed: bool) -> str
 def _elements_text(x: Tensor) -> str:
     if x._numel() == 0 and math.prod(x.shape[: x.shape.index(0)]) > _options["threshold"]:
         return "[]"
+    if x.size <= _options["threshold"]:
+        x = x.detach().cpu()  # One transfer, where a larger tensor takes one for each row shown.
     edges = _shown(x.detach(), _options["edgeitems"])
     items = edges if x.size > _options["threshold"] else x.tolist()
     # Paddle fits the columns to the edges, even when it shows everything.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import proa
+from proa.device.place import placed
 
 
 def default_collate_fn(batch: Sequence[Any]) -> Any:
@@ -54,11 +55,11 @@ def is_numeric_array(field: Any) -> bool:
     return isinstance(field, np.ndarray) and field.dtype.kind in "biufc"
 
 
-def to_tensors(batch: Any) -> Any:
+def to_tensors(batch: Any, place: object) -> Any:
     def convert(field: Any) -> Any:
         if isinstance(field, proa.Tensor) and field.stop_gradient:
-            return field
+            return placed(field, place)
         is_data = isinstance(field, proa.Tensor) or is_numeric_array(field)
-        return proa.to_tensor(field) if is_data else field
+        return proa.to_tensor(field, place=place) if is_data else field
 
     return map_fields(convert, batch)

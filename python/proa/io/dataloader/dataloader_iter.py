@@ -43,7 +43,7 @@ class _DataLoaderIterBase:
 
     @capturing(None)
     def __next__(self) -> Any:
-        return next(self._batches)
+        return to_tensors(next(self._batches), self._loader.places[0])
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -62,7 +62,7 @@ def _read_here(fetcher: Fetcher, requests: Iterator[Any]) -> Iterator[Any]:
     for request in requests:
         if (batch := fetch(request)) is EndOfStream:
             return
-        yield to_tensors(batch)
+        yield batch
 
 
 def _read_in_workers(

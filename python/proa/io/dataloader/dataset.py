@@ -159,6 +159,6 @@ def random_split(
             warnings.warn(f"random_split: part {counts.index(0)} is empty", stacklevel=2)
     if sum(counts) != total or any(count < 0 for count in counts):
         raise ValueError(f"random_split: lengths {lengths} do not divide {total} samples")
-    order = proa.randperm(total).tolist()
+    order = proa.randperm(total, device="cpu").tolist()
     ends = itertools.accumulate(counts, initial=0)
     return [Subset(dataset, order[start:end]) for start, end in itertools.pairwise(ends)]

@@ -47,5 +47,5 @@ class Fetcher:
 def _rows(dataset: TensorDataset, indices: Any) -> list[Any]:
     """One gather for each tensor, instead of a slice for each sample and then a stack."""
     rows = [int(index) for index in indices]
-    picked = proa.to_tensor(rows, "int64")
+    picked = proa.to_tensor(rows, "int64", "cpu")
     return [each[picked if isinstance(each, proa.Tensor) else rows] for each in dataset.tensors]

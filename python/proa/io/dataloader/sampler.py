@@ -124,7 +124,8 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices = indices
 
     def __iter__(self) -> Iterator[int]:
-        return (self.indices[i] for i in proa.randperm(len(self.indices)).tolist())
+        order = proa.randperm(len(self.indices), device="cpu")
+        return (self.indices[i] for i in order.tolist())
 
     def __len__(self) -> int:
         return len(self.indices)

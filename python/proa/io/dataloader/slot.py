@@ -71,7 +71,8 @@ class Slot:
         def restore(field: Any) -> Any:
             if not isinstance(field, _Stored):
                 return field
-            return proa.to_tensor(np.ndarray(field.shape, field.dtype, self._mapping, field.offset))
+            array = np.ndarray(field.shape, field.dtype, self._mapping, field.offset)
+            return proa.to_tensor(array, place="cpu")
 
         return map_fields(restore, self.read(span))
 

@@ -78,6 +78,7 @@ def serve(
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     proa.set_num_threads(1)
+    proa.set_device("cpu")
     while (order := connection.recv()) is not None:
         index, span, seed = order
         slot = slots[index]

@@ -19,7 +19,7 @@ class Constant(Initializer):
         self._value = value
 
     def _values(self, var: Tensor) -> Tensor:
-        return proa.full(var.shape, self._value, var.dtype)
+        return proa.full(var.shape, self._value, var.dtype, device=var.device)
 
 
 class Assign(Initializer):
@@ -30,7 +30,7 @@ class Assign(Initializer):
         self._value = value if isinstance(value, list | tuple) else proa.to_tensor(value)
 
     def forward(self, var: Tensor, block: None = None) -> None:
-        values = proa.to_tensor(self._value, var.dtype)
+        values = proa.to_tensor(self._value, var.dtype, var.place)
         if values.shape == var.shape:
             var.set_value(values)
         else:

@@ -93,7 +93,8 @@ class MultiHeadAttention(Layer):
         if type is self.StaticCache:
             return self.StaticCache(*self.compute_kv(key, key if value is None else value))
         if value is None:
-            key = value = proa.zeros([size_of(key, 0), self.num_heads, 0, self.head_dim], key.dtype)
+            shape = [size_of(key, 0), self.num_heads, 0, self.head_dim]
+            key = value = proa.zeros(shape, key.dtype, device=key.device)
         return self.Cache(key, value)
 
     def _is_plain(self) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import proa
 from proa import Tensor, _core
+from proa.device.place import accelerator_of, place_of, rebind
 from proa.framework.settings import capturing
 from proa.nn.initializer import Initializer
 from proa.nn.layer.arguments import aliases
@@ -72,8 +73,8 @@ class Layer(LayerTree):
     ) -> Any:
         """A new parameter, or None if `attr` is False. Assign it to an attribute to keep it."""
         dtype = proa.get_default_dtype() if dtype is None else dtype
-        _check_device(device)
-        return make_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
+        owner = self._full_name
+        return make_parameter(owner, shape, dtype, attr, is_bias, default_initializer, device)
 
     # Calling.
 
@@ -215,7 +216,7 @@ class Layer(LayerTree):
         for layer in self.sublayers(include_self=True):
             if not isinstance(layer, excluded):
                 for tensor in filter(wanted, layer.parameters(False) + layer.buffers(False)):
-                    _cast_in_place(tensor, dtype)
+                    rebind(tensor, dtype=dtype)
                 layer._dtype = dtype
         return self
 
@@ -227,15 +228,18 @@ class Layer(LayerTree):
         blocking: bool | None = None,
         non_blocking: bool | None = None,
     ) -> Self:
-        """Casts every parameter and buffer to `dtype`. The only device is the CPU."""
-        _check_device(device)
+        """Moves every parameter, gradient and buffer to `device`, and casts it to `dtype`."""
+        if device is not None:
+            place = place_of(device)
+            for tensor in self.parameters() + self.buffers():
+                rebind(tensor, place, blocking=blocking is not False and not non_blocking)
         return self if dtype is None else self._cast(dtype, lambda tensor: True)
 
     def cpu(self: Self) -> Self:
         return self.to("cpu")
 
     def cuda(self: Self, device: Any = None) -> Self:
-        return self.to("gpu")
+        return self.to(accelerator_of(device))
 
     def type(self: Self, dst_type: Any) -> Self:
         return self.to(dtype=dst_type)
@@ -281,22 +285,8 @@ class Layer(LayerTree):
         return f"{type(self).__name__}({text})"
 
 
-def _check_device(device: Any) -> None:
-    if device is not None:
-        proa.empty([0], device=device)
-
-
 def _holds_floats(tensor: Tensor) -> bool:
     return tensor.is_floating_point()
-
-
-def _cast_in_place(tensor: Tensor, dtype: Any) -> None:
-    values = tensor.detach().astype(dtype)
-    if values.dtype != tensor.dtype:
-        grad = tensor.grad
-        tensor.data = values
-        if grad is not None:
-            tensor.grad = grad.detach().astype(dtype)
 
 
 def _as_tensor(value: Any) -> Tensor:

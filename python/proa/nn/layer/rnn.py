@@ -26,7 +26,8 @@ def _within(sequence_length: Tensor, inputs: Tensor, time_major: bool) -> Tensor
         raise ValueError(
             f"RNN: sequence_length must have shape [{batch}], got {list(sequence_length.shape)}"
         )
-    return proa.arange(steps).unsqueeze(1) < sequence_length.astype("int64")
+    positions = proa.arange(steps, device=inputs.device)
+    return positions.unsqueeze(1) < sequence_length.astype("int64")
 
 
 def _choose(condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
@@ -260,7 +261,10 @@ class RNNBase(LayerList):
         if initial_states is None:
             batch = size_of(inputs, 1 if self.time_major else 0)
             sizes = flatten(cells[0].state_shape)
-            states = [proa.zeros([len(cells), batch, size], inputs.dtype) for size in sizes]
+            states = [
+                proa.zeros([len(cells), batch, size], inputs.dtype, device=inputs.device)
+                for size in sizes
+            ]
         else:
             states = flatten(initial_states)
         if [each.shape[:1] for each in states] != [[len(cells)]] * self.state_components:

@@ -40,13 +40,13 @@ class RNNCellBase(Layer):
         batch_dim_idx: int = 0,
     ) -> Any:
         """States full of `init_value`, for a batch as large as `batch_ref`'s."""
-        batch = size_of(flatten(batch_ref)[0], batch_dim_idx)
+        first = flatten(batch_ref)[0]
+        batch = size_of(first, batch_dim_idx)
 
         def filled(sizes: Any, dtype: Any) -> Any:
             if all(isinstance(size, int) for size in sizes):
-                return proa.full(
-                    [batch, *(sizes[1:] if sizes[0] == -1 else sizes)], init_value, dtype
-                )
+                whole = [batch, *(sizes[1:] if sizes[0] == -1 else sizes)]
+                return proa.full(whole, init_value, dtype, device=first.device)
             dtypes = dtype if isinstance(dtype, list | tuple) else [dtype] * len(sizes)
             return type(sizes)(map(filled, sizes, dtypes))
 

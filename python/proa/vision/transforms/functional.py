@@ -92,7 +92,7 @@ def normalize(
     if _is_tensor_image(img):
         img = img.flip(axis) if to_rgb else img
         img = img if img.is_floating_point() else img.astype("float32")
-        return (img - proa.to_tensor(centre)) / proa.to_tensor(spread)
+        return (img - centre) / spread
     array = np.asarray(img, np.float32) if _is_pil_image(img) else img
     return ((np.flip(array, axis) if to_rgb else array) - centre) / spread
 
@@ -148,7 +148,7 @@ def _resize_array(img: np.ndarray, size: tuple[int, int], interpolation: str) ->
             img, size[::-1], interpolation=getattr(cv2, f"INTER_{flags[interpolation]}")
         )
     else:
-        planes = proa.to_tensor(np.atleast_3d(img)).moveaxis(-1, 0)
+        planes = proa.to_tensor(np.atleast_3d(img), place="cpu").moveaxis(-1, 0)
         out = _resize_tensor(planes, size, interpolation).moveaxis(0, -1).numpy()
     return out.reshape(size + img.shape[2:])
 
@@ -214,7 +214,7 @@ def pad(img: Picture, padding: Size, fill: Any = 0, padding_mode: str = "constan
         size = (top + height + bottom, left + width + right)
         rows, columns = slice(top, top + height), slice(left, left + width)
         if _is_tensor_image(img):
-            colour = proa.to_tensor(fill, img.dtype).reshape([-1, 1, 1])
+            colour = proa.to_tensor(fill, img.dtype, img.place).reshape([-1, 1, 1])
             canvas = colour.expand([*img.shape[:-2], *size])
             canvas[..., rows, columns] = img
         else:
@@ -224,7 +224,7 @@ def pad(img: Picture, padding: Size, fill: Any = 0, padding_mode: str = "constan
     from_rows = np.pad(np.arange(height), (top, bottom), mode)
     from_columns = np.pad(np.arange(width), (left, right), mode)
     if _is_tensor_image(img):
-        return img[..., proa.to_tensor(from_rows), :][..., proa.to_tensor(from_columns)]
+        return img[..., from_rows, :][..., from_columns]
     padded = np.asarray(img)[np.ix_(from_rows, from_columns)]
     if not _is_pil_image(img):
         return padded
