@@ -24,6 +24,9 @@ constexpr int64_t kLeastBlockRows = 128;
 /// Bounds the rounding error of a running total.
 constexpr int64_t kMostBlockRows = 4096;
 constexpr int64_t kWantedBlocks = 64;
+/// On a grid, a thread reduces one column of a block. It has at least so many elements, and more
+/// once there are threads enough.
+constexpr int64_t kLeastThreadElements = 32, kWantedThreads = 1 << 20;
 
 /// How many loops over `axes` of `shape` cover `other`, if the outermost ones do.
 std::optional<size_t> covering_depth(const Shape& shape, const Ints& axes, const Write& other) {
@@ -77,6 +80,9 @@ std::vector<size_t> emit_map(Planner& planner, const std::vector<const Write*>& 
   for (const auto& [which, element, depth] : lowered) {
     if (is_done && is_done(which)) continue;
     const View& view = writes[which]->place.view;
+    // Other threads may not have read yet what one of them would overwrite for the whole row.
+    const bool races = planner.machine() == Machine::Grid && depth < axes.size();
+    if (races && lowering.nest().touches(view.buffer)) continue;
     lowering.nest().store(view, address(view, index), element, kNoExpr,
                           {loops.begin() + static_cast<int64_t>(depth), loops.end()});
     taken.push_back(which);
@@ -127,15 +133,19 @@ std::vector<View> emit_partial_reductions(Planner& planner, const Values& reduct
   Dim row_elements = 1;
   for (size_t next = 1; next < inner.size(); ++next) row_elements *= nest.loop(inner[next]).extent;
   const Dim even_share = ceil_div(rows, kWantedBlocks * kRowsAtOnce) * kRowsAtOnce;
-  const Dim block_rows = kept_axes.empty() ? ceil_div(kBlockElements, max(row_elements, 1))
-                                           : min(max(even_share, kLeastBlockRows), kMostBlockRows);
+  const bool takes_turns = !kept_axes.empty() && planner.machine() == Machine::Cores;
+  const Dim block_elements = kept_axes.empty()
+                                 ? kBlockElements
+                                 : max(product(shape) / kWantedThreads, kLeastThreadElements);
+  const Dim block_rows = takes_turns ? min(max(even_share, kLeastBlockRows), kMostBlockRows)
+                                     : ceil_div(block_elements, max(row_elements, 1));
   const Dim blocks = ceil_div(rows, block_rows);
   const int block = nest.add_loop({blocks});
   Dim start = nest.counter(block) * block_rows;
   Dim count = min(block_rows, rows - start);
   Dim most = min(block_rows, rows);
   Dim turn;
-  if (!kept_axes.empty()) {
+  if (takes_turns) {
     const Dim while_cached = Dim(kRowsAtOnce * kCachedElements) / product(shape);
     const Dim at_once = min(max(max(while_cached, kShortRun / first.numel()), 1), kRowsAtOnce);
     const int group = nest.add_loop({.extent = ceil_div(count, at_once),
@@ -168,10 +178,10 @@ std::vector<View> emit_partial_reductions(Planner& planner, const Values& reduct
         planner.allocate({reductions[which].dtype(), by_block}, block_order).view);
     const Expr::Kind kind = kept_axes.empty() ? Expr::Kind::RowReduce : Expr::Kind::Reduce;
     const ExprId part = nest.reduce(kind, combine, inner, elements[which]);
-    if (kept_axes.empty()) {
-      nest.store(totals, address(totals, index), part);
-    } else {
+    if (takes_turns) {
       accumulate(nest, totals, index, turn, combine, part);
+    } else {
+      nest.store(totals, address(totals, index), part);
     }
   }
   planner.emit(nest.finish(loops));
@@ -181,8 +191,13 @@ std::vector<View> emit_partial_reductions(Planner& planner, const Values& reduct
 void emit_scan(Planner& planner, const Value& scan, const Place& place) {
   const Combine combine = scan.as<Scan>()->combine;
   const int64_t scanned = scan.as<Scan>()->axes[0];
-  const Ints axes = moving_axes(place.order, scan.shape());
+  Ints axes = moving_axes(place.order, scan.shape());
   Lowering lowering(planner);
+  if (planner.machine() == Machine::Grid) {
+    // Each thread keeps its own total, and its neighbours take the columns beside it.
+    std::ranges::stable_partition(axes, [&](int64_t axis) { return axis != scanned; });
+    lowering.forbid_hoisting();
+  }
   NestBuilder& nest = lowering.nest();
   nest.origins.insert(scan.origin());
   Dims index(scan.rank());
@@ -209,6 +224,7 @@ void emit_scatter(Planner& planner, const Value& scatter, const Place& place) {
   const Value& updates = scatter.input(1);
   if (updates.numel().is(0)) return;
   Lowering lowering(planner);
+  if (planner.machine() == Machine::Grid) lowering.forbid_hoisting();
   NestBuilder& nest = lowering.nest();
   nest.origins.insert(scatter.origin());
   Dims index(updates.rank());

@@ -53,7 +53,9 @@ ExprId Lowering::over(const Dims& extents, Expr::Kind kind, Combine combine,
   const std::optional<int64_t> count = product(extents).constant();
   if (!count || *count > kMostUnrolled || *count == 0) {
     const auto depth = std::ssize(loops_);
-    open_loops(extents, all_axes(std::ssize(extents)), counters);
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      counters[axis] = open_loop({.extent = extents[axis], .parallel = false});
+    }
     const ExprId element = element_at(counters);
     std::vector<int> inner(loops_.begin() + depth, loops_.end());
     loops_.resize(depth);
@@ -324,30 +326,35 @@ ExprId Lowering::reduced(const Value& value, Dims index, ExprId condition) {
     return nest_.constant(identity(reduce.combine, value.dtype()), value.dtype());
   const Ints order = planner_.order_of(source);
   const ReductionStyle style = reduction_style(value, order);
+  // A grid has too many blocks for one thread to combine, so they are a row.
+  const bool is_row = style == ReductionStyle::Row ||
+                      (style == ReductionStyle::Blocks && planner_.machine() == Machine::Grid);
+  std::vector<int> around = loops_;
+  if (is_row) {
+    const std::optional<size_t> depth = row_depth(index, condition);
+    if (!depth) return load(planner_.hold(value), index, condition);
+    row_depths_.insert(*depth);
+    loops_.resize(*depth);
+  }
+  const Expr::Kind kind = is_row ? Expr::Kind::RowReduce : Expr::Kind::Reduce;
+  ExprId result = kNoExpr;
   if (style == ReductionStyle::Blocks) {
     const View blocks = planner_.partial_results(value);
     index.insert(index.begin(), 0);
-    return over({blocks.shape[0]}, Expr::Kind::Reduce, reduce.combine, [&](const Dims& block) {
+    result = over({blocks.shape[0]}, kind, reduce.combine, [&](const Dims& block) {
       index[0] = block[0];
       return load(blocks, index, condition);
     });
+  } else {
+    Ints axes = order;
+    std::erase_if(axes, [&](int64_t axis) { return !lists(reduce.axes, axis); });
+    Dims extents;
+    for (const int64_t axis : axes) extents.push_back(source.dim(axis));
+    result = over(extents, kind, reduce.combine, [&](const Dims& counters) {
+      for (size_t which = 0; which < axes.size(); ++which) index[axes[which]] = counters[which];
+      return element(source, index, condition);
+    });
   }
-  std::vector<int> around = loops_;
-  if (style == ReductionStyle::Row) {
-    const std::optional<size_t> row_depth = hoisted_depth(index, condition);
-    if (!row_depth) return load(planner_.hold(value), index, condition);
-    row_depths_.insert(*row_depth);
-    loops_.resize(*row_depth);
-  }
-  Ints axes = order;
-  std::erase_if(axes, [&](int64_t axis) { return !lists(reduce.axes, axis); });
-  Dims extents;
-  for (const int64_t axis : axes) extents.push_back(source.dim(axis));
-  const Expr::Kind kind = style == ReductionStyle::Row ? Expr::Kind::RowReduce : Expr::Kind::Reduce;
-  const ExprId result = over(extents, kind, reduce.combine, [&](const Dims& counters) {
-    for (size_t which = 0; which < axes.size(); ++which) index[axes[which]] = counters[which];
-    return element(source, index, condition);
-  });
   loops_ = std::move(around);
   return result;
 }
@@ -374,6 +381,16 @@ std::optional<size_t> Lowering::hoisted_depth(const Dims& index, ExprId conditio
   const size_t depth = first_other - loops_.begin();
   if (condition != kNoExpr || (depth > 0 && !can_hoist_)) return std::nullopt;
   return std::none_of(first_other, loops_.end(), varies) ? std::optional(depth) : std::nullopt;
+}
+
+std::optional<size_t> Lowering::row_depth(const Dims& index, ExprId condition) const {
+  const std::optional<size_t> depth = hoisted_depth(index, condition);
+  if (!depth || planner_.machine() == Machine::Cores) return depth;
+  // A grid's threads form teams once, for the rows that the outermost loops number.
+  const auto is_parallel = [&](int loop) { return nest_.loop(loop).parallel; };
+  const bool fits = can_hoist_ && (row_depths_.empty() || reduces_rows_at(*depth)) &&
+                    std::ranges::all_of(std::span(loops_).first(*depth), is_parallel);
+  return fits ? depth : std::nullopt;
 }
 
 }  // namespace proa

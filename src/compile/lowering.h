@@ -55,6 +55,8 @@ class Lowering {
   ExprId folded(const Value& value, const Dims& index, ExprId condition);
   ExprId gathered(const Value& value, const Dims& index, ExprId condition);
   ExprId reduced(const Value& value, Dims index, ExprId condition);
+  /// The same as `hoisted_depth`, if a row's reduction can be computed there.
+  std::optional<size_t> row_depth(const Dims& index, ExprId condition) const;
   /// Combines `element_at` over every position within `extents`.
   ExprId over(const Dims& extents, Expr::Kind kind, Combine combine,
               const std::function<ExprId(const Dims&)>& element_at);

@@ -8,14 +8,13 @@
 namespace proa {
 
 /// An array on the stack, unless it is long: most calls have a few buffers, and take nanoseconds.
-template <class T>
+template <class T, size_t kNear = 12>
 class ShortArray {
  public:
   explicit ShortArray(size_t size) : far_(size > kNear ? size : 0) {}
   T* data() { return far_.empty() ? near_.data() : far_.data(); }
 
  private:
-  static constexpr size_t kNear = 12;
   std::array<T, kNear> near_;
   std::vector<T> far_;
 };
