@@ -1,7 +1,8 @@
 // Compares the kernels of random graphs with the plain evaluation, in random sizes and layouts.
 //
 // PROA_FUZZ_SEED is the first graph's seed, PROA_FUZZ_COUNT the number of graphs, and
-// PROA_FUZZ_STEPS the most builders in one. PROA_CPU_TARGET chooses the instruction set.
+// PROA_FUZZ_STEPS the most builders in one. PROA_CPU_TARGET chooses the instruction set, and
+// TEST_DEVICE an accelerator.
 #include <gtest/gtest.h>
 #include <unistd.h>
 
@@ -10,7 +11,9 @@
 #include <csignal>
 #include <numeric>
 
+#include "../device/test_device.h"
 #include "compile/passes.h"
+#include "device/accelerator.h"
 #include "device/cpu/threads.h"
 #include "fuzz_graphs.h"
 #include "fuzz_oracle.h"
@@ -81,6 +84,15 @@ struct Storage {
     }
   }
   std::byte* first() { return bytes.data() + view.offset * size_of(view.dtype); }
+  /// Copies it to a device, with the first element `lead` elements past an aligned address.
+  std::byte* upload(Accelerator& device, int64_t lead) {
+    const int64_t before = first() - bytes.data();
+    const int64_t start = (-before & 15) + lead * size_of(view.dtype);
+    copy = Buffer::allocate(device, start + std::ssize(bytes));
+    copied = copy.data() + start;
+    device.upload(copied, bytes.data(), std::ssize(bytes));
+    return copied + before;
+  }
 
   /// The bytes, with those of the input's own elements cleared.
   std::vector<std::byte> gaps() const {
@@ -95,6 +107,9 @@ struct Storage {
 
   BoundView view;
   std::vector<std::byte> bytes;
+  bool is_number = false;
+  Buffer copy;
+  std::byte* copied = nullptr;
 };
 
 /// Roughly how many steps the plain evaluation takes.
@@ -127,7 +142,7 @@ double plain_cost(const Graph& graph, const Ints& symbols) {
 
 struct Tally {
   int64_t runs = 0;
-  int64_t threaded_runs = 0;
+  int64_t repeated_runs = 0;
   /// The sum over runs of the share of elements that could have been anything.
   double unknown = 0;
 };
@@ -178,11 +193,18 @@ class Trial {
       size = std::max<int64_t>(size, 2);
     }
     for (int tries = 0; tries < 200; ++tries) {
-      if (fits(symbols, budget)) return symbols;
+      if (fits(symbols, budget))
+        return accelerator_ && !random_.one_in(3) ? in_packs(symbols) : symbols;
       int64_t& size = symbols[random_.between(0, std::ssize(symbols) - 1)];
       if (size > 2) size = std::max<int64_t>(size * 2 / 3, 2);
     }
     return std::nullopt;
+  }
+  /// An accelerator's fastest kernels are for multiples of 8.
+  Ints in_packs(const Ints& symbols) const {
+    Ints whole = symbols;
+    for (int64_t& size : whole) size -= size > 8 ? size % 8 : 0;
+    return fits(whole, INFINITY) ? whole : symbols;
   }
   bool fits(const Ints& symbols, double budget) const {
     try {
@@ -201,9 +223,11 @@ class Trial {
     for (size_t i = 0; i < graph_.inputs.size(); ++i) {
       const Value& input = graph_.inputs[i];
       const Ints shape = evaluate(input.shape(), symbols);
-      const Storage& storage = inputs.emplace_back(random_, input.dtype(), shape, arrangements_[i]);
+      Storage& storage = inputs.emplace_back(random_, input.dtype(), shape, arrangements_[i]);
       arrays.push_back(read(storage.view, storage.bytes.data()));
       layouts.push_back(Layout::of(shape, storage.view.strides, symbols));
+      layouts.back().is_number = storage.is_number =
+          accelerator_ && shape.empty() && !is_written(i) && random_.one_in(2);
       report += format("input {}: shape {}, strides {}\n", i, shape, storage.view.strides);
     }
     report += format("symbols {}\n", symbols);
@@ -215,9 +239,9 @@ class Trial {
     const bool simplifies = random_.one_in(3);
     const Graph planned = simplifies ? hold_shared_values(simplify(graph_)) : graph_;
     if (simplifies) report += "simplified:\n" + to_text(planned);
-    Plan plan = make_plan(planned, symbol_count, layouts, destinations_);
+    Plan plan = make_plan(planned, symbol_count, layouts, destinations_, device_.machine());
     report += to_text(plan);
-    const auto executable = std::make_shared<const Executable>(std::move(plan), cpu_device());
+    const auto executable = std::make_shared<const Executable>(std::move(plan), device_);
 
     std::optional<std::vector<Estimate>> wanted;
     try {
@@ -234,23 +258,42 @@ class Trial {
     const std::vector<Array> got = launch(alone, inputs, symbols);
     for (size_t k = 0; k < got.size(); ++k) compare(k, got[k], (*wanted)[k]);
     if (alone.work() < 10000) return;
-    ++tally_.threaded_runs;
+    ++tally_.repeated_runs;
     cpu::set_thread_count(static_cast<int>(random_.between(2, 5)));
-    const std::vector<Array> again = launch(BoundExecutable(executable, symbols), inputs, symbols);
+    const std::vector<Array> again =
+        launch(BoundExecutable(executable, symbols), inputs, symbols, 1);
+    // Which of two NaNs an accelerator passes on is up to its compiler.
+    const auto is_same = [&](const Scalar& a, const Scalar& b) {
+      const auto plain = [&](double x) { return accelerator_ && std::isnan(x) ? NAN : x; };
+      return a.integer() == b.integer() &&
+             Scalar(plain(a.real()), plain(a.imag())).same({plain(b.real()), plain(b.imag())});
+    };
     for (size_t k = 0; k < got.size(); ++k) {
-      expect(std::ranges::equal(got[k].elements, again[k].elements, &Scalar::same),
-             "output {} changes with the number of threads", k);
+      expect(std::ranges::equal(got[k].elements, again[k].elements, is_same),
+             "output {} changes with the number of threads, or with alignment", k);
     }
+  }
+
+  bool is_written(size_t input) const {
+    return std::ranges::count(destinations_,
+                              Destination{Destination::Kind::Input, static_cast<int>(input)}) > 0;
   }
 
   /// Runs on a copy of the inputs, and checks that only what was asked for is written.
   std::vector<Array> launch(const BoundExecutable& bound, const std::vector<Storage>& given,
-                            Ints symbols) const {
+                            Ints symbols, int64_t lead = 0) const {
     std::vector<Storage> inputs = given;
     std::vector<std::byte*> addresses;
-    for (Storage& input : inputs) addresses.push_back(input.first());
+    for (Storage& input : inputs) {
+      const bool moves = accelerator_ && !input.is_number;
+      addresses.push_back(moves ? input.upload(*accelerator_, lead) : input.first());
+    }
     std::vector<Buffer> buffers(destinations_.size());
     bound.run(addresses, buffers, &symbols);
+    for (Storage& input : inputs) {
+      if (input.copy)
+        read_memory(device_, input.bytes.data(), input.copied, std::ssize(input.bytes));
+    }
 
     std::vector<Array> outputs;
     for (size_t k = 0; k < buffers.size(); ++k) {
@@ -262,17 +305,18 @@ class Trial {
       const BoundView view = proa::bind(bound.executable().plan().outputs[k], symbols);
       const int64_t bytes = element_count(view.shape) * size_of(view.dtype);
       expect(buffers[k] && buffers[k].bytes() >= bytes, "output {} lacks its {} bytes", k, bytes);
-      outputs.push_back(read(view, buffers[k].data()));
+      std::vector<std::byte> result(bytes);
+      if (bytes > 0) read_memory(device_, result.data(), buffers[k].data(), bytes);
+      outputs.push_back(read(view, result.data()));
       const Shape shape(view.shape.begin(), view.shape.end());
       const View fixed{0, view.dtype, shape, Dims(view.strides.begin(), view.strides.end()), 0};
       expect(to.order.empty() || bytes == 0 || is_dense(fixed, all_axes(std::ssize(shape))),
              "output {} is not row-major", k);
     }
     for (int i = 0; i < std::ssize(inputs); ++i) {
-      const bool written =
-          std::ranges::count(destinations_, Destination{Destination::Kind::Input, i});
-      expect(written ? inputs[i].gaps() == given[i].gaps() : inputs[i].bytes == given[i].bytes,
-             "memory in or round input {} was overwritten", i);
+      expect(
+          is_written(i) ? inputs[i].gaps() == given[i].gaps() : inputs[i].bytes == given[i].bytes,
+          "memory in or round input {} was overwritten", i);
     }
     return outputs;
   }
@@ -307,6 +351,8 @@ class Trial {
     if (!ok) throw std::logic_error(format(pattern, values...));
   }
 
+  Device& device_ = test_device();
+  Accelerator* accelerator_ = Accelerator::of(device_);
   Random random_;
   RandomGraph made_;
   const Graph& graph_;
@@ -321,7 +367,7 @@ TEST(Fuzz, KernelsAgreeWithPlainEvaluation) {
   }
   const int threads = cpu::thread_count();
   const int64_t first = setting("PROA_FUZZ_SEED", 0);
-  const int64_t count = setting("PROA_FUZZ_COUNT", 800);
+  const int64_t count = setting("PROA_FUZZ_COUNT", test_device().is_cpu() ? 800 : 60);
   Tally tally;
   for (int64_t seed = first; seed < first + count; ++seed) {
     report = format("PROA_FUZZ_SEED={} PROA_FUZZ_COUNT=1\n", seed);
@@ -335,11 +381,11 @@ TEST(Fuzz, KernelsAgreeWithPlainEvaluation) {
   report.clear();
 
   // The fuzzer itself must stay sharp.
-  std::cout << format("{} outputs compared, {} of them unknown; {} runs with threads\n", tally.runs,
-                      std::lround(tally.unknown), tally.threaded_runs);
+  std::cout << format("{} outputs compared, {} of them unknown; {} runs repeated\n", tally.runs,
+                      std::lround(tally.unknown), tally.repeated_runs);
   if (count < 100) return;
   EXPECT_GT(tally.runs, 2 * count);
-  EXPECT_GT(tally.threaded_runs, count / 10);
+  EXPECT_GT(tally.repeated_runs, count / 10);
   EXPECT_LT(tally.unknown, 0.1 * static_cast<double>(tally.runs));
 }
 
