@@ -90,6 +90,7 @@ void Planner::call(const Value& value, const Place& place) {
   for (const Value& operand : fused.operands) {
     step.epilogue_operands.push_back(hold_packed(operand, result_order));
   }
+  if (machine_ == Machine::Grid) step.room = allocate({DType::UInt8, {0}}, {0}).view.buffer;
   emit(std::move(step));
 }
 

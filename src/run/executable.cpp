@@ -60,6 +60,12 @@ std::set<int> buffers_of(const Step& step) {
   return buffers;
 }
 
+/// The step's room, or -1 if its launch uses none.
+int room_of(const Step& step, const Launch& launch) {
+  if (const auto* nested = std::get_if<Nested>(&step)) return nested->room;
+  return launch.room_bytes() > 0 ? std::get<Call>(step).room : -1;
+}
+
 void for_each_step(size_t count, const std::function<void(int64_t)>& visit) {
   if (count >= kStepsWorthThreads) return cpu::parallel_for(static_cast<int64_t>(count), visit);
   for (size_t index = 0; index < count; ++index) visit(static_cast<int64_t>(index));
@@ -153,10 +159,10 @@ void BoundExecutable::join_launches() {
     size_t kernels = 0;
     for (; end < launches.size() && (!launches[end] || launches[end]->only_queues()); ++end) {
       if (!launches[end]) continue;
-      buffers.merge(buffers_of(whole.plan_.steps[end]));
-      const auto* loop = std::get_if<Nested>(&whole.plan_.steps[end]);
-      if (loop) buffers.insert(loop->room);
-      kernels += loop ? kKernelsWorthReplaying : 1;
+      const Step& step = whole.plan_.steps[end];
+      buffers.merge(buffers_of(step));
+      if (const int room = room_of(step, *launches[end]); room >= 0) buffers.insert(room);
+      kernels += std::holds_alternative<Nested>(step) ? kKernelsWorthReplaying : 1;
     }
     if (kernels < kKernelsWorthReplaying) continue;
     const std::map<int, int64_t>& numbers = whole.plan_.numbers;
@@ -198,15 +204,13 @@ BoundExecutable::Stage BoundExecutable::bind_stage(size_t begin, const Ints& sym
     stage.launches.push_back(
         kernel ? kernel->bind(symbols)
                : bind_host_step(std::get<Call>(steps[stage.end]), symbols, whole.device_));
-    if (kernel && stage.launches.back()) {
+    if (const Launch* launch = stage.launches.back().get(); kernel && launch) {
       stage.kernel_count += whole.first_leaves_[stage.end + 1] - whole.first_leaves_[stage.end];
-    }
-    const auto* nested = std::get_if<Nested>(&steps[stage.end]);
-    if (nested && stage.launches.back()) {
-      const auto [room, scratch] = bytes_for(*stage.launches.back());
-      arena.release(slots[nested->room] = arena.take(room));
-      stage.intermediates.push_back({nested->room, room});
-      stage.scratch_bytes = std::max(stage.scratch_bytes, scratch);
+      if (const int room = room_of(steps[stage.end], *launch); room >= 0) {
+        arena.release(slots[room] = arena.take(launch->room_bytes()));
+        stage.intermediates.push_back({room, launch->room_bytes()});
+      }
+      stage.scratch_bytes = std::max(stage.scratch_bytes, scratch_bytes_of(*launch));
     }
     for (const int buffer : lifetimes.dead) {
       // One that an earlier stage made is in that stage's arena.

@@ -120,12 +120,12 @@ class NestedLaunch final : public Launch {
     is_parallel_ = threads > 1 && work_ >= kWorkWorthThreads;
     if (alone_ >= blocks_.runs) bind_for(blocks_.runs - 1, true);
     if (alone_ > 0) {
-      bytes_.scratch = (is_parallel_ ? std::min(alone_, threads) : 1) * first.working_bytes();
+      scratch_bytes_ = (is_parallel_ ? std::min(alone_, threads) : 1) * first.working_bytes();
     }
     for (int64_t block = alone_; block < count; ++block) {
       const BoundExecutable& bound = bind_for(block, false);
-      bytes_.room = std::max(bytes_.room, round_up(bound.arena_bytes(), 64));
-      bytes_.scratch = std::max(bytes_.scratch, bound.working_bytes() - bound.arena_bytes());
+      room_bytes_ = std::max(room_bytes_, round_up(bound.arena_bytes(), 64));
+      scratch_bytes_ = std::max(scratch_bytes_, bound.working_bytes() - bound.arena_bytes());
     }
 
     for (int slot = 0; slot < std::ssize(nested.links); ++slot) {
@@ -134,7 +134,7 @@ class NestedLaunch final : public Launch {
       if (repacked_bytes > 0 && !body->reads(slot)) {
         auto [forms, bytes] = static_cast<RepackedWeight&>(*weights[slot]).forms();
         link.forms = std::move(forms);
-        link.packed_at = std::exchange(bytes_.room, bytes_.room + bytes);
+        link.packed_at = std::exchange(room_bytes_, room_bytes_ + bytes);
       }
       if (body->reads(slot) || !link.forms.empty()) links_.push_back(std::move(link));
     }
@@ -164,7 +164,9 @@ class NestedLaunch final : public Launch {
   }
   int64_t work() const override { return work_; }
   bool only_queues() const override { return only_queues_; }
-  NestedBytes bytes() const { return bytes_; }
+  /// For packed invariants, and the arena of a block that threads share.
+  int64_t room_bytes() const override { return room_bytes_; }
+  int64_t scratch_bytes() const { return scratch_bytes_; }
 
  private:
   struct Link {
@@ -204,7 +206,7 @@ class NestedLaunch final : public Launch {
   int64_t alone_ = 0;
   bool is_parallel_ = false, only_queues_ = false;
   int64_t work_ = 0;
-  NestedBytes bytes_;
+  int64_t room_bytes_ = 0, scratch_bytes_ = 0;
 };
 
 }  // namespace
@@ -231,8 +233,9 @@ void NestedKernel::prepare(const Ints& symbols) const {
   if (blocks.count > 0) body_->prepare(blocks.symbols_for(0, nested_, symbols));
 }
 
-NestedBytes bytes_for(const Launch& launch) {
-  return static_cast<const NestedLaunch&>(launch).bytes();
+int64_t scratch_bytes_of(const Launch& launch) {
+  const auto* nested = dynamic_cast<const NestedLaunch*>(&launch);
+  return nested ? nested->scratch_bytes() : 0;
 }
 
 }  // namespace proa

@@ -23,13 +23,8 @@ class NestedKernel final : public Kernel {
   std::shared_ptr<const Executable> body_;
 };
 
-struct NestedBytes {
-  /// Of Nested::room, which holds packed invariants and the arena of a block that threads share.
-  int64_t room = 0;
-  /// The most that threads take from their own scratch at one time, for blocks of their own.
-  int64_t scratch = 0;
-};
-/// `launch` is a NestedKernel's.
-NestedBytes bytes_for(const Launch& launch);
+/// The most that threads take from their own scratch at one time, for blocks of their own. It is 0
+/// for a launch that is not nested.
+int64_t scratch_bytes_of(const Launch& launch);
 
 }  // namespace proa
