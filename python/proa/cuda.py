@@ -3,13 +3,9 @@
 from typing import NoReturn
 
 from proa._modules import lazy_names
-from proa.device import LAZY_NAMES
-from proa.device import current_device as current_device
-from proa.device import device as device
-from proa.device import is_bf16_supported as is_bf16_supported
+from proa.device import LAZY_NAMES, current_device, device, is_bf16_supported, set_device
 from proa.device import is_compiled_with_cuda as is_available
-from proa.device import set_device as set_device
-from proa.device.cuda import *
+from proa.device.cuda import device_count, synchronize
 
 is_initialized = is_available
 

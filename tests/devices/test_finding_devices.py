@@ -11,7 +11,7 @@ from accelerator import place as place
 import proa as paddle
 
 
-@pytest.mark.parametrize("name", ["", "gpu:", "gpu:-1", "gpu:x", "a/b", "cpu:0:0", -1, 1.5, True])
+@pytest.mark.parametrize("name", ["", "gpu:", "gpu:-1", "gpu:x", "a/b", "cpu:0:0", -1, 1.5, [0]])
 def test_bad_names(name):
     with pytest.raises(ValueError, match="a device is a Place or a name"):
         paddle.set_device(name)

@@ -11,10 +11,8 @@ from proa import _core
 from proa._core import Tensor
 from proa._modules import lazy_names
 from proa.device import plugins
-from proa.device.memory import *
 from proa.device.place import CPUPlace as CPUPlace
 from proa.device.place import Place, accelerator_kind, device_of, parse_device, place_of
-from proa.device.streams import *
 
 
 def set_device(device: object) -> Place:
@@ -68,12 +66,15 @@ class Device(str):
         return None if self == "cpu" else parse_device(self)[1]
 
     def __enter__(self) -> Device:
-        self._guard = device_guard(self)
-        self._guard.__enter__()
+        _left_behind.append(device_of(None))
+        set_device(self)
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._guard.__exit__()
+        set_device(_left_behind.pop())
+
+
+_left_behind: list[Any] = []
 
 
 def device_count() -> int:
@@ -143,10 +144,19 @@ def get_cudnn_version() -> int | None:
     return None
 
 
-_TENSOR_TYPES = "BFloat16 Bool Byte Char Double Float Half Int Long Short"
-LAZY_NAMES = {f"{name}Tensor": "proa.tensor" for name in _TENSOR_TYPES.split()} | dict.fromkeys(
-    ["get_rng_state", "manual_seed", "manual_seed_all", "set_rng_state"], "proa.device.generator"
-)
+_LAZY = {
+    "proa.device.generator": "get_rng_state manual_seed manual_seed_all set_rng_state",
+    "proa.device.memory": """empty_cache get_device_capability get_device_name get_device_properties
+        ipc_collect max_memory_allocated max_memory_reserved mem_get_info memory_allocated
+        memory_reserved memory_summary reset_max_memory_allocated reset_max_memory_reserved
+        reset_peak_memory_stats vmm_compact""",
+    "proa.device.streams": """Event Stream StreamContext current_stream get_stream_from_external
+        is_current_stream_capturing set_stream stream stream_guard synchronize""",
+    "proa.tensor": """BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor
+        HalfTensor IntTensor LongTensor ShortTensor""",
+}
+#: What `proa.device.cuda` and `proa.cuda` have too, and the module of each.
+LAZY_NAMES = {name: module for module, names in _LAZY.items() for name in names.split()}
 __getattr__ = lazy_names(__name__, LAZY_NAMES)
 
 

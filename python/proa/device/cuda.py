@@ -1,9 +1,8 @@
 """`paddle.device`'s streams and memory under their older path."""
 
-from proa.device import plugins, streams
-from proa.device.memory import *
+from proa._modules import lazy_names
+from proa.device import LAZY_NAMES, plugins
 from proa.device.place import accelerator_of
-from proa.device.streams import *
 
 
 def device_count() -> int:
@@ -11,6 +10,9 @@ def device_count() -> int:
     return plugins.count("gpu")
 
 
-def synchronize(device: object = None) -> None:  # type: ignore[no-redef]
+def synchronize(device: object = None) -> None:
     """Waits for an accelerator's work, even if the default device is the CPU."""
-    streams.synchronize(accelerator_of(device))
+    accelerator_of(device).synchronize()
+
+
+__getattr__ = lazy_names(__name__, LAZY_NAMES)

@@ -8,24 +8,6 @@ from typing import Any
 from proa.device.place import HOST, accelerator_of
 from proa.device.plugins import opened
 
-__all__ = [
-    "empty_cache",
-    "get_device_capability",
-    "get_device_name",
-    "get_device_properties",
-    "ipc_collect",
-    "max_memory_allocated",
-    "max_memory_reserved",
-    "mem_get_info",
-    "memory_allocated",
-    "memory_reserved",
-    "memory_summary",
-    "reset_max_memory_allocated",
-    "reset_max_memory_reserved",
-    "reset_peak_memory_stats",
-    "vmm_compact",
-]
-
 # The pool resets both of its peaks at once, so the one that was not meant is kept here.
 _kept_peaks: dict[Any, dict[str, int]] = {}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
@@ -125,19 +126,21 @@ def parse_device(device: object) -> tuple[str, int]:
 
     None is the default device. A number counts among devices like it, or else among GPUs.
     """
-    if device is None:
-        device = _core.default_device()
-    if isinstance(device, _core.Device):
-        return device.kind, device.index
     if isinstance(device, Place):
         return device._kind, device._index
-    if isinstance(device, str | int):
-        name = f"{accelerator_kind()}:{device}" if str(device).isdecimal() else str(device)
-        kind, colon, number = name.strip().lower().partition(":")
-        is_index = number.isdecimal() and len(number) < 10
-        if type(device) is not bool and kind.isidentifier() and (is_index or not colon):
-            return "gpu" if kind == "cuda" else kind, 0 if kind == "cpu" else int(number or 0)
-    raise ValueError(f"a device is a Place or a name such as 'cpu' or 'gpu:0', got {device!r}")
+    if device is None or type(device) is _core.Device:
+        handle: Any = device or _core.default_device()
+        return handle.kind, handle.index
+    name = str(device)
+    return _parse_name(f"{accelerator_kind()}:{name}" if name.isdecimal() else name)
+
+
+@functools.lru_cache
+def _parse_name(name: str) -> tuple[str, int]:
+    kind, colon, number = name.strip().lower().partition(":")
+    if not kind.isidentifier() or (colon and not (number.isdecimal() and len(number) < 10)):
+        raise ValueError(f"a device is a Place or a name such as 'cpu' or 'gpu:0', got {name!r}")
+    return "gpu" if kind == "cuda" else kind, 0 if kind in ("cpu", _PINNED) else int(number or 0)
 
 
 def accelerator_kind() -> str:
@@ -178,7 +181,8 @@ def place_of(device: object) -> Place:
 def place_of_tensor(x: Tensor) -> Place:
     if _core.is_page_locked(x):
         return _place(Place, _PINNED, 0)
-    return _place(Place, *parse_device(None if _core.is_symbolic(x) else _core.device_of(x)))
+    device = _core.default_device() if _core.is_symbolic(x) else _core.device_of(x)
+    return _place(Place, device.kind, device.index)
 
 
 def destination(device: object, pin: object = False) -> tuple[Any, Any]:

@@ -6,19 +6,6 @@ from typing import Any
 
 from proa.device.place import HOST, accelerator_of, device_of, place_of
 
-__all__ = [
-    "Event",
-    "Stream",
-    "StreamContext",
-    "current_stream",
-    "get_stream_from_external",
-    "is_current_stream_capturing",
-    "set_stream",
-    "stream",
-    "stream_guard",
-    "synchronize",
-]
-
 _IS_URGENT = {-1: True, 0: False, 1: True, 2: False}
 
 

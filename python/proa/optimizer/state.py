@@ -59,7 +59,7 @@ class Accumulators:
             return self._get_accumulator(name, param)
         key = f"{param.name}_{name}_0"
         shape = param.shape if shape is None else shape
-        state = proa.full(shape, fill_value, dtype or param.dtype, device=param.device)
+        state = proa.full(shape, fill_value, dtype or param.dtype, device=param.place)
         state.name, state.persistable = key, True
         if key in self._waiting:
             _restore(key, state, self._waiting[key])

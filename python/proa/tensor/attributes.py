@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from proa import _C_ops, _core, _types
 from proa._core import Tensor
 from proa._types import COMPLEXES, FLOATS, INTEGERS, Size
 from proa.device import Device
-from proa.device.place import Place, place_of_tensor
+from proa.device.place import Place, parse_device, place_of_tensor
 from proa.framework.settings import capturing
 from proa.tensor._extend import alias, attribute, method
 
@@ -76,10 +77,15 @@ def place(self: Tensor) -> Place:
     return place_of_tensor(self)
 
 
+@functools.cache
+def _named(device: tuple[str, int]) -> Device:
+    return Device(*device)
+
+
 @attribute
-def device(self: Tensor) -> str:
+def device(self: Tensor) -> Device:
     """The name of its place."""
-    return Device(self.place)
+    return _named(parse_device(self.place))
 
 
 @method

@@ -19,7 +19,7 @@ class Constant(Initializer):
         self._value = value
 
     def _values(self, var: Tensor) -> Tensor:
-        return proa.full(var.shape, self._value, var.dtype, device=var.device)
+        return proa.full(var.shape, self._value, var.dtype, device=var.place)
 
 
 class Assign(Initializer):

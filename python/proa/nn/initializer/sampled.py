@@ -18,7 +18,7 @@ class Uniform(Initializer):
         self._low, self._high = low, high
 
     def _values(self, var: Tensor) -> Tensor:
-        return proa.uniform(var.shape, var.dtype, self._low, self._high, device=var.device)
+        return proa.uniform(var.shape, var.dtype, self._low, self._high, device=var.place)
 
 
 class Normal(Initializer):
@@ -28,9 +28,7 @@ class Normal(Initializer):
         self._mean, self._std_dev = mean, std
 
     def _values(self, var: Tensor) -> Tensor:
-        return proa.empty(var.shape, var.dtype, device=var.device).normal_(
-            self._mean, self._std_dev
-        )
+        return proa.empty(var.shape, var.dtype, device=var.place).normal_(self._mean, self._std_dev)
 
 
 class TruncatedNormal(Initializer):

@@ -94,7 +94,7 @@ class MultiHeadAttention(Layer):
             return self.StaticCache(*self.compute_kv(key, key if value is None else value))
         if value is None:
             shape = [size_of(key, 0), self.num_heads, 0, self.head_dim]
-            key = value = proa.zeros(shape, key.dtype, device=key.device)
+            key = value = proa.zeros(shape, key.dtype, device=key.place)
         return self.Cache(key, value)
 
     def _is_plain(self) -> bool:

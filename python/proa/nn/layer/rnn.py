@@ -26,7 +26,7 @@ def _within(sequence_length: Tensor, inputs: Tensor, time_major: bool) -> Tensor
         raise ValueError(
             f"RNN: sequence_length must have shape [{batch}], got {list(sequence_length.shape)}"
         )
-    positions = proa.arange(steps, device=inputs.device)
+    positions = proa.arange(steps, device=inputs.place)
     return positions.unsqueeze(1) < sequence_length.astype("int64")
 
 
@@ -262,7 +262,7 @@ class RNNBase(LayerList):
             batch = size_of(inputs, 1 if self.time_major else 0)
             sizes = flatten(cells[0].state_shape)
             states = [
-                proa.zeros([len(cells), batch, size], inputs.dtype, device=inputs.device)
+                proa.zeros([len(cells), batch, size], inputs.dtype, device=inputs.place)
                 for size in sizes
             ]
         else:

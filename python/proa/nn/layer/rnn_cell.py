@@ -46,7 +46,7 @@ class RNNCellBase(Layer):
         def filled(sizes: Any, dtype: Any) -> Any:
             if all(isinstance(size, int) for size in sizes):
                 whole = [batch, *(sizes[1:] if sizes[0] == -1 else sizes)]
-                return proa.full(whole, init_value, dtype, device=first.device)
+                return proa.full(whole, init_value, dtype, device=first.place)
             dtypes = dtype if isinstance(dtype, list | tuple) else [dtype] * len(sizes)
             return type(sizes)(map(filled, sizes, dtypes))
 

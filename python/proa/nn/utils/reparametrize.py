@@ -117,7 +117,7 @@ def spectral_norm(
     rows = weight.shape[dim]
     for end, size in (("_u", rows), ("_v", weight.size // rows)):
         start = F.normalize(
-            proa.randn([size], weight.dtype, device=weight.device), axis=0, epsilon=eps
+            proa.randn([size], weight.dtype, device=weight.place), axis=0, epsilon=eps
         )
         layer.register_buffer(name + end, start)
     layer.register_forward_pre_hook(SpectralNorm(name, n_power_iterations, dim, eps))
