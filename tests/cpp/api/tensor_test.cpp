@@ -25,6 +25,26 @@ TEST(Tensor, KeepsItsElementsAndConvertsThemOnTheWayOut) {
   EXPECT_EQ((z * std::complex(0.0, 1.0)).item<std::complex<double>>(), -2.0);
 }
 
+TEST(Tensor, MovesBetweenDevicesWithItsGradient) {
+  EXPECT_ERROR(set_device({"abacus"}), "no plugin for the device 'abacus'");
+  EXPECT_EQ(grid().place(), get_device());
+  const Place there{"opencl"};
+  try {
+    synchronize(there);
+  } catch (const std::runtime_error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  const Tensor x = grid().set_stop_gradient(false);
+  const Tensor y = x.to(there) * x;
+  EXPECT_EQ(y.place(), there);
+  y.to({}).backward();
+  EXPECT_EQ(x.grad().place(), Place());
+  EXPECT_EQ(values(x.grad()), values(2 * x));
+  set_device(there);
+  EXPECT_EQ(grid().place(), there);
+  set_device({});
+}
+
 TEST(Tensor, RefusesWhatDoesNotFit) {
   EXPECT_ERROR(Tensor(Floats(5), {2, 3}), "has 6 elements, not 5");
   EXPECT_ERROR(Tensor(Floats(1), {-1}), "-1");
