@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +22,19 @@ def place():
         pytest.skip(str(error))
     with paddle.device.device_guard("cpu"):
         yield found
+
+
+def library_of(place):
+    """The path of its plugin, which is loaded."""
+    name = f"libproa_{place.get_device_type()}.so"
+    return next(word for word in Path("/proc/self/maps").read_text().split() if word.endswith(name))
+
+
+def build_plugin(folder, kind, source):
+    headers = Path(__file__).parents[2] / "include"
+    command = ["cc", "-shared", "-fPIC", f"-I{headers}", "-xc", "-", "-o", f"libproa_{kind}.so"]
+    subprocess.run(command, input=source, text=True, check=True, cwd=folder)
+    return folder / command[-1]
 
 
 def run_python(code, **variables):

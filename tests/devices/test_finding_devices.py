@@ -1,11 +1,9 @@
 """Names of devices, and the plugins behind them."""
 
 import os
-import subprocess
-from pathlib import Path
 
 import pytest
-from accelerator import NAME, run_python
+from accelerator import NAME, build_plugin, library_of, run_python
 from accelerator import place as place
 
 import proa as paddle
@@ -60,11 +58,7 @@ def test_the_first_default_device(place):
 
 
 def test_an_entry_point_gives_a_plugin_its_name(place, tmp_path):
-    mapped = Path("/proc/self/maps").read_text().split()
-    library = next(
-        word for word in mapped if word.endswith(f"libproa_{place.get_device_type()}.so")
-    )
-    (tmp_path / "vendor.py").write_text(f"def library(): return {library!r}")
+    (tmp_path / "vendor.py").write_text(f"def library(): return {library_of(place)!r}")
     (info := tmp_path / "vendor-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: vendor\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[proa.devices]\nxpu = vendor:library\n")
@@ -84,8 +78,7 @@ def test_a_plugin_that_cannot_be_used_says_why(tmp_path, monkeypatch):
         "stranger": "int nothing;",
     }
     for name, source in sources.items():
-        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / f"libproa_{name}.so"]
-        subprocess.run(command, input=source, text=True, check=True)
+        build_plugin(tmp_path, name, source)
     (tmp_path / "libproa_text.so").write_text("not a library")
     monkeypatch.setenv("PROA_PLUGIN_PATH", str(tmp_path))
     reasons = {"future": "version 99", "stranger": "no proa_device_plugin", "text": "be loaded"}

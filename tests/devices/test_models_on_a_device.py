@@ -1,9 +1,11 @@
 """Layers, optimizers, loaders, checkpoints and programs on an accelerator, against the CPU."""
 
 import copy
+import ctypes
 
 import numpy as np
 import pytest
+from accelerator import build_plugin, library_of
 from accelerator import place as place
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -49,7 +51,8 @@ def test_a_layer_moves_with_its_gradients_and_buffers(place):
     assert_array_equal(net.bias.grad, gradient)
     assert places(copy.deepcopy(net).parameters()) == {place}
     assert places(net.cpu().parameters()) == {CPU}
-    assert places(nn.LayerNorm(3, device=place).parameters()) == {place}
+    for kind, sizes in [(nn.LayerNorm, [3]), (nn.Conv1D, [1, 3, 1]), (nn.Embedding, [1, 3])]:
+        assert places(kind(*sizes, device=place).parameters()) == {place}
 
 
 def test_an_optimizers_state_follows_its_parameters(place):
@@ -59,6 +62,38 @@ def test_an_optimizers_state_follows_its_parameters(place):
         step(net, optimizer)
         assert places(optimizer.state_dict().values()) == {where}
     assert_allclose(net.weight, weight_after(3), atol=1e-5)
+
+
+# Another plugin's table, with its copies to and from the host counted.
+COUNTING = """
+#include <dlfcn.h>
+#include "proa/device_plugin.h"
+int copies;
+static ProaPlugin real, table;
+static ProaStatus up(ProaDevice* d, ProaStream* s, ProaAddress to, const void* from, int64_t n) {
+  return ++copies, real.upload(d, s, to, from, n);
+}
+static ProaStatus down(ProaDevice* d, ProaStream* s, void* to, ProaAddress from, int64_t n) {
+  return ++copies, real.download(d, s, to, from, n);
+}
+const ProaPlugin* proa_device_plugin(void) {
+  const ProaPlugin* (*entry)(void) = dlsym(dlopen("LIBRARY", RTLD_NOW), "proa_device_plugin");
+  table = real = *entry();
+  table.upload = up, table.download = down;
+  return &table;
+}
+"""
+
+
+def test_a_training_step_copies_nothing_but_its_batch(place, tmp_path, monkeypatch):
+    library = build_plugin(tmp_path, "counting", COUNTING.replace("LIBRARY", library_of(place)))
+    copies = ctypes.c_int.in_dll(ctypes.CDLL(library), "copies")
+    monkeypatch.setenv("PROA_PLUGIN_PATH", str(tmp_path))
+    net, optimizer = trainee()
+    step(net.to("counting"), optimizer)
+    before = copies.value
+    step(net, optimizer)
+    assert copies.value == before + 1
 
 
 def test_checkpoints_move_between_devices(place, tmp_path):

@@ -124,8 +124,7 @@ def test_mixed_operands_and_their_gradients(place):
     product.cpu().backward()
     check(x.grad, CPU)
     check(y.grad, place)
-    with pytest.raises(ValueError, match=f"cpu.*{place.get_device_type()}"):
-        on(CPU).add_(on(place))
+    check(on(CPU).multiply_(on(place)), CPU, DATA**2)
 
 
 def test_a_gradient_that_is_set_or_left_follows_its_tensor(place):
@@ -239,13 +238,13 @@ def test_streams_and_events(place):
         assert start.query()
         with pytest.raises(RuntimeError, match="recorded"):
             start.elapsed_time(end)
-        start.record()
         x = paddle.to_tensor(np.ones(1 << 20, "float32"))
         for _ in range(4):
             x = x + x
         side.wait_stream(first)
         with paddle.cuda.stream(side):
             assert device.current_stream() == side
+            start.record()
             x = x + x
             end.record()
         assert device.current_stream() == first

@@ -86,7 +86,9 @@ class _ConvNd(Layer):
         self.weight = self.create_parameter(
             shape + self._kernel_size, weight_attr, dtype, False, initializer, device
         )
-        self.bias = self.create_parameter([out_channels], bias_attr, dtype, is_bias=True)
+        self.bias = self.create_parameter(
+            [out_channels], bias_attr, dtype, is_bias=True, device=device
+        )
 
     def _convolve(self, function: Callable[..., Tensor], x: Tensor) -> Tensor:
         padding = self._padding

@@ -46,7 +46,7 @@ class _ScaledNorm(Layer):
         self._weight_attr = weight_attr
         self._bias_attr = bias_attr
         scale = self.create_parameter([size], weight_attr, dtype, False, Constant(1.0), device)
-        return scale, self.create_parameter([size], bias_attr, dtype, is_bias=True)
+        return scale, self.create_parameter([size], bias_attr, dtype, is_bias=True, device=device)
 
 
 class LayerNorm(_ScaledNorm):
