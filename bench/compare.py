@@ -64,7 +64,10 @@ def run(engine: str, folder: pathlib.Path, case: str, args: argparse.Namespace) 
         f"--threads={args.threads}",
         f"--seconds={args.seconds}",
     ]
-    variables = environment(args.threads, peer=engine != "proa")
+    return result_of(engine, command, environment(args.threads, peer=engine != "proa"))
+
+
+def result_of(engine: str, command: list, variables: dict[str, str]) -> dict | None:
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     lines = [line for line in done.stdout.splitlines() if line.startswith('{"seconds"')]
     if done.returncode or not lines:

@@ -34,7 +34,9 @@ def fingerprint(*arrays: object) -> list[float]:
     return sums
 
 
-def report(step: Callable[[], object], check: Callable[[], list[float]], seconds: float) -> None:
+def report(
+    step: Callable[[], object], check: Callable[[], list[float]], seconds: float, **facts: float
+) -> None:
     """`step` does one unit of work and returns when it is complete; `check` runs before it."""
     start = time.perf_counter()
     checked = check()
@@ -65,6 +67,7 @@ def report(step: Callable[[], object], check: Callable[[], list[float]], seconds
                 "first": first,
                 "peak_mb": peak_mb,
                 "check": checked,
+                **facts,
             }
         )
     )

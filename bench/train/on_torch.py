@@ -153,7 +153,7 @@ def to_tensor(array: np.ndarray) -> Tensor:
 def seeded(model: nn.Module) -> nn.Module:
     for name, p in model.named_parameters():
         if p.ndim > 1:
-            p.data = to_tensor(common.weight(*p.shape))
+            p.data = to_tensor(common.weight(*p.shape)).to(p.device)
         elif "bias" in name:
             p.data.zero_()
     return model

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 
 #include "compiler.h"
 
@@ -30,7 +31,16 @@ void fail(CUresult result) {
               result == CUDA_ERROR_OUT_OF_MEMORY ? PROA_OUT_OF_MEMORY : PROA_FAILED);
 }
 
+bool allows_tf32() {
+  const char* found = std::getenv("PROA_CUDA_TF32");
+  const std::string setting = found && *found ? found : "0";
+  if (setting != "0" && setting != "1")
+    throw Error("PROA_CUDA_TF32 must be 0 or 1, got '" + setting + "'");
+  return setting == "1";
+}
+
 int count_devices() {
+  allows_tf32();  // A bad setting is reported now: later it would only be a reason to decline.
   try {
     driver();
   } catch (const Error& error) {

@@ -68,6 +68,9 @@ inline void check(CUresult result) {
   if (result != CUDA_SUCCESS) fail(result);
 }
 
+/// PROA_CUDA_TF32.
+bool allows_tf32();
+
 /// At least one.
 int count_devices();
 

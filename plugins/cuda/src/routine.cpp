@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <numeric>
 #include <string_view>
 #include <utility>
@@ -54,10 +53,7 @@ Routine::Routine(const ProaCall& call) {
   }
 }
 
-bool Routine::uses_tf32() const {
-  const char* setting = std::getenv("PROA_CUDA_TF32");
-  return type_ == CUDA_R_32F && setting && std::string_view(setting) == "1";
-}
+bool Routine::uses_tf32() const { return type_ == CUDA_R_32F && allows_tf32(); }
 
 const void* Routine::scale(int value) const {
   static constexpr std::array<float, 2> kSingles = {0, 1};
