@@ -93,6 +93,7 @@ def main() -> int:
             verdicts = [(f"WRONG: {checks[-1]}, not {checks[0]}", False)]
         else:
             verdicts = judge(case, times, results["proa"].get("bytes", 0) / rate)
+        verdicts += [(f"{peer} failed", False) for peer in peers if peer not in results]
         cells = [f"{e} {t * 1e6:,.1f} us" for e, t in times.items()]
         cells += [text + " MISSED" * (not is_met) for text, is_met in verdicts]
         print(f"{case}: {' | '.join(cells)}", flush=True)
