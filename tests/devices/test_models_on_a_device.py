@@ -85,7 +85,9 @@ const ProaPlugin* proa_device_plugin(void) {
 """
 
 
-def test_a_training_step_copies_nothing_but_its_batch(place, tmp_path, monkeypatch):
+def test_a_training_step_copies_only_its_batch_and_backwards_first_gradient(
+    place, tmp_path, monkeypatch
+):
     library = build_plugin(tmp_path, "counting", COUNTING.replace("LIBRARY", library_of(place)))
     copies = ctypes.c_int.in_dll(ctypes.CDLL(library), "copies")
     monkeypatch.setenv("PROA_PLUGIN_PATH", str(tmp_path))
@@ -93,7 +95,7 @@ def test_a_training_step_copies_nothing_but_its_batch(place, tmp_path, monkeypat
     step(net.to("counting"), optimizer)
     before = copies.value
     step(net, optimizer)
-    assert copies.value == before + 1
+    assert copies.value == before + 2
 
 
 def test_checkpoints_move_between_devices(place, tmp_path):
