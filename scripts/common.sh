@@ -17,3 +17,11 @@ need() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
+
+# PoCL runs the OpenCL tests, whose time is nearly all in its compiler. These settings halve it: no
+# vectorizing, and a short header for the long one. Its options cannot hold a space.
+export POCL_CACHE_DIR=$PWD/build/pocl POCL_WORK_GROUP_METHOD=loops
+[[ $PWD == *' '* ]] ||
+  export POCL_EXTRA_BUILD_FLAGS="-D_OPENCL_H_ -DBUILTINS=<$PWD/tests/devices/opencl_builtins.h>"
+# It would otherwise hide an integer division by zero.
+export POCL_SIGFPE_HANDLER=0
