@@ -36,3 +36,17 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     endforeach()
   endforeach()
 endif()
+
+# The tests that can take an accelerator: that of TEST_DEVICE, or else OpenCL's first.
+find_package(OpenCL 1.2)
+if(OpenCL_FOUND)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/plugins/opencl opencl)
+  target_compile_options(proa_opencl PRIVATE ${PROA_WARNINGS} -O0)
+  foreach(layer device run)
+    add_test(NAME ${layer}_accelerator
+             COMMAND sh -c [[TEST_DEVICE=${TEST_DEVICE:-opencl} exec "$0" "$@"]]
+                     $<TARGET_FILE:${layer}_test> --gtest_filter=Grid*:Fuzz.KernelsAgree*)
+    set_tests_properties(${layer}_accelerator PROPERTIES LABELS accelerator ENVIRONMENT_MODIFICATION
+                         PROA_PLUGIN_PATH=path_list_append:${CMAKE_CURRENT_BINARY_DIR}/opencl)
+  endforeach()
+endif()
