@@ -53,7 +53,7 @@ class PassStrategy {
   std::vector<std::string> AllPasses() const { return {}; }
 };
 
-/// Which model to load, and on how many threads. No other setting changes a result.
+/// Which model to load, and on which device or threads. No other setting changes a result.
 class Config {
   using Names = std::unordered_set<std::string>;
   using Shapes = std::map<std::string, std::vector<int>>;
@@ -83,6 +83,29 @@ class Config {
   void SetCpuMathLibraryNumThreads(int count) { threads_ = count; }
   int cpu_math_library_num_threads() const { return threads_ > 0 ? threads_ : 1; }
   std::string Summary() const;
+
+  /// With no GPU at all it says why on standard error, and the model runs on the CPU.
+  void EnableUseGpu(uint64_t pool_mb, int device = 0, Precision precision = Precision::kFloat32);
+  /// The device of a plugin. On any device, the model keeps its own dtypes.
+  void EnableCustomDevice(const std::string& type, int device = 0,
+                          Precision precision = Precision::kFloat32);
+  template <class... Options>
+  void EnableXpu(const Options&... /*tuning*/) {
+    EnableCustomDevice("xpu", xpu_index_);
+  }
+  void SetXpuDeviceId(int device = 0) {
+    xpu_index_ = device;
+    if (use_xpu()) EnableXpu();
+  }
+  void DisableGpu() {
+    if (use_gpu()) EnableCustomDevice("cpu");
+  }
+  bool use_gpu() const { return device_kind_ == "gpu"; }
+  bool use_xpu() const { return device_kind_ == "xpu"; }
+  bool use_custom_device() const { return device_kind_ != "cpu" && !use_gpu() && !use_xpu(); }
+  std::string custom_device_type() const { return use_custom_device() ? device_kind_ : ""; }
+  int gpu_device_id() const { return use_gpu() ? device_index_ : 0; }
+  int custom_device_id() const { return use_custom_device() ? device_index_ : 0; }
 
   // These tune Paddle's engines. The model keeps its own dtypes.
   void EnableONEDNN() { onednn_ = true; }
@@ -127,7 +150,6 @@ class Config {
   PassStrategy* pass_builder() const { return &passes_; }
 
   // These say on standard error that the model runs without them, as in Paddle's CPU build.
-  void EnableUseGpu(uint64_t pool_mb, int device = 0, Precision precision = Precision::kFloat32);
   void EnableONNXRuntime();
   void EnableORTOptimization() { EnableONNXRuntime(); }
   void EnableProfile();
@@ -141,22 +163,9 @@ class Config {
   void CollectShapeRangeInfo(const std::string& /*path*/) {
     detail::refuse("TensorRT's file of shape ranges");
   }
-  template <class... Options>
-  void EnableXpu(const Options&... /*options*/) {
-    detail::refuse("an XPU");
-  }
-  void EnableCustomDevice(const std::string& type, int /*device*/ = 0,
-                          Precision /*precision*/ = Precision::kFloat32) {
-    detail::refuse("the device '" + type + "'");
-  }
 
-  // These only tune those devices.
-  void DisableGpu() {}
-  bool use_gpu() const { return false; }
-  bool use_xpu() const { return false; }
-  int gpu_device_id() const { return 0; }
+  // These only tune accelerators.
   bool tensorrt_engine_enabled() const { return false; }
-  void SetXpuDeviceId(int /*device*/ = 0) {}
   void EnableCUDNN() {}
   void EnableGpuMultiStream() {}
   void EnableLowPrecisionIO(bool /*on*/ = true) {}
@@ -173,7 +182,8 @@ class Config {
 
   std::string model_dir_, program_, params_;
   bool from_memory_ = false;
-  int threads_ = 0;
+  std::string device_kind_ = "cpu";
+  int device_index_ = 0, xpu_index_ = 0, threads_ = 0;
   bool onednn_ = true, ir_optim_ = true;
   bool new_ir_ = false, new_executor_ = false, memory_optim_ = false, quiet_ = false;
   mutable PassStrategy passes_;
@@ -185,7 +195,8 @@ class Tensor {
   const std::string& name() const { return name_; }
   std::vector<int> shape() const;
   DataType type() const;
-  PlaceType place() const { return PlaceType::kCPU; }
+  /// That of its elements, or else the predictor's.
+  PlaceType place() const;
   std::vector<std::vector<size_t>> lod() const;
 
   /// Sets the shape of the elements that the next three calls take.
@@ -194,7 +205,8 @@ class Tensor {
   void CopyFromCpu(const T* data) {
     copy_in(detail::type_of(data), data);
   }
-  /// Elements for the caller to fill in. Each run reads them as they are then.
+  /// Elements for the caller to fill in. Each run reads them as they are then. Here and below,
+  /// `place` is the CPU or the predictor's.
   template <class T>
   T* mutable_data(PlaceType place) {
     return static_cast<T*>(allocate(detail::type_of(static_cast<T*>(nullptr)), place));
@@ -212,7 +224,7 @@ class Tensor {
   void CopyToCpu(T* data) const {
     copy_out(detail::type_of(data), data);
   }
-  /// The elements, to read until this thread's next run.
+  /// The elements where they are, to read until this thread's next run.
   template <class T>
   T* data(PlaceType* place, int* size) const {
     return static_cast<T*>(elements(detail::type_of(static_cast<T*>(nullptr)), place, size));

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "core/error.h"
+#include "device/plugin.h"
 #include "model/predictor.h"
 
 namespace paddle_infer {
@@ -17,7 +18,7 @@ using proa::Packed;
 namespace model = proa::model;
 
 void detail::refuse(const std::string& feature) {
-  fail(ErrorKind::Runtime, "{} is not available: this build of proa is CPU-only", feature);
+  fail(ErrorKind::Runtime, "{} is not available in proa", feature);
 }
 
 namespace {
@@ -45,11 +46,23 @@ std::vector<std::vector<To>> lod_as(const std::vector<std::vector<From>>& lod) {
   return levels;
 }
 
-void check_place(PlaceType place) {
-  if (place != PlaceType::kCPU) detail::refuse("any place but PlaceType::kCPU");
+PlaceType place_of(const proa::Device& device) {
+  if (device.is_cpu()) return PlaceType::kCPU;
+  if (device.kind() == "gpu") return PlaceType::kGPU;
+  return device.kind() == "xpu" ? PlaceType::kXPU : PlaceType::kCUSTOM;
 }
 
-void warn(const char* message) { std::fprintf(stderr, "proa: %s\n", message); }
+proa::Device& device_at(PlaceType place, const model::Predictor& predictor) {
+  if (place == PlaceType::kCPU) return proa::cpu_device();
+  if (place != place_of(predictor.device())) {
+    fail(ErrorKind::Value,
+         "a predictor on {} takes only its own place or PlaceType::kCPU, got place {}",
+         predictor.device().name(), static_cast<int>(place));
+  }
+  return predictor.device();
+}
+
+void warn(const std::string& message) { std::fprintf(stderr, "proa: %s\n", message.c_str()); }
 
 template <class Field>
 auto by_name(std::span<const proa::program::Port> ports, const Field& field) {
@@ -89,9 +102,22 @@ std::string Config::Summary() const {
                       threads_ > 0 ? proa::to_text(threads_) : "every core");
 }
 
-void Config::EnableUseGpu(uint64_t /*pool_mb*/, int /*device*/, Precision /*precision*/) {
-  warn("this build supports no GPU, so the model runs on the CPU");
+void Config::EnableUseGpu(uint64_t /*pool_mb*/, int device, Precision precision) {
+  try {
+    proa::device_count("gpu");
+  } catch (const proa::Error& error) {
+    warn(proa::format("the model runs on the CPU: {}", error.what()));
+    return EnableCustomDevice("cpu");
+  }
+  EnableCustomDevice("gpu", device, precision);
 }
+
+void Config::EnableCustomDevice(const std::string& type, int device, Precision /*precision*/) {
+  proa::open_device(type, device);
+  device_kind_ = type;
+  device_index_ = device;
+}
+
 void Config::EnableONNXRuntime() { warn("models run without ONNX Runtime"); }
 void Config::EnableProfile() {
   warn("the predictor keeps no profile; `proa bench MODEL` times each step");
@@ -110,6 +136,11 @@ std::vector<int> Tensor::shape() const {
 }
 
 DataType Tensor::type() const { return data_type(loaded_->look(port_).array.dtype); }
+
+PlaceType Tensor::place() const {
+  const Packed array = loaded_->look(port_).array;
+  return place_of(array.buffer ? *array.device : loaded_->device());
+}
 
 std::vector<std::vector<size_t>> Tensor::lod() const {
   return lod_as<size_t>(loaded_->look(port_).lod);
@@ -132,20 +163,23 @@ void Tensor::copy_in(DataType type, const void* data) {
 }
 
 void* Tensor::allocate(DataType type, PlaceType place) {
-  check_place(place);
+  proa::Device& device = device_at(place, *loaded_);
   model::Batch batch = loaded_->look(port_);
   const Packed& array = batch.array;
-  if (!batch.shared || !array.buffer || array.dtype != kDTypes[type]) {
-    batch.array = Packed::empty(kDTypes[type], array.shape);
+  if (!batch.shared || !array.buffer || array.dtype != kDTypes[type] || array.device != &device) {
+    batch.array = Packed::empty(kDTypes[type], array.shape, device);
   }
+  // Work that is queued may still use the memory.
+  finish_work(device);
   loaded_->feed(port_, {.array = array, .shared = true});
   return array.data();
 }
 
 void Tensor::share(DataType type, const void* data, const std::vector<int>& shape,
                    PlaceType place) {
-  check_place(place);
-  Packed array{kDTypes[type], Ints(shape.begin(), shape.end())};
+  Packed array{.dtype = kDTypes[type],
+               .shape = Ints(shape.begin(), shape.end()),
+               .device = &device_at(place, *loaded_)};
   const int64_t bytes = proa::Geometry::row_major(array.dtype, array.shape).bytes();
   array.buffer = proa::Buffer::borrow(static_cast<std::byte*>(const_cast<void*>(data)), bytes, {});
   loaded_->feed(port_, {.array = std::move(array), .shared = true});
@@ -157,7 +191,8 @@ void Tensor::copy_out(DataType type, void* data) const {
 
 void* Tensor::elements(DataType type, PlaceType* place, int* size) const {
   const Packed array = loaded_->read(port_, kDTypes[type]);
-  if (place) *place = PlaceType::kCPU;
+  finish_work(*array.device);
+  if (place) *place = place_of(*array.device);
   if (size) *size = narrowed(array.numel());
   return array.data();
 }
@@ -169,7 +204,8 @@ Predictor::Predictor(const Config& config) {
         config.program_.empty() ? config.model_dir_ : config.program_, config.params_);
     return model::read_model(program, parameters);
   };
-  loaded_ = std::make_shared<model::Predictor>(load(), config.threads_);
+  loaded_ = std::make_shared<model::Predictor>(
+      load(), config.threads_, proa::open_device(config.device_kind_, config.device_index_));
 }
 
 std::vector<std::string> Predictor::GetInputNames() const { return loaded_->names(false); }

@@ -76,8 +76,9 @@ struct AffineMap {
 
 class AffineFolder {
  public:
-  AffineFolder(const Graph& graph, const std::vector<bool>& fixed)
-      : fixed_(fixed_values(graph, fixed)), uses_(count_uses(graph)) {
+  AffineFolder(const Graph& graph, const std::vector<bool>& fixed,
+               const std::function<bool(const Value&)>& is_finite)
+      : is_finite_(is_finite), fixed_(fixed_values(graph, fixed)), uses_(count_uses(graph)) {
     for (const Value& value : graph.sorted()) {
       if (!has_steps(value)) continue;
       for (const Value& operand : value.inputs()) exact_.insert(operand.node());
@@ -124,6 +125,7 @@ class AffineFolder {
       const auto fits = [&](const Value& constant) { return found->second.can_take(constant); };
       if (std::ranges::all_of(constants, fits)) map = found->second;
     }
+    const Value scale = map.scale;
     const Value minus_one = prim::full(Shape(value.rank(), 1), -1, value.dtype());
     if (op == ElementOp::Add) {
       map.add(constants[0]);
@@ -140,9 +142,11 @@ class AffineFolder {
     } else {
       return std::nullopt;
     }
-    return map;
+    const bool is_scaled = !map.scale.is(scale);
+    return is_scaled && !is_finite_(map.scale) ? std::nullopt : std::optional(map);
   }
 
+  const std::function<bool(const Value&)>& is_finite_;
   Nodes fixed_, after_product_;
   /// Those whose last bit matters: 41 * (1 / 41) is under 1.
   Nodes exact_;
@@ -152,8 +156,9 @@ class AffineFolder {
 
 }  // namespace
 
-Graph fold_affine_maps(const Graph& graph, const std::vector<bool>& fixed) {
-  AffineFolder folder(graph, fixed);
+Graph fold_affine_maps(const Graph& graph, const std::vector<bool>& fixed,
+                       const std::function<bool(const Value&)>& is_finite) {
+  AffineFolder folder(graph, fixed, is_finite);
   return rewrite(graph, std::ref(folder));
 }
 

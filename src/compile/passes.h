@@ -12,7 +12,9 @@ Graph simplify(const Graph& graph);
 /// Joins each run of multiplications and additions by constants that follows a contraction into one
 /// multiply-add: a bias, a batch norm and a scale cost one instruction. The rounding changes.
 /// `fixed` says for each input whether it is the same at every run.
-Graph fold_affine_maps(const Graph& graph, const std::vector<bool>& fixed);
+/// A run ends where its scale would not be finite: x * inf + b * inf is not (x + b) / 0.
+Graph fold_affine_maps(const Graph& graph, const std::vector<bool>& fixed,
+                       const std::function<bool(const Value&)>& is_finite);
 
 /// Lays each table of constants out like what it is added to, such as attention's bias for each
 /// pair of places. It would otherwise be read across memory, or impose its order on the result.

@@ -2,10 +2,10 @@
 
 #include "core/error.h"
 #include "device/cpu/threads.h"
+#include "device/device.h"
 #include "model/predictor_engine.h"
 #include "model/predictor_slot.h"
 #include "run/lock.h"
-#include "run/transfer.h"
 
 namespace proa::model {
 namespace {
@@ -34,7 +34,8 @@ ModelFiles with_prefix(const std::string& prefix) {
 Tensor tensor_of(Batch batch) {
   const Geometry geometry = Geometry::row_major(batch.array.dtype, batch.array.shape);
   Tensor x = make_ref<TensorState>(
-      geometry, make_ref<Storage>(cpu_device(), geometry.bytes(), std::move(batch.array.buffer)));
+      geometry,
+      make_ref<Storage>(*batch.array.device, geometry.bytes(), std::move(batch.array.buffer)));
   if (!batch.lod.empty()) x->lod = std::make_shared<const Lod>(std::move(batch.lod));
   return x;
 }
@@ -66,9 +67,10 @@ ModelFiles find_model(const fs::path& first, const fs::path& second) {
 }
 
 Batch batch_of(const Tensor& x, bool shared) {
-  Batch batch{{x->dtype(), x->geometry.shape_list()}, x->lod ? *x->lod : Lod(), shared};
-  const Tensor on_host = moved_to(alias(x), cpu_device());
-  const Tensor source = shared ? on_host : whole_copy(on_host);
+  Batch batch{{.dtype = x->dtype(), .shape = x->geometry.shape_list(), .device = &x->device()},
+              x->lod ? *x->lod : Lod(),
+              shared};
+  const Tensor source = shared ? alias(x) : whole_copy(x);
   if (!source->geometry.is_row_major()) {
     fail(ErrorKind::Value, "a tensor that a predictor shares must be contiguous");
   }
@@ -96,8 +98,8 @@ struct Predictor::Ports {
   bool rereads = false;
 };
 
-Predictor::Predictor(Model model, int threads)
-    : engine_(std::make_shared<Engine>(std::move(model), state_)),
+Predictor::Predictor(Model model, int threads, Device& device)
+    : engine_(std::make_shared<Engine>(std::move(model), state_, device)),
       threads_(std::clamp(threads, 0, cpu::usable_threads())),
       ports_(std::make_unique<Ports>(engine_->ports().size())) {}
 
@@ -114,6 +116,8 @@ Predictor::~Predictor() = default;
 std::shared_ptr<Predictor> Predictor::clone() const {
   return std::shared_ptr<Predictor>(new Predictor(*this));
 }
+
+Device& Predictor::device() const { return engine_->device(); }
 
 std::span<const program::Port> Predictor::declared(bool outputs) const {
   const std::span all(engine_->ports());
@@ -179,8 +183,8 @@ void Predictor::feed(size_t port, Batch batch) {
 
 void Predictor::copy_in(size_t port, DType dtype, Ints shape, const void* elements) {
   const cpu::ThreadLimit limit(threads_);
-  Packed array = Packed::empty(dtype, std::move(shape));
-  copy_bytes(array.data(), elements, array.bytes());
+  Packed array = Packed::empty(dtype, std::move(shape), device());
+  array.write(elements);
   feed(port, {std::move(array)});
 }
 
@@ -285,7 +289,7 @@ Packed Predictor::read(size_t port, DType dtype) {
 void Predictor::copy_out(size_t port, DType dtype, void* elements) {
   const Packed array = read(port, dtype);
   const cpu::ThreadLimit limit(threads_);
-  copy_bytes(elements, array.data(), array.bytes());
+  array.read(elements);
 }
 
 Packed Predictor::take(size_t port) {
@@ -294,14 +298,15 @@ Packed Predictor::take(size_t port) {
     auto* entry = ports_->slots[port].find(ports_->racing);
     if (entry && entry->value.recipe && !ports_->rereads) {
       Packed& array = entry->value.batch.array;
-      if (array.buffer && array.buffer.unique() && array.bytes() >= kGivenBytes) {
+      if (array.buffer && array.device->is_cpu() && array.buffer.unique() &&
+          array.bytes() >= kGivenBytes) {
         entry->used = true;
         return {array.dtype, array.shape, std::move(array.buffer)};
       }
     }
   }
   const cpu::ThreadLimit limit(threads_);
-  return copy_of(read(port));
+  return read(port).copied_to(cpu_device());
 }
 
 void Predictor::shrink_memory() {
@@ -309,7 +314,7 @@ void Predictor::shrink_memory() {
     Ports::Access access;
     for (Slot<Held>& slot : ports_->slots) slot.prune(access.dropped);
   }
-  shrink_idle_memory();
+  shrink_idle_memory(device());
 }
 
 }  // namespace proa::model

@@ -33,12 +33,14 @@ Tensor tensor_of(Batch batch);
 /// (see model/predictor_slot.h). Only a run on tensors needs the runtime's lock.
 class Predictor {
  public:
-  /// Runs take at most `threads` threads; with 0, as many as the process does.
-  Predictor(Model model, int threads);
+  /// Runs take at most `threads` threads; with 0, as many as the process does. Inputs may be on any
+  /// device, and outputs are on this one.
+  Predictor(Model model, int threads, Device& device = cpu_device());
   ~Predictor();
   /// It has ports and state of its own, and shares the weights, the plans and the code.
   std::shared_ptr<Predictor> clone() const;
 
+  Device& device() const;
   std::span<const program::Port> declared(bool outputs) const;
   std::vector<std::string> names(bool outputs) const;
   /// Looks first among the outputs or the inputs, and then among the others.
@@ -61,7 +63,7 @@ class Predictor {
   /// The elements are shared with the port. These two raise if they have another dtype.
   Packed read(size_t port, DType dtype);
   void copy_out(size_t port, DType dtype, void* elements);
-  /// The elements are the caller's alone.
+  /// The elements are the caller's alone, in the host's memory.
   Packed take(size_t port);
 
   /// Frees what ended threads have left and recent runs have not needed.

@@ -3,12 +3,9 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/error.h"
-#include "core/rounding.h"
 #include "device/cpu/fork_gate.h"
-#include "device/cpu/threads.h"
 #include "ops/signature.h"
 
 namespace proa::model {
@@ -89,22 +86,7 @@ struct Effects {
 
 std::mutex& predictor_mutex() { return mutex; }
 
-void copy_bytes(void* target, const void* source, int64_t bytes) {
-  constexpr int64_t kTaskBytes = 128 << 10;
-  cpu::parallel_for(divide_up(bytes, kTaskBytes), [&](int64_t task) {
-    const int64_t start = task * kTaskBytes;
-    std::memcpy(static_cast<std::byte*>(target) + start,
-                static_cast<const std::byte*>(source) + start, std::min(kTaskBytes, bytes - start));
-  });
-}
-
-Packed copy_of(const Packed& array) {
-  Packed copy = Packed::empty(array.dtype, array.shape);
-  copy_bytes(copy.data(), array.data(), array.bytes());
-  return copy;
-}
-
-Predictor::Engine::Engine(Model model, State& state) {
+Predictor::Engine::Engine(Model model, State& state, Device& device) : device_(device) {
   program::Program& program = model.program;
   ports_ = program.inputs;
   input_count_ = ports_.size();
@@ -123,7 +105,7 @@ Predictor::Engine::Engine(Model model, State& state) {
     if (changes) program.outputs.push_back(parameter);
   }
   repeatable_ = state.values.empty() && !effects.draws;
-  runner_ = std::make_unique<Runner>(std::move(program), std::move(constants));
+  runner_ = std::make_unique<Runner>(std::move(program), std::move(constants), device);
 }
 
 std::string Predictor::Engine::describe(size_t port) const {
@@ -166,8 +148,10 @@ std::vector<Packed> Predictor::Engine::run_with_state(std::vector<Packed> arrays
     inside = cpu::ForkGate<Runner>::enter();
   });
   for (Packed& array : arrays) {
-    if (any_shared && !array.buffer.unique()) array = copy_of(array);
+    if (any_shared && !array.buffer.unique()) array = array.copied_to(device_);
   }
+  // The caller may change what is shared as soon as the run returns.
+  if (any_shared) finish_work(device_);
   const std::lock_guard guard(mutex);
   std::swap_ranges(state.values.begin(), state.values.end(), arrays.end() - state.values.size());
   return arrays;

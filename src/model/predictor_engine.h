@@ -10,20 +10,17 @@ namespace proa::model {
 /// only one, so that a fork can wait for it.
 std::mutex& predictor_mutex();
 
-/// A copy, made on several threads if it is large.
-void copy_bytes(void* target, const void* source, int64_t bytes);
-Packed copy_of(const Packed& array);
-
 class Predictor::Engine {
  public:
   /// Sets `state` to its first value.
-  Engine(Model model, State& state);
+  Engine(Model model, State& state, Device& device);
 
   /// The inputs, then the outputs.
   const std::vector<program::Port>& ports() const { return ports_; }
   size_t input_count() const { return input_count_; }
   /// "the input 'x'".
   std::string describe(size_t port) const;
+  Device& device() const { return device_; }
   /// Whether equal inputs give equal outputs.
   bool is_repeatable() const { return repeatable_; }
 
@@ -36,6 +33,7 @@ class Predictor::Engine {
   std::vector<Packed> run_with_state(std::vector<Packed> arrays, State& state,
                                      bool any_shared) const;
 
+  Device& device_;
   std::vector<program::Port> ports_;
   size_t input_count_;
   /// For each output, the input whose LoD it takes, or -1.

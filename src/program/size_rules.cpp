@@ -33,8 +33,9 @@ Array TensorFacts::array() const {
     strides[*axis] = stride;
   }
   Array array{dtype, shape};
+  const std::byte* first = elements();
   for_each_index(shape, [&](const Ints& index) {
-    const std::byte* element = elements;
+    const std::byte* element = first;
     for (size_t axis = 0; axis < index.size(); ++axis) element += index[axis] * strides[axis];
     array.elements.push_back(Scalar::load(dtype, element));
   });

@@ -20,8 +20,9 @@ struct TensorFacts {
   Ints expected;
   /// Its place among the program's parameters, or -1.
   int parameter = -1;
-  /// Null for a large parameter, which may be held in another form.
-  const std::byte* elements = nullptr;
+  /// Gives them in the host's memory. Empty for a large parameter, which may be held in another
+  /// form.
+  std::function<const std::byte*()> elements;
 
   bool is_expected(size_t axis) const {
     return expected.size() == shape.size() && expected[axis] == shape[axis];

@@ -8,6 +8,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "device/device.h"
 #include "python/data.h"
 #include "python/exchange.h"
 #include "run/lock.h"
@@ -38,16 +39,18 @@ nb::ndarray<nb::numpy> take(Predictor& self, size_t port) {
           owner_of(array.buffer), nullptr,      dlpack_dtype(dtype)};
 }
 
-std::shared_ptr<Predictor> from_files(const Path& program, const Path& parameters, int threads) {
-  return std::make_shared<Predictor>(model::read_model(program, parameters), threads);
+std::shared_ptr<Predictor> from_files(const Path& program, const Path& parameters, int threads,
+                                      Device& device) {
+  return std::make_shared<Predictor>(model::read_model(program, parameters), threads, device);
 }
 
 std::shared_ptr<Predictor> from_bytes(const nb::bytes& program, const nb::bytes& parameters,
-                                      int threads) {
+                                      int threads, Device& device) {
   const auto view = [](const nb::bytes& bytes) {
     return std::string_view(bytes.c_str(), bytes.size());
   };
-  return std::make_shared<Predictor>(model::parse_model(view(program), view(parameters)), threads);
+  return std::make_shared<Predictor>(model::parse_model(view(program), view(parameters)), threads,
+                                     device);
 }
 
 }  // namespace

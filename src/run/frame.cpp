@@ -2,9 +2,22 @@
 
 #include <algorithm>
 
+#include "device/device.h"
+
 namespace proa {
 
 using program::Variable;
+
+Held held(Packed tensor, Ints expected) {
+  std::function<const std::byte*()> elements = [first = tensor.data()] { return first; };
+  if (!tensor.device->is_cpu()) {
+    elements = [tensor]() mutable { return (tensor = tensor.on(cpu_device())).data(); };
+  }
+  return std::make_shared<Holding>(
+      Holding{{tensor.dtype, std::move(tensor.shape), std::move(tensor.order), std::move(expected),
+               -1, std::move(elements)},
+              std::move(tensor.buffer)});
+}
 
 const Held& Frame::operator[](Variable variable) const {
   const auto index = static_cast<size_t>(variable);
@@ -35,7 +48,7 @@ Scalar Frame::number(Variable variable) const {
   const Holding& held = *held_tensor(variable);
   require(element_count(held.shape) == 1, "a tensor of one element is due, got shape {}",
           held.shape);
-  return Scalar::load(held.dtype, held.elements);
+  return Scalar::load(held.dtype, held.elements());
 }
 
 void Frame::assign(const program::Assign& assign) {
@@ -58,10 +71,9 @@ void Frame::access(const program::ArrayAccess& access) {
   const std::vector<Held>& items = *array->items;
   const int64_t count = std::ssize(items);
   if (kind == Kind::Length) {
-    *made = {{.dtype = DType::Int64, .shape = {1}}, Buffer::allocate(sizeof count)};
-    Scalar(count).store(DType::Int64, made->buffer.data());
-    made->elements = made->buffer.data();
-    return set(result, made);
+    Packed length = Packed::empty(DType::Int64, {1}, device_);
+    length.write(&count);
+    return set(result, held(std::move(length)));
   }
   const auto [index, end] = access.places(count, [&](Variable at) { return number(at).integer(); });
   if (kind == Kind::Slice) {

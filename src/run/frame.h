@@ -2,22 +2,26 @@
 #pragma once
 
 #include "program/segment.h"
-#include "run/buffer.h"
+#include "run/packed.h"
 
 namespace proa {
 
 /// A tensor or an array of them. It never changes while more than one variable holds it.
 struct Holding : program::TensorFacts {
-  /// Empty for a large parameter.
+  /// On the run's device, but for a parameter's: that is the host's, or empty if it is large.
   Buffer buffer;
   std::optional<std::vector<std::shared_ptr<Holding>>> items;
 };
 using Held = std::shared_ptr<Holding>;
 
+/// An accelerator's elements are read back once, and only if the host asks for them.
+Held held(Packed tensor, Ints expected = {});
+
 class Frame final : public program::Holdings {
  public:
   /// Until it is assigned, each variable has its `initial` value, which may be none.
-  explicit Frame(const std::vector<Held>& initial) : initial_(initial), values_(initial.size()) {}
+  Frame(const std::vector<Held>& initial, Device& device)
+      : initial_(initial), device_(device), values_(initial.size()) {}
 
   std::optional<int> length(program::Variable variable) const override;
   const Holding* tensor(program::Variable variable, int item) const override;
@@ -34,6 +38,7 @@ class Frame final : public program::Holdings {
   const Held& held_tensor(program::Variable variable) const;
 
   const std::vector<Held>& initial_;
+  Device& device_;
   std::vector<Held> values_;
 };
 

@@ -6,7 +6,6 @@
 #include <chrono>
 
 #include "device/kernel_cache.h"
-#include "graph/prim.h"
 #include "program/hoisting.h"
 #include "run/frame.h"
 #include "run/generator.h"
@@ -40,33 +39,22 @@ struct Watchers {
   std::chrono::steady_clock::time_point polled = std::chrono::steady_clock::now();
 };
 
-Held held(Packed tensor, Ints expected) {
-  const std::byte* elements = tensor.data();
-  return std::make_shared<Holding>(
-      Holding{{tensor.dtype, std::move(tensor.shape), std::move(tensor.order), std::move(expected),
-               -1, elements},
-              std::move(tensor.buffer)});
-}
-
-/// An output that went through control flow may have come in another order.
-Packed row_major(Packed tensor) {
-  if (tensor.order.empty()) return tensor;
-  const Value x = prim::input({tensor.dtype, {tensor.shape.begin(), tensor.shape.end()}});
-  return {tensor.dtype, tensor.shape, compute_once({{x}, {x}}, {tensor.buffer}, tensor.order)};
-}
-
 }  // namespace
 
 class Runner::State {
  public:
-  State(program::Program given, std::vector<Packed> parameters)
-      : program(std::move(given)), liveness(program), initial(program.variable_count) {
+  State(program::Program given, std::vector<Packed> parameters, Device& device)
+      : program(std::move(given)),
+        liveness(program),
+        device(device),
+        initial(program.variable_count),
+        constants{device} {
     PROA_INVARIANT(parameters.size() == program.parameters.size(), "a parameter has no value");
     for (size_t index = 0; index < parameters.size(); ++index) {
       Packed& value = parameters[index];
-      constants.parameters.push_back(std::make_shared<StoredWeight>(value.buffer));
+      constants.parameters.push_back(std::make_shared<StoredWeight>(value.buffer, device));
       const bool is_small = value.numel() <= program::kMostHostElements;
-      const Held parameter = held(std::move(value), {});
+      const Held parameter = held(std::move(value));
       parameter->parameter = static_cast<int>(index);
       if (!is_small) parameter->buffer = {}, parameter->elements = nullptr;
       initial.at(static_cast<size_t>(program.parameters[index].variable)) = parameter;
@@ -108,13 +96,18 @@ class Runner::State {
   Packed output(const program::Port& port, const Frame& frame) {
     const Holding* tensor = frame.tensor(port.variable, -1);
     require(tensor != nullptr, "the output '{}' is given no tensor", port.name);
-    const Buffer buffer =
-        tensor->buffer ? tensor->buffer : constants.parameters[tensor->parameter]->elements();
-    return row_major({tensor->dtype, tensor->shape, buffer, tensor->order});
+    Packed value{tensor->dtype, tensor->shape, tensor->buffer, tensor->order, &device};
+    if (tensor->parameter >= 0) {
+      value.buffer = constants.parameters[tensor->parameter]->elements();
+      value.device = &cpu_device();
+    }
+    // One that went through control flow may have come in another order.
+    return reordered(value.on(device), {});
   }
 
   const program::Program program;
   const program::Liveness liveness;
+  Device& device;
   std::vector<Held> initial;
 
  private:
@@ -190,7 +183,7 @@ class Runner::State {
     for (size_t index = 0; index < buffers.size(); ++index) {
       const View& view = steps.outputs[index];
       Packed result{view.dtype, evaluate(view.shape, symbols), std::move(buffers[index]),
-                    plan->output_orders()[index]};
+                    plan->output_orders()[index], &device};
       Ints expected;
       if (!in_loop || result.numel() <= kMostShapeElements) {
         for (const Dim& size : view.shape) expected.push_back(size.constant().value_or(-1));
@@ -223,9 +216,9 @@ class Runner::State {
   std::unordered_map<const Instruction*, std::shared_ptr<const Plans>> plans;
 };
 
-Runner::Runner(program::Program program, std::vector<Packed> parameters)
+Runner::Runner(program::Program program, std::vector<Packed> parameters, Device& device)
     : state_(std::make_unique<State>(hoist_invariant_products(std::move(program)),
-                                     std::move(parameters))) {}
+                                     std::move(parameters), device)) {}
 
 Runner::~Runner() = default;
 
@@ -236,10 +229,11 @@ std::vector<Packed> Runner::run(std::vector<Packed> inputs, const Observer& obse
   const program::Program& program = state_->program;
   require(inputs.size() == program.inputs.size(), "the program takes {} inputs, got {}",
           program.inputs.size(), inputs.size());
-  Frame frame(state_->initial);
+  Frame frame(state_->initial, state_->device);
   for (size_t index = 0; index < inputs.size(); ++index) {
     const program::Port& port = program.inputs[index];
-    frame.set(port.variable, held(std::move(inputs[index]), port.shape.value_or(Ints())));
+    frame.set(port.variable, held(std::exchange(inputs[index], {}).on(state_->device),
+                                  port.shape.value_or(Ints())));
   }
   Watchers watchers{observer, poll};
   state_->run(program.body, frame, false, watchers);
@@ -248,6 +242,9 @@ std::vector<Packed> Runner::run(std::vector<Packed> inputs, const Observer& obse
   return outputs;
 }
 
-void shrink_idle_memory() { trim_pool(); }
+void shrink_idle_memory(Device& device) {
+  trim_pool();
+  if (!device.is_cpu()) empty_pool(device);
+}
 
 }  // namespace proa

@@ -34,13 +34,14 @@ struct PlanReport {
 class Runner {
  public:
   /// `parameters` has the value of each of the program's. They are folded into the plans, and
-  /// nothing else should keep their buffers, which are freed once packed.
-  Runner(program::Program program, std::vector<Packed> parameters);
+  /// nothing else should keep their buffers, which are the host's, and are freed once packed.
+  Runner(program::Program program, std::vector<Packed> parameters, Device& device = cpu_device());
   ~Runner();
 
   const program::Program& program() const;
 
-  /// The outputs are row-major. An error starts with the label of the instruction that raised it.
+  /// The inputs may be on any device. The outputs are on the runner's, and row-major.
+  /// An error starts with the label of the instruction that raised it.
   /// A long loop calls `poll` now and then, between turns, and ends if it throws.
   std::vector<Packed> run(std::vector<Packed> inputs,
                           const std::function<void(const PlanReport&)>& observer = {},
@@ -52,6 +53,6 @@ class Runner {
 };
 
 /// Gives back the memory that recent runs have not needed. It is quick, and keeps all plans.
-void shrink_idle_memory();
+void shrink_idle_memory(Device& device = cpu_device());
 
 }  // namespace proa

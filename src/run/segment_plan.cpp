@@ -27,13 +27,49 @@ Layout packed_layout(const Shape& shape, const Ints& order) {
   return layout;
 }
 
+/// As Packed has it.
+Ints packed_order(const Shape& shape, const Ints& order) {
+  return std::ranges::is_sorted(moving_axes(order, shape)) ? Ints() : order;
+}
+
+/// The one output of a graph of constant sizes. The inputs are packed in one order, and it in
+/// another.
+Buffer compute_once(const Graph& graph, const std::vector<Buffer>& inputs, Device& device,
+                    const Ints& from = {}, const Ints& to = {}) {
+  std::vector<Layout> layouts;
+  std::vector<std::byte*> addresses;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    layouts.push_back(packed_layout(graph.inputs[index].shape(), from));
+    addresses.push_back(inputs[index].data());
+  }
+  const Destination destination{.order = packed_layout(graph.outputs[0].shape(), to).order};
+  Plan plan = make_plan(hold_shared_values(graph), 0, layouts, {destination}, device.machine());
+  Buffer result;
+  BoundExecutable(std::make_shared<const Executable>(std::move(plan), device), {})
+      .run(addresses, {&result, 1});
+  return result;
+}
+
+/// The elements of an input, packed in `order`.
+Weight::Form form_in(const Value& input, const Ints& order) {
+  const Packed type{input.dtype(), evaluate(input.shape(), {})};
+  const auto mover = [&](const Ints& from, const Ints& to) {
+    return [type, from, to](const std::byte* source, std::byte* target) {
+      const Buffer elements = Buffer::borrow(const_cast<std::byte*>(source), type.bytes(), {});
+      reordered({type.dtype, type.shape, elements, from}, to).read(target);
+    };
+  };
+  return {to_text(order), type.bytes(), mover({}, order), mover(order, {})};
+}
+
 Buffer evaluated(const Graph& graph, const std::vector<Buffer>& inputs) {
   std::vector<Array> arrays;
   for (size_t index = 0; index < inputs.size(); ++index) {
     const auto& [dtype, shape] = graph.inputs[index].type();
     arrays.push_back(program::TensorFacts{
-        .dtype = dtype, .shape = evaluate(shape, {}), .elements = inputs[index].data()}
-                         .array());
+        .dtype = dtype, .shape = evaluate(shape, {}), .elements = [&] {
+          return inputs[index].data();
+        }}.array());
   }
   Ints no_symbols;
   const Array array = evaluate(graph, arrays, no_symbols)[0];
@@ -62,8 +98,9 @@ std::shared_ptr<StoredWeight> folded(const Value& value,
   if (!weight) {
     std::vector<Buffer> inputs;
     for (const int64_t source : sources) inputs.push_back(constants.parameters[source]->elements());
-    weight = std::make_shared<StoredWeight>(is_small ? evaluated(graph, inputs)
-                                                     : compute_once(graph, inputs));
+    weight = std::make_shared<StoredWeight>(
+        is_small ? evaluated(graph, inputs) : compute_once(graph, inputs, cpu_device()),
+        constants.device);
   }
   return weight;
 }
@@ -89,41 +126,23 @@ void drop_passed_checks(Graph& graph, const Weights& weights) {
   });
 }
 
-/// Folding makes x * inf + b * inf of (x + b) / 0, and that is NaN where the two differ in sign.
-bool has_finite_scales(const Graph& graph, const Weights& weights) {
-  const auto stored = by_node(graph, weights);
-  return std::ranges::all_of(graph.sorted(), [&](const Value& value) {
-    const auto* elementwise = value.as<Elementwise>();
-    if (!elementwise || elementwise->op != ElementOp::Fma) return true;
-    const Value* scale = &value.input(1);
-    while (!stored.contains(scale->node()) && is_move(*scale)) scale = &scale->input(0);
-    if (const auto number = constant_in(*scale)) return std::isfinite(number->real());
-    const auto found = stored.find(scale->node());
-    if (found == stored.end()) return true;
-    const Buffer elements = found->second->elements();
-    for (int64_t at = 0, count = guard_value(scale->numel()); at < count; ++at) {
-      const std::byte* element = elements.data() + at * size_of(scale->dtype());
-      if (!std::isfinite(Scalar::load(scale->dtype(), element).real())) return false;
-    }
-    return true;
-  });
+bool is_finite(const Value& value, StoredWeight& weight) {
+  const Buffer elements = weight.elements();
+  for (int64_t at = 0, count = guard_value(value.numel()); at < count; ++at) {
+    const std::byte* element = elements.data() + at * size_of(value.dtype());
+    if (!std::isfinite(Scalar::load(value.dtype(), element).real())) return false;
+  }
+  return true;
 }
 
 }  // namespace
 
-Buffer compute_once(const Graph& graph, const std::vector<Buffer>& inputs, const Ints& order) {
-  std::vector<Layout> layouts;
-  std::vector<std::byte*> addresses;
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    layouts.push_back(packed_layout(graph.inputs[index].shape(), order));
-    addresses.push_back(inputs[index].data());
-  }
-  Plan plan = make_plan(hold_shared_values(graph), 0, layouts,
-                        {{.order = all_axes(graph.outputs[0].rank())}});
-  Buffer result;
-  BoundExecutable(std::make_shared<const Executable>(std::move(plan), cpu_device()), {})
-      .run(addresses, {&result, 1});
-  return result;
+Packed reordered(Packed array, Ints order) {
+  if (array.order == order) return array;
+  const Value x = prim::input({array.dtype, {array.shape.begin(), array.shape.end()}});
+  array.buffer = compute_once({{x}, {x}}, {array.buffer}, *array.device, array.order, order);
+  array.order = std::move(order);
+  return array;
 }
 
 SegmentPlan::SegmentPlan(program::Segment segment, const Ints& symbols,
@@ -140,26 +159,25 @@ SegmentPlan::SegmentPlan(program::Segment segment, const Ints& symbols,
     parameters.emplace(inputs[index].node(), parameter);
     weights[index] = constants.parameters[parameter];
   }
-  const Graph exact = simplify(segment_.graph);
-  for (const bool folds : {true, false}) {
-    graph_ = folds ? simplify(fold_affine_maps(exact, fixed)) : exact;
-    graph_ = cut_at_constants(arrange_constants(graph_, fixed), fixed);
-    weights.resize(inputs.size());
-    for (const Value& input : std::span(graph_.inputs).subspan(inputs.size())) {
-      weights.push_back(folded(input, parameters, constants));
-    }
-    if (has_finite_scales(graph_, weights)) break;
+  graph_ = fold_affine_maps(simplify(segment_.graph), fixed, [&](const Value& scale) {
+    return is_finite(scale, *folded(scale, parameters, constants));
+  });
+  graph_ = cut_at_constants(arrange_constants(simplify(graph_), fixed), fixed);
+  for (const Value& input : std::span(graph_.inputs).subspan(inputs.size())) {
+    weights.push_back(folded(input, parameters, constants));
   }
   drop_passed_checks(graph_, weights);
   graph_ = hold_shared_values(graph_);
 
+  Device& device = constants.device;
   std::vector<Layout> layouts;
   for (size_t index = 0; index < graph_.inputs.size(); ++index) {
     const bool is_source = index < segment_.sources.size();
     const Value& input = graph_.inputs[index];
     layouts.push_back(
         packed_layout(input.shape(), is_source ? segment_.sources[index].facts.order : Ints()));
-    layouts.back().is_fixed = weights[index] != nullptr;
+    layouts.back().is_fixed = weights[index] && device.is_cpu();
+    layouts.back().is_number = !is_source && !weights[index];
   }
   std::vector<Destination> destinations;
   for (const program::Variable result : segment_.results) {
@@ -167,21 +185,38 @@ SegmentPlan::SegmentPlan(program::Segment segment, const Ints& symbols,
     const int64_t rank = graph_.outputs[destinations.size()].rank();
     destinations.push_back({.order = is_plain ? all_axes(rank) : Ints()});
   }
-  Plan plan = make_plan(graph_, static_cast<int>(symbols.size()), layouts, destinations);
+  const auto planned = [&] {
+    return make_plan(graph_, static_cast<int>(symbols.size()), layouts, destinations,
+                     device.machine());
+  };
+  Plan plan = planned();
+  if (!device.is_cpu()) {
+    // An accelerator gets each constant in the order that it would otherwise make at every run.
+    const std::vector<Layout> given = layouts;
+    for (size_t index = 0; index < weights.size(); ++index) {
+      if (weights[index])
+        layouts[index] = packed_layout(graph_.inputs[index].shape(), plan.better_orders[index]);
+    }
+    if (layouts != given) plan = planned();
+  }
   for (size_t index = 0; index < plan.outputs.size(); ++index) {
-    const Ints& order = plan.output_orders[index];
-    const bool is_row_major = std::ranges::is_sorted(moving_axes(order, plan.outputs[index].shape));
-    output_orders_.push_back(is_row_major ? Ints() : order);
+    output_orders_.push_back(packed_order(plan.outputs[index].shape, plan.output_orders[index]));
   }
 
   executable_ = std::make_shared<const Executable>(
-      std::move(plan), cpu_device(),
+      std::move(plan), device,
       std::vector<std::shared_ptr<Weight>>(weights.begin(), weights.end()));
   fixed_addresses_.resize(weights.size());
   for (int index = 0; index < std::ssize(weights); ++index) {
     if (!weights[index] || !executable_->reads(index)) continue;
-    fixed_addresses_[index] = fixed_buffers_.emplace_back(weights[index]->elements()).data();
+    const Value& input = graph_.inputs[index];
+    fixed_addresses_[index] = device.is_cpu()
+                                  ? fixed_buffers_.emplace_back(weights[index]->elements()).data()
+                                  : const_cast<std::byte*>(weights[index]->in_form(form_in(
+                                        input, packed_order(input.shape(), layouts[index].order))));
   }
+  // A later run may be on another stream.
+  finish_work(device);
   executable_->prepare(symbols);
 }
 

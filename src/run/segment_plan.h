@@ -10,13 +10,15 @@ namespace proa {
 
 /// A program's parameters, and what its plans have computed from them.
 struct Constants {
+  /// Where the plans run.
+  Device& device;
   std::vector<std::shared_ptr<StoredWeight>> parameters;
   /// By the text of what computes each.
   std::map<std::string, std::shared_ptr<StoredWeight>> folded;
 };
 
-/// The one output, row-major, of a graph of constant sizes. The inputs are packed in `order`.
-Buffer compute_once(const Graph& graph, const std::vector<Buffer>& inputs, const Ints& order = {});
+/// The array on its own device, packed in `order` as Packed has it.
+Packed reordered(Packed array, Ints order);
 
 class SegmentPlan {
  public:

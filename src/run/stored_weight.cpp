@@ -1,15 +1,20 @@
 #include "run/stored_weight.h"
 
+#include "device/device.h"
+
 namespace proa {
 
 const std::byte* StoredWeight::in_form(const Form& form) {
   const std::lock_guard guard(mutex_);
   if (const auto found = forms_.find(form.name); found != forms_.end()) return found->second.data();
-  const Buffer made = Buffer::lasting(form.bytes);
+  Packed made = Packed::empty(DType::UInt8, {form.bytes}, device_.is_cpu());
   form.make(restored().data(), made.data());
-  forms_.emplace(form.name, made);
+  made = made.on(device_);
+  forms_.emplace(form.name, made.buffer);
   if (form.undo && !restore_) {
-    restore_ = [undo = form.undo, made](std::byte* elements) { undo(made.data(), elements); };
+    restore_ = [undo = form.undo, made](std::byte* elements) {
+      undo(made.on(cpu_device()).data(), elements);
+    };
     elements_ = {};
   }
   return made.data();

@@ -5,14 +5,15 @@
 #include <mutex>
 
 #include "device/weight.h"
-#include "run/buffer.h"
+#include "run/packed.h"
 
 namespace proa {
 
 class StoredWeight final : public Weight {
  public:
-  explicit StoredWeight(Buffer elements)
-      : bytes_(elements.bytes()), elements_(std::move(elements)) {}
+  /// The elements are in the host's memory, and the forms will be in the device's.
+  StoredWeight(Buffer elements, Device& device)
+      : device_(device), bytes_(elements.bytes()), elements_(std::move(elements)) {}
 
   int64_t bytes() const override { return bytes_; }
   const std::byte* in_form(const Form& form) override;
@@ -22,6 +23,7 @@ class StoredWeight final : public Weight {
  private:
   Buffer restored() const;
 
+  Device& device_;
   const int64_t bytes_;
   std::mutex mutex_;
   /// Empty once `restore_` can make them again.

@@ -110,11 +110,8 @@ class TestConfig:
         assert "new_ir: True" in copy.summary()
         assert is_right(answer(inference.create_predictor(copy), rows(300)), rows(300))
 
-    def test_other_devices_are_refused(self):
+    def test_other_engines_are_refused(self):
         config = inference.Config()
-        with pytest.warns(UserWarning, match="runs on the CPU"):
-            config.enable_use_gpu(100, 0, inference.PrecisionType.Half)
-        assert not config.use_gpu()
         with pytest.raises(RuntimeError, match="TensorRT is not available"):
             config.enable_tensorrt_engine(precision_mode=inference.Config.Precision.Int8)
 

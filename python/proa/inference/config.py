@@ -1,4 +1,4 @@
-"""Config: which model to load, and on how many threads. No other setting changes a result."""
+"""Config: which model to load, and where it runs. No other setting changes a result."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from proa import _core
+from proa.device import plugins
 
 Path = str | os.PathLike[str]
 
@@ -23,7 +24,7 @@ class PrecisionType(IntEnum):
 
 
 class XpuConfig(SimpleNamespace):
-    """Settings for an XPU, which `Config.enable_xpu` refuses."""
+    """Settings for an XPU, of which proa reads `device_id` alone."""
 
 
 class PassBuilder:
@@ -84,7 +85,7 @@ def _query(setting: str | None, default: object = False) -> Callable[..., Any]:
 
 def _refusal(feature: str) -> Callable[..., NoReturn]:
     def refuse(self: Config, *arguments: object, **keywords: object) -> NoReturn:
-        raise RuntimeError(f"{feature} is not available: this build of proa is CPU-only")
+        raise RuntimeError(f"{feature} is not available in proa")
 
     return refuse
 
@@ -146,12 +147,70 @@ class Config:
         """The most threads that the predictor's runs take. Without this, they use every core."""
         self._settings["cpu_math_thread"] = operator.index(count)
 
+    def enable_use_gpu(
+        self,
+        memory_pool_init_size_mb: int,
+        device_id: int = 0,
+        precision_mode: PrecisionType = PrecisionType.Float32,
+    ) -> None:
+        """With no GPU at all it warns, as Paddle's CPU build does. The model keeps its dtypes."""
+        try:
+            self.enable_custom_device("gpu", device_id)
+        except RuntimeError as error:
+            if plugins.count("gpu"):
+                raise
+            self._settings.pop("device", None)
+            warnings.warn(f"the model runs on the CPU: {error}", stacklevel=2)
+        else:
+            self._settings["memory_pool_init_size_mb"] = memory_pool_init_size_mb
+
+    def enable_custom_device(
+        self,
+        device_type: str,
+        device_id: int = 0,
+        precision: PrecisionType = PrecisionType.Float32,
+    ) -> None:
+        """Runs the model on a plugin's device. The model keeps its dtypes."""
+        try:
+            plugins.open_device(device_type, operator.index(device_id))
+        except ValueError as error:
+            raise RuntimeError(str(error)) from None
+        self._settings["device"] = device_type, operator.index(device_id)
+
+    def enable_xpu(self, *tuning: object, **more_tuning: object) -> None:
+        self.enable_custom_device("xpu", self.xpu_device_id())
+
+    def disable_gpu(self) -> None:
+        if self.use_gpu():
+            del self._settings["device"]
+
+    def use_gpu(self) -> bool:
+        return self._device()[0] == "gpu"
+
+    def use_xpu(self) -> bool:
+        return self._device()[0] == "xpu"
+
+    def gpu_device_id(self) -> int:
+        return self._device()[1] if self.use_gpu() else 0
+
+    def set_xpu_device_id(self, device_id: int = 0) -> None:
+        self._settings["xpu_device_id"] = operator.index(device_id)
+
+    def set_xpu_config(self, config: XpuConfig) -> None:
+        self._settings["xpu_config"] = config
+        self.set_xpu_device_id(getattr(config, "device_id", 0))
+
+    def _device(self) -> tuple[str, int]:
+        kind, index = self._settings.get("device", ("cpu", 0))
+        return kind, self._settings.get("xpu_device_id", index) if kind == "xpu" else index
+
     def _load(self) -> Any:
         threads = min(max(self._settings.get("cpu_math_thread", 0), 0), 2**31 - 1)
+        device = plugins.open_device(*self._device())
         if self._buffers:
-            return _core.Predictor.from_bytes(*self._buffers, threads)
+            return _core.Predictor.from_bytes(*self._buffers, threads, device)
         files = _core.find_model(self.prog_file() or self.model_dir(), self.params_file())
-        return _core.Predictor.from_files(*files, threads)
+        return _core.Predictor.from_files(*files, threads, device)
 
     def pass_builder(self) -> PassBuilder:
         return self._passes
@@ -205,18 +264,14 @@ class Config:
     enable_onnxruntime = enable_ort_optimization = _warning("proa runs models without ONNX Runtime")
     disable_onnxruntime, onnxruntime_enabled = _switch("onnxruntime", False), _query(None)
 
-    # Other devices. What only tunes one is remembered too.
-    enable_use_gpu = _warning("this build of proa supports no GPU, so the model runs on the CPU")
-    disable_gpu, use_gpu, gpu_device_id = _switch("use_gpu", False), _query(None), _query(None, 0)
-    memory_pool_init_size_mb, fraction_of_gpu_memory_for_pool = _query(None, 100), _query(None, 0.0)
+    # What only tunes an accelerator is remembered too.
+    memory_pool_init_size_mb = _query("memory_pool_init_size_mb", 100)
+    fraction_of_gpu_memory_for_pool = _query(None, 0.0)
     enable_low_precision_io = _switch("low_precision_io")
     exp_enable_mixed_precision_ops = _switch("mixed_precision_ops", None)
     exp_disable_mixed_precision_ops = _switch("full_precision_ops", None)
     exp_enable_use_cutlass, exp_sparse_conv_using_buffer = _flag("cutlass"), _flag("sparse_buffer")
-    enable_custom_device = _refusal("a custom device")
-    enable_xpu, use_xpu = _refusal("an XPU"), _query(None)
-    set_xpu_config = _switch("xpu_config", None)
-    set_xpu_device_id, xpu_device_id = _switch("xpu_device_id", 0), _query("xpu_device_id", 0)
+    xpu_device_id = _query("xpu_device_id", 0)
     enable_ipu = load_ipu_config = set_ipu_config = set_ipu_custom_info = _refusal("an IPU")
 
     enable_tensorrt_engine, tensorrt_engine_enabled = _refusal("TensorRT"), _query(None)

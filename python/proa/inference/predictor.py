@@ -11,6 +11,7 @@ import numpy as np
 
 from proa import _core, version
 from proa._types import as_dtype, dtype_name, element_size
+from proa.device.place import HOST
 from proa.inference.config import Config, PrecisionType
 from proa.tensor.dense import DenseTensor, Lod
 
@@ -86,7 +87,7 @@ class Tensor:
         """An array that is the caller's alone. It is float32 for bfloat16, which NumPy lacks."""
         array = self._predictor.take(self._port)
         if array.dtype == np.uint16 and dtype_name(self._predictor.dtype(self._port)) == "bfloat16":
-            return _core.tensor_from(array, None).astype("float32").numpy()
+            return _core.tensor_from(array, None, HOST).astype("float32").numpy()
         return array
 
 
@@ -111,7 +112,7 @@ class Predictor:
         return Tensor(self._predictor, name, True)
 
     def run(self, inputs: Sequence[_core.Tensor] | None = None) -> list[_core.Tensor] | None:
-        """Runs on what the handles hold, or else on one tensor for each input."""
+        """Runs on what the handles hold, or else from tensors to tensors on its device."""
         if inputs is None:
             return self._predictor.run()
         if not isinstance(inputs, Sequence) or not all(isinstance(x, _core.Tensor) for x in inputs):

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <cstdlib>
 #include <fstream>
 #include <thread>
 
@@ -55,8 +56,30 @@ TEST(Config, TakesWhatDeploymentsCall) {
   config.EnableMemoryOptim();
   config.DisableGlogInfo();
   EXPECT_ERROR(config.EnableTensorRtEngine(1 << 20, 1, 3, Config::Precision::kHalf), "TensorRT");
-  EXPECT_ERROR(config.EnableXpu(1 << 20), "XPU");
+  EXPECT_ERROR(config.EnableXpu(1 << 20), "no plugin for the device 'xpu'");
   EXPECT_EQ(answer(*CreatePredictor(config), 2), (Floats{1, 3, 5}));
+}
+
+TEST(Config, ChoosesTheDevice) {
+  const char* named = std::getenv("TEST_DEVICE");
+  const std::string name = named ? named : "cpu", kind = name.substr(0, name.find(':'));
+  Config config = affine();
+  EXPECT_ERROR(config.EnableCustomDevice("npu"), "no plugin for the device 'npu'");
+  config.EnableCustomDevice(kind);
+  const auto first = CreatePredictor(config), second = CreatePredictor(config);
+  EXPECT_EQ(answer(*first, 2), (Floats{1, 3, 5}));
+
+  // One's output is the other's input, where it lies.
+  PlaceType place = PlaceType::kUNK;
+  const auto output = first->GetOutputHandle(first->GetOutputNames()[0]);
+  const float* elements = output->data<float>(&place, nullptr);
+  EXPECT_EQ(place, output->place());
+  EXPECT_EQ(place == PlaceType::kCPU, kind == "cpu");
+  const auto shift = second->GetInputHandle("shift");
+  EXPECT_ERROR(shift->ShareExternalData(elements, {3}, PlaceType::kIPU), "only its own place");
+  shift->ShareExternalData(elements, {3}, place);
+  feed(*second, "x", {0, 1}, {1, 2});
+  EXPECT_EQ(answer(*second), (Floats{4, 7, 10}));
 }
 
 TEST(Config, TakesBuffersAndNamesAMissingFile) {
