@@ -226,3 +226,11 @@ def test_a_static_program_is_saved_without_its_training(prefix):
         np.testing.assert_allclose(executor.run(program, feed, fetches), want, rtol=1e-6)
     finally:
         paddle.disable_static()
+
+
+def test_a_loaded_model_gives_its_program(prefix):
+    layer = nn.Linear(3, 2)
+    paddle.jit.save(layer, prefix, [InputSpec([None, 3], name="rows")])
+    program = paddle.jit.load(prefix).program()
+    assert program.var("rows").shape == [-1, 3] and "matmul" in str(program)
+    assert sorted(p.shape for p in program.all_parameters()) == [[2], [3, 2]]

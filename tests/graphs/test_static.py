@@ -12,7 +12,11 @@ DATA = np.random.default_rng(0).standard_normal((8, 3)).astype("float32")
 @pytest.fixture(autouse=True)
 def new_program():
     paddle.enable_static()
-    with static.program_guard(static.Program(), static.Program()), paddle.utils.unique_name.guard():
+    with (
+        static.program_guard(static.Program(), static.Program()),
+        static.scope_guard(static.Scope()),
+        paddle.utils.unique_name.guard(),
+    ):
         yield
     paddle.disable_static()
 
@@ -188,3 +192,95 @@ def test_what_prepares_a_run_stays_eager(workers):
 
     loader = paddle.io.DataLoader(Rows(), batch_size=5, num_workers=workers)
     assert [run(y, x=batch)[0].shape for batch in loader] == [(5, 3), (3, 3)]
+
+
+def training_program():
+    images = static.data("x", [None, 3]).reshape([-1, 3, 1, 1]).tile([1, 1, 4, 4])
+    loss = (nn.Conv2D(3, 4, 3)(images) - 1).square().mean()
+    paddle.optimizer.Adam(0.1).minimize(loss)
+    return loss
+
+
+@pytest.mark.parametrize("has_own_startup", [False, True])
+def test_programs_share_the_parameters_of_one_name(has_own_startup):
+    with paddle.utils.unique_name.guard():
+        loss = training_program()
+    other, startup = static.Program(), static.Program() if has_own_startup else None
+    with static.program_guard(other, startup), paddle.utils.unique_name.guard():
+        other_loss = training_program()
+    run(program=static.default_startup_program())
+    losses = []
+    for _ in range(3):
+        losses += run(other_loss, program=other.clone(for_test=True), x=DATA)
+        close(run(loss, x=DATA), losses[-1:])
+    assert losses[2] < losses[0]
+
+
+def test_the_startup_program_restarts_the_optimizer():
+    loss, histories = training_program(), []
+    first = {k: x.numpy() for k, x in static.default_main_program().state_dict("param").items()}
+    for _ in range(2):
+        run(program=static.default_startup_program())
+        static.set_program_state(static.default_main_program(), first)
+        histories.append([run(loss, x=DATA) for _ in range(3)])
+    close(*histories)
+
+
+@pytest.mark.parametrize("filename", [None, "all"])
+def test_variables_are_saved_as_records(filename, tmp_path):
+    loss = training_program()
+    run(loss, x=DATA)
+    static.save_vars(None, tmp_path, filename=filename)
+    losses = [run(loss, x=DATA) for _ in range(2)]
+    static.load_vars(None, tmp_path, filename=filename)
+    close([run(loss, x=DATA) for _ in range(2)], losses)
+
+
+def test_records_that_do_not_fit_change_nothing(tmp_path):
+    a, b, c = (static.create_global_var([n], n, "float32", True, name=f"v{n}") for n in (1, 2, 3))
+    static.save_vars(None, tmp_path, predicate=lambda x: x is not c, filename="all")
+    a.get_tensor().set(np.float32([7]))
+    for wanted, message in [([a], "holds more"), ([a, c], "v3 is not"), ([a, b, c], "cut short")]:
+        with pytest.raises(ValueError, match=f"cannot read .*all: .*{message}"):
+            static.load_vars(None, tmp_path, vars=wanted, filename="all")
+    assert a.tolist() == [7]
+
+
+def test_a_loader_makes_feeds():
+    x, y = static.data("x", [None, 3]), static.data("y", [None], "int64")
+    samples = [(row, n) for n, row in enumerate(DATA)]
+    loader = paddle.io.DataLoader(samples, [x, y], return_list=False, batch_size=4)
+    total = x.sum() + y.sum()
+    sums = [static.Executor().run(feed=feed, fetch_list=[total])[0] for feed in loader]
+    close(sums, [DATA[:4].sum() + 6, DATA[4:].sum() + 22])
+    with pytest.raises(ValueError, match="2 fields"):
+        next(iter(paddle.io.DataLoader(samples, [x], return_list=False)))
+
+
+def test_auc_is_the_chance_that_a_positive_outscores_a_negative():
+    scores, labels, tag = (
+        static.data("s", [None, 1]),
+        static.data("y", [None, 1], "int64"),
+        static.data("w", [1, 1]),
+    )
+    results = static.auc(scores, labels, num_thresholds=4, ins_tag_weight=tag)
+    feed = {"s": [[0.1], [0.5], [0.6], [1.0], [0.3]], "y": [[0], [0], [1], [1], [1]]}
+    area, positives, negatives = run(*results, **feed, w=[[1]])
+    close(area, 4.5 / 6)
+    assert (positives.tolist(), negatives.tolist()) == ([[0, 1, 1, 0, 1]], [[1, 0, 1, 0, 0]])
+    assert not any(x.any() for x in run(*results, **feed, w=[[0]]))
+    with pytest.raises((IndexError, ValueError)):
+        run(*results, s=[[2.0]], y=[[1]], w=[[1]])
+
+
+def test_libraries_check_their_arguments_only_in_programs():
+    from proa.common_ops_import import check_type, check_variable_and_dtype
+
+    x = static.data("x", [3])
+    check_type(static.create_parameter([1], "float32"), "w", static.Variable, "op")
+    check_variable_and_dtype(x, "x", ["float32"], "op")
+    for bad in (x, 3):
+        with pytest.raises(TypeError, match="op: x must be"):
+            check_variable_and_dtype(bad, "x", ["int64"], "op")
+    paddle.disable_static()
+    check_type(3, "x", str, "op")

@@ -345,3 +345,23 @@ def test_it_can_be_switched_off():
         paddle.jit.enable_to_static(enabled)
         compiled(sample(0, 1))
     assert modes == [True, False]
+
+
+def test_conversions_and_captures_are_logged_when_asked(capsys):
+    def flip(x):
+        assert paddle.nn.layer.layers.in_declarative_mode()
+        return x if x.sum() > 0 else -x
+
+    function = paddle.jit.to_static(flip, full_graph=True)
+    try:
+        paddle.jit.set_code_level(also_to_stdout=True)
+        paddle.jit.set_verbosity(2)
+        function(paddle.ones([2]))
+    finally:
+        paddle.jit.set_code_level(None)
+        paddle.jit.set_verbosity(None)
+    out, err = capsys.readouterr()
+    assert "choose(" in function.code and function.code in out and "captured" not in out
+    assert function.code in err and "flip for {'x': Variable(shape=[2]" in err and "sum" in err
+    function(paddle.ones([3]))
+    assert capsys.readouterr() == ("", "")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from proa import _core, _types
@@ -93,6 +94,15 @@ def in_dynamic_or_pir_mode() -> bool:
 def use_pir_api() -> bool:
     """Whether programs are in Paddle 3's format."""
     return True
+
+
+@contextlib.contextmanager
+def _no_check_dy2st_diff() -> Iterator[None]:
+    """Allows writes through views under `to_static`, which proa always does."""
+    yield
+
+
+_stride_in_no_check_dy2st_diff = _no_check_dy2st_diff
 
 
 def _current_expected_place() -> Place:

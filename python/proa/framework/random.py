@@ -45,6 +45,11 @@ def seed(seed: int) -> Generator:
     return Generator().manual_seed(int(seed))
 
 
+def _manual_program_seed(seed: int) -> None:
+    """Programs draw from the one generator."""
+    Generator().manual_seed(seed)
+
+
 def get_rng_state(device: str | None = None) -> list[GeneratorState]:
     """The generator's state, once for each device of that kind, since all of them share it."""
     return [Generator().get_state()] * plugins.count(device_of(device).kind)

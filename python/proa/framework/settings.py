@@ -60,8 +60,8 @@ for _name in _SWITCHES:
 
 def _user_line() -> str:
     """The innermost line that is running outside proa."""
-    frame = sys._getframe()
-    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] == "proa":
+    frame, own = sys._getframe(), ("proa", "contextlib")
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in own:
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
@@ -94,6 +94,11 @@ def set_flags(flags: dict[str, Flag]) -> None:
 def in_dynamic_mode() -> bool:
     """Whether ops run as they are called."""
     return _core.open_graph() is None
+
+
+def in_declarative_mode() -> bool:
+    """Whether `to_static` or `jit.save` is capturing a function."""
+    return getattr(_core.open_graph(), "is_function", False)
 
 
 @contextlib.contextmanager

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from proa import Tensor, in_dynamic_mode
 from proa.device.place import place_of
 from proa.io.dataloader.batch_sampler import BatchSampler
 from proa.io.dataloader.collate import default_collate_fn
@@ -29,13 +30,15 @@ class DataLoader:
     `prefetch_factor` batches ahead, and the order stays the same. `timeout` is the most seconds to
     wait for one of them, if it is not 0.
 
+    In static mode, `return_list=False` makes each batch a feed for the variables of `feed_list`.
+
     The options for buffers and shared memory only tune Paddle, and change nothing.
     """
 
     def __init__(
         self,
         dataset: Any,
-        feed_list: object = None,
+        feed_list: Sequence[Tensor] | None = None,
         places: Any = None,
         return_list: bool = True,
         batch_sampler: Iterable[Any] | None = None,
@@ -52,7 +55,8 @@ class DataLoader:
         worker_init_fn: Callable[[int], object] | None = None,
         persistent_workers: bool = False,
     ) -> None:
-        _check(not feed_list, "feed_list needs a static graph", NotImplementedError)
+        is_named = not return_list and not in_dynamic_mode()
+        _check(bool(feed_list) or not is_named, "return_list=False needs a feed_list")
         places = list(map(place_of, places if isinstance(places, list | tuple) else [places]))
         _check(len(set(places)) == 1, f"places must name one device, got {places}", ValueError)
         _check(num_workers >= 0, f"num_workers must be at least 0, got {num_workers}")
@@ -75,6 +79,8 @@ class DataLoader:
         self.dataset = dataset
         self.places = places[:1]
         self.return_list = return_list
+        self.feed_list = feed_list
+        self._feed_names = [x.name for x in feed_list or () if is_named]
         self.batch_sampler = batch_sampler
         self.batch_size = batch_size
         self.shuffle = shuffle

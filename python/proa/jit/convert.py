@@ -18,6 +18,8 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from proa.jit.api import code_log
+
 _RUNTIME = "_proa_jit"
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -271,11 +273,10 @@ def _definitions(source: str) -> list[Any]:
     return [node for node in ast.walk(ast.parse(source)) if isinstance(node, _FUNCTIONS)]
 
 
-@functools.lru_cache(maxsize=1024)
-def _converted_code(code: types.CodeType, file: str, owner: str) -> types.CodeType | None:
+def converted_definition(code: types.CodeType) -> Any:
     """None if its source cannot be found."""
     try:
-        definitions = _definitions("".join(linecache.getlines(file)))
+        definitions = _definitions("".join(linecache.getlines(code.co_filename)))
     except SyntaxError:
         return None
     found = [
@@ -287,7 +288,15 @@ def _converted_code(code: types.CodeType, file: str, owner: str) -> types.CodeTy
     if len(found) != 1:
         return None
     node = copy.deepcopy(found[0])
-    node = _Converter(node).convert(node)
+    return _Converter(node).convert(node)
+
+
+# Code objects from different files can be equal.
+@functools.lru_cache(maxsize=1024)
+def _converted_code(code: types.CodeType, file: str, owner: str) -> types.CodeType | None:
+    if (node := converted_definition(code)) is None:
+        return None
+    code_log.write(1, lambda: f"converted {file}:{code.co_firstlineno} to\n{ast.unparse(node)}")
     node.decorator_list, node.args.defaults = [], []
     node.args.kw_defaults = [None] * len(node.args.kwonlyargs)
     # The outer function makes the same names free. The class mangles private names.

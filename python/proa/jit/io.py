@@ -16,6 +16,7 @@ from proa.nn import Layer
 from proa.static.control_flow import leaves
 from proa.static.input import InputSpec
 from proa.static.io import Exported, Loaded, Path, checked_options, checked_prefix, included
+from proa.static.program import Program
 from proa.utils import unique_name
 
 
@@ -112,6 +113,11 @@ class TranslatedLayer(Layer):
             raise ValueError(f"{name}: takes a tensor for each of {[x.name for x in specs]}")
         outputs = program.run(given + [self._parameters[key] for key in keys])
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def program(self, method_name: str = "forward") -> Program:
+        """A static program of that method, which shares the parameters."""
+        program, specs, _, keys = self._methods[method_name]
+        return included(program, specs, [self._parameters[key] for key in keys])[0]
 
     def _input_spec(self, method_name: str = "forward") -> list[InputSpec]:
         return list(self._methods[method_name].inputs)

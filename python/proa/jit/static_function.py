@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import copy
 import functools
 import types
@@ -11,6 +12,7 @@ from typing import Any
 from proa import _core
 from proa._core import Tensor
 from proa.jit import trace
+from proa.jit.convert import converted_definition
 from proa.nn import Layer
 from proa.static.control_flow import map_leaves
 from proa.static.input import InputSpec
@@ -106,6 +108,14 @@ class StaticFunction:
             # The specs keep the objects whose ids are in the key.
             self._traced[key] = trace.capture(function, specs[0], specs[1], False), specs
         return self._traced[key][0].run(given)
+
+    @property
+    def code(self) -> str:
+        """The function's source, as it is converted for a capture."""
+        node = converted_definition(self.dygraph_function.__code__)
+        if node is None:
+            raise OSError(f"to_static: {self.dygraph_function!r} has no source")
+        return ast.unparse(node)
 
     def rollback(self) -> Callable[..., Any]:
         """The plain function, which its layer calls from now on."""

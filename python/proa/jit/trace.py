@@ -14,6 +14,7 @@ import proa
 from proa import _core
 from proa._core import Tensor
 from proa.framework.settings import capturing
+from proa.jit.api import capture_log
 from proa.jit.convert import converted
 from proa.static.capture import Graph
 from proa.static.control_flow import Conflict, leaves, map_leaves, rebuilt
@@ -90,6 +91,9 @@ def capture(
     outputs: list[Tensor] = []
     with capturing(graph):
         result = converted(function)(*args, **kwargs)
+    title = getattr(function, "__qualname__", type(function).__name__)
+    capture_log.write(1, lambda: f"captured {title} for {inputs}")
+    capture_log.write(2, graph.text)
     _map_tensors(outputs.append, result)
     graph.note(outputs)
     named = [(f"fetch_name_{index}", x) for index, x in enumerate(outputs)]

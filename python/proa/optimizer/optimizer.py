@@ -168,6 +168,10 @@ class Optimizer(Accumulators):
 
     # Steps.
 
+    def _forget_state(self) -> None:
+        for state in self._states, self._accumulators, self._master_weights:
+            state.clear()
+
     def step(self) -> None:
         """Updates each parameter that has a gradient."""
         if not proa.in_dynamic_mode():

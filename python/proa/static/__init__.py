@@ -12,13 +12,16 @@ from proa.static.io import (
     load,
     load_inference_model,
     load_program_state,
+    load_vars,
     normalize_program,
     save,
     save_inference_model,
+    save_vars,
     serialize_persistables,
     serialize_program,
     set_program_state,
 )
+from proa.static.metric import auc
 from proa.static.program import (
     Program,
     create_global_var,

@@ -10,7 +10,7 @@ from proa import _core
 from proa._core import Tensor
 from proa.framework.settings import capturing
 from proa.static.capture import current_graph
-from proa.static.program import Program, default_main_program
+from proa.static.program import Program, at_startup, default_main_program
 
 Pairs = list[tuple[Tensor, Tensor]]
 
@@ -99,8 +99,13 @@ def append_step(optimizer: Any, pairs: Pairs) -> None:
     with capturing(None):
         optimizer._create_accumulators(None, parameters)
 
+    def restart() -> None:
+        optimizer._forget_state()
+        optimizer._create_accumulators(None, parameters)
+
     def step(given: list[Tensor]) -> None:
         optimizer.apply_gradients(list(zip(parameters, given, strict=True)))
 
+    at_startup(restart, is_done=True)
     program.optimizers.append(optimizer)
     program.call(type(optimizer).__name__, step, [gradient for _, gradient in pairs], trains=True)

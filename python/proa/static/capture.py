@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import os
-import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -14,20 +12,16 @@ import proa
 from proa import _C_ops, _core
 from proa._core import ArrayAccess, Tensor
 from proa._types import DTYPES, dtype_name
-from proa.framework.settings import capturing
+from proa.framework.settings import _user_line, capturing, in_declarative_mode
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _numbers = itertools.count()
 #: The variables whose names have been asked for, so that they can be fetched by them.
 named_variables: weakref.WeakValueDictionary[str, Variable] = weakref.WeakValueDictionary()
 
 
 def user_line() -> str:
-    """The innermost line of the call stack that is not proa's."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith((_PACKAGE, contextlib.__file__)):
-        frame = frame.f_back
-    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    """With the file's name alone, since labels last in programs."""
+    return os.path.basename(_user_line())
 
 
 def _holds_variable(data: Any) -> bool:
@@ -146,8 +140,8 @@ class Variable(Tensor):
     @property
     def shape(self) -> Any:  # type: ignore[override]
         """A free size is -1 in a static program, and a 0-d variable under `to_static`."""
-        shape, graph = _core.declared_shape(self), _core.open_graph()
-        if -1 in shape and graph is not None and graph.is_function:
+        shape = _core.declared_shape(self)
+        if -1 in shape and in_declarative_mode():
             sizes = proa.shape(self)
             shape[:] = [sizes[axis] if size < 0 else size for axis, size in enumerate(shape)]
         return shape
@@ -201,8 +195,7 @@ class Variable(Tensor):
 
     def numpy(self) -> Any:
         """Under `to_static` the variable stands for its array."""
-        graph = _core.open_graph()
-        return self if graph is not None and graph.is_function else self.__array__()
+        return self if in_declarative_mode() else self.__array__()
 
     def item(self) -> Any:
         return self.reshape([])

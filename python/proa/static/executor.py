@@ -53,6 +53,15 @@ def _fed(variable: Any, value: Any, device: object) -> Tensor:
     return x
 
 
+def _take_up(state: Tensor, scope: Scope, device: Any) -> None:
+    """One that shares the elements of another program's parameter follows them to the device."""
+    owner = scope.vars[state.name] = getattr(state, "_owner", state)
+    if _core.device_of(owner) is not device:
+        rebind(owner, device)
+    if owner is not state:
+        state.data = owner
+
+
 class Executor:
     """Runs programs on a place, to which it moves their parameters."""
 
@@ -94,12 +103,10 @@ class Executor:
                 program.finished.clear()
             # The lists keep the objects, whose ids are in the key.
             program.finished[key] = program.extract(fed, fetches, not use_prune), fed, fetches
-        state = [x for x in program.finished[key][0].parameters if x.persistable]
-        (scope or global_scope()).vars.update({x.name: x for x in state})
         device = device_of(self.place)
-        for x in state:
-            if _core.device_of(x) is not device:
-                rebind(x, device)
+        for x in program.finished[key][0].parameters:
+            if x.persistable:
+                _take_up(x, scope or global_scope(), device)
         values = [_fed(x, feed[x.name], device) for x in fed]
         try:
             with proa.set_grad_enabled(bool(program.differentiations)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import proa
@@ -12,6 +12,7 @@ from proa import _core
 from proa._core import Tensor
 from proa.framework import tensor_record
 from proa.framework.atomic_file import replacing
+from proa.framework.bounded_reader import BoundedReader
 from proa.framework.settings import capturing
 from proa.static.control_flow import leaves
 from proa.static.input import InputSpec
@@ -38,6 +39,12 @@ def checked_prefix(caller: str, path: Path) -> str:
     return os.fspath(path)
 
 
+@capturing(None)
+def _write_records(file: BinaryIO, tensors: Mapping[str, Tensor]) -> None:
+    for name in sorted(tensors):
+        tensor_record.write(file, tensors[name].numpy(), [])
+
+
 class Exported:
     """A captured program as its file's text, and its weights by their names there."""
 
@@ -58,11 +65,6 @@ class Exported:
             names.append(name if name in taken else "")
         self.text: bytes = _core.write_program(program, names)
 
-    @capturing(None)
-    def write_weights(self, file: BinaryIO) -> None:
-        for name in sorted(self.weights):
-            tensor_record.write(file, self.weights[name].numpy(), [])
-
     def save(self, prefix: str) -> None:
         """Neither file is replaced until both are written."""
         with replacing(f"{prefix}.json") as program_file:
@@ -70,7 +72,7 @@ class Exported:
             program_file.flush()
             if self.weights:
                 with replacing(f"{prefix}.pdiparams") as file:
-                    self.write_weights(file)
+                    _write_records(file, self.weights)
 
 
 class Loaded:
@@ -166,7 +168,7 @@ def serialize_persistables(
 ) -> bytes:
     """What `save_inference_model` writes to the `.pdiparams`."""
     file = io.BytesIO()
-    _exported("serialize_persistables", feed_vars, fetch_vars, kwargs).write_weights(file)
+    _write_records(file, _exported("serialize_persistables", feed_vars, fetch_vars, kwargs).weights)
     return file.getvalue()
 
 
@@ -200,3 +202,63 @@ def load(
 ) -> None:
     """Gives a program the state that `save` wrote."""
     program.set_state_dict(load_program_state(model_path, var_list))
+
+
+def _files_of_vars(
+    dirname: Path,
+    program: Program | None,
+    given: Sequence[Tensor] | None,
+    predicate: Callable[[Tensor], bool] | None,
+    filename: str | None,
+) -> dict[str, dict[str, Tensor]]:
+    """For each path, the tensors that it holds, by name."""
+    if given is None:
+        state = (program or default_main_program()).state_dict()
+        chosen = {name: x for name, x in state.items() if predicate is None or predicate(x)}
+    else:
+        chosen = {x.name: x for x in given}
+    if filename:
+        return {os.path.join(dirname, filename): chosen}
+    return {os.path.join(dirname, name): {name: x} for name, x in chosen.items()}
+
+
+def save_vars(
+    executor: object,
+    dirname: Path,
+    main_program: Program | None = None,
+    vars: Sequence[Tensor] | None = None,
+    predicate: Callable[[Tensor], bool] | None = None,
+    filename: str | None = None,
+) -> None:
+    """Writes `vars`, or the program's state that `predicate` picks, to one file or a file each."""
+    for path, tensors in _files_of_vars(dirname, main_program, vars, predicate, filename).items():
+        with replacing(path) as file:
+            _write_records(file, tensors)
+
+
+@capturing(None)
+def load_vars(
+    executor: object,
+    dirname: Path,
+    main_program: Program | None = None,
+    vars: Sequence[Tensor] | None = None,
+    predicate: Callable[[Tensor], bool] | None = None,
+    filename: str | None = None,
+) -> None:
+    """Reads what `save_vars` wrote of the same variables. Nothing changes unless all of it fits."""
+    found = []
+    for path, tensors in _files_of_vars(dirname, main_program, vars, predicate, filename).items():
+        with open(path, "rb") as file:
+            reader = BoundedReader(file)
+            try:
+                for name, x in sorted(tensors.items()):
+                    value = proa.to_tensor(tensor_record.read(reader)[0])
+                    if (value.shape, value.dtype) != (x.shape, x.dtype):
+                        raise ValueError(f"{name} is not {value.dtype} of {list(value.shape)}")
+                    found.append((x, value))
+                if reader.remaining:
+                    raise ValueError(f"it holds more than those {len(tensors)} variables")
+            except (EOFError, ValueError) as error:
+                raise ValueError(f"load_vars: cannot read {path}: {error}") from None
+    for x, value in found:
+        x.set_value(value)

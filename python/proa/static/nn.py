@@ -8,12 +8,11 @@ from typing import Any
 
 import proa
 from proa import Tensor, nn
+from proa.base.layer_helper import LayerHelper
 from proa.nn import functional as F
 from proa.nn.param_attr import AttrLike
-from proa.nn.parameter import make_parameter
 from proa.static.control_flow import case, cond, switch_case, while_loop
 from proa.static.extras import py_func
-from proa.utils import unique_name
 
 __all__ = ["case", "cond", "py_func", "switch_case", "while_loop"]
 
@@ -24,11 +23,11 @@ def _activated(x: Tensor, act: str | None) -> Tensor:
 
 def _parameters(kind: str, name: str | None, dtype: Any) -> Callable[..., Any]:
     """Makes those of one call, each from a shape, an attr, and a constant if it starts as one."""
-    owner = unique_name.generate(name or kind)
+    helper = LayerHelper(name or kind)
 
     def make(shape: Sequence[int], attr: AttrLike, fill: float | None = None) -> Any:
         initializer = None if fill is None else nn.initializer.Constant(fill)
-        return make_parameter(owner, shape, dtype, attr, fill == 0, initializer)
+        return helper.create_parameter(attr, shape, dtype, fill == 0, initializer)
 
     return make
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import proa
 from proa import _core
@@ -51,13 +51,19 @@ class Program(Graph):
         return super().extract(inputs, outputs, effects)
 
     def add_parameter(self, parameter: Tensor, initializer: Callable[..., Any]) -> Tensor:
-        """Those of one name are one. Its first value stands for the startup program's first run."""
-        name, runs = parameter.name, itertools.count()
-        if name not in self.vars:
-            super().add_parameter(parameter, initializer)
-            self.vars[name] = _startup.vars[name] = global_scope().vars[name] = parameter
-            _startup.call("initialise", lambda _: next(runs) and initializer(parameter, None), [])
-        return self.vars[name]
+        """Those of one name share their elements, also with the scope's other programs."""
+        name, scope = parameter.name, global_scope()
+        if name in self.vars:
+            return self.vars[name]
+        known = scope.find_var(name)
+        is_new = known is None or (known.shape, known.dtype) != (parameter.shape, parameter.dtype)
+        if is_new:
+            scope.vars[name] = super().add_parameter(parameter, initializer)
+        else:
+            parameter.data = vars(parameter)["_owner"] = known
+        at_startup(lambda: initializer(parameter, None), is_done=is_new)
+        self.vars[name] = _startup.vars[name] = parameter
+        return parameter
 
     def global_block(self) -> Program:
         return self
@@ -81,12 +87,15 @@ class Program(Graph):
     def all_parameters(self) -> list[Tensor]:
         return [x for x in self.list_vars() if isinstance(x, proa.nn.Parameter)]
 
+    @capturing(None)
     def state_dict(self, mode: str = "all", scope: object = None) -> dict[str, Tensor]:
         """By name: its parameters for "param", its optimizers' state for "opt", or both."""
         if mode not in ("param", "opt", "all"):
             raise ValueError(f"state_dict: mode must be 'param', 'opt' or 'all', got {mode!r}")
         state = {x.name: x for x in self.list_vars() if x.persistable and mode != "opt"}
-        for optimizer in self.optimizers if mode != "param" else ():
+        for number, optimizer in enumerate(self.optimizers if mode != "param" else ()):
+            # Paddle loads no optimizer's state without its rate.
+            state[f"learning_rate_{number}"] = optimizer._global_learning_rate()
             state |= {k: x for k, x in optimizer.state_dict().items() if isinstance(x, Tensor)}
         return state
 
@@ -97,6 +106,9 @@ class Program(Graph):
             if name in state_dict:
                 target.set_value(state_dict[name])
 
+    def __reduce__(self) -> NoReturn:
+        raise NotImplementedError("a Program cannot be pickled; use save_inference_model or clone")
+
     def __str__(self) -> str:
         return self.text()
 
@@ -105,6 +117,12 @@ class Program(Graph):
 
 
 _main, _startup = Program(), Program()
+
+
+def at_startup(action: Callable[[], object], is_done: bool) -> None:
+    """Has the startup program call `action`. If it `is_done`, that stands for the first run."""
+    runs = itertools.count(0 if is_done else 1)
+    _startup.call("initialise", lambda _: next(runs) and action(), [])
 
 
 def default_main_program() -> Program:

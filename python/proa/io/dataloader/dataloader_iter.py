@@ -14,6 +14,7 @@ from proa.io.dataloader.collate import to_tensors
 from proa.io.dataloader.dataset import IterableDataset
 from proa.io.dataloader.fetcher import EndOfStream, Fetcher
 from proa.io.dataloader.sampler import RandomSampler, SequenceSampler
+from proa.utils.nest import flatten
 
 if TYPE_CHECKING:
     from proa.io.reader import DataLoader
@@ -43,7 +44,13 @@ class _DataLoaderIterBase:
 
     @capturing(None)
     def __next__(self) -> Any:
-        return to_tensors(next(self._batches), self._loader.places[0])
+        batch = to_tensors(next(self._batches), self._loader.places[0])
+        if not (names := self._loader._feed_names):
+            return batch
+        fields = flatten(batch)
+        if len(fields) != len(names):
+            raise ValueError(f"DataLoader: feed_list has {names}, but a batch {len(fields)} fields")
+        return [dict(zip(names, fields, strict=True))]
 
     def __len__(self) -> int:
         return len(self._loader)

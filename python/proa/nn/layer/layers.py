@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import proa
 from proa import Tensor, _core
 from proa.device.place import accelerator_of, place_of, rebind
-from proa.framework.settings import capturing
+from proa.framework.settings import capturing, in_declarative_mode
 from proa.nn.initializer import Initializer
 from proa.nn.layer.arguments import aliases
 from proa.nn.layer.hooks import Hook, HookRemoveHelper, Hooks, add_hook, call_with_hooks
@@ -20,7 +20,7 @@ from proa.nn.param_attr import AttrLike
 from proa.nn.parameter import Parameter, make_parameter
 from proa.utils import unique_name
 
-__all__ = ["Layer"]
+__all__ = ["Layer", "in_declarative_mode"]
 
 Self = TypeVar("Self", bound="Layer")
 
