@@ -7,10 +7,11 @@ from trial import Trial
 USER_ERRORS = (ValueError, IndexError, TypeError, RuntimeError, ZeroDivisionError, AssertionError)
 
 
-def export(op, case, prefix, free):
+def export(op, case, prefix, free, empty=False):
     """Saves the case, with a free size for each axis of a random tensor that `free` picks.
 
-    Returns pairs of inputs and outputs: the case's own, then some with a size made 1 or larger.
+    Returns pairs of inputs and outputs: the case's own, then some with a size made 1 or larger,
+    or with `empty` made 0.
     """
     trial = Trial(op, case)
     outline = Trial(op, case, reshape=lambda shape: tuple(n + (n in free) for n in shape))
@@ -22,7 +23,8 @@ def export(op, case, prefix, free):
     paddle.jit.save(call, prefix, specs)
 
     runs = []
-    for old, new in [(0, 0), *((n, m) for n in sorted(free) for m in (1, n + 3))]:
+    changes = [(n, m) for n in sorted(free) for m in ([0] if empty else [1, n + 3])]
+    for old, new in [(0, 0), *changes]:
         try:
             other = Trial(op, case, reshape=lambda s: tuple(new if n == old else n for n in s))  # noqa: B023
             outputs = [np.array(y.numpy()) for y in other.run(other.tensors())]

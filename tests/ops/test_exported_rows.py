@@ -11,13 +11,18 @@ SAMPLE = """conv1d conv2d_transpose max_pool2d adaptive_avg_pool1d linear layer_
     prelu embedding interpolate getitem setitem mse_loss cross_entropy pad unfold fold flip diagonal
     sort cumprod rfft nonzero index_add nms rnn randn arange_of_sizes roll"""
 
+# Ops that divide by a size, or take an extreme of all elements.
+ON_EMPTY = "bincount nonzero roll fftshift dist"
+
 
 @proa_only
-@pytest.mark.parametrize("name", SAMPLE.split())
-def test_an_exported_call_gives_the_eager_answers(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "empty"), [(x, False) for x in SAMPLE.split()] + [(x, True) for x in ON_EMPTY.split()]
+)
+def test_an_exported_call_gives_the_eager_answers(name, empty, tmp_path):
     rows = [op for ops in FAMILIES.values() for op in ops if op.name.rpartition(".")[2] == name]
     op = min(rows, key=lambda op: op.name.startswith("_C_ops"))
-    for case in op.cases[:2]:
-        runs = export(op, case, str(tmp_path / "model"), sizes_of(op, case))
+    for case in op.cases[: 4 if empty else 2]:
+        runs = export(op, case, str(tmp_path / "model"), sizes_of(op, case), empty)
         assert runs
         check_answers(paddle, tmp_path / "model", runs, op.adjusted(case).random)

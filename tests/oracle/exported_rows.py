@@ -1,10 +1,11 @@
 """Exports every case of the op table with free sizes, and runs the files on proa and on Paddle.
 
-    python tests/oracle/exported_rows.py write DIR [PATTERN]
+    python tests/oracle/exported_rows.py write DIR [PATTERN] [--empty]
     python tests/oracle/exported_rows.py read DIR [PATTERN]
     PADDLE_PYTHON tests/oracle/exported_rows.py read DIR [PATTERN] --paddle
 
-`write` prints what it refuses, and `read` what fails or differs from proa's eager answers.
+`write` prints what it refuses, and `read` what fails or differs from proa's eager answers. With
+`--empty`, the other sizes that are tried are 0.
 """
 
 import argparse
@@ -23,7 +24,7 @@ def report(name, error):
     print(f"{name}: {type(error).__name__}: {' '.join(str(error).split())[-330:]}", flush=True)
 
 
-def write(folder, pattern):
+def write(folder, pattern, empty):
     from exporting import USER_ERRORS, export, sizes_of
     from test_op_table import FAMILIES
 
@@ -37,7 +38,7 @@ def write(folder, pattern):
                 (folder / f"{name}.answers").unlink(missing_ok=True)
                 for kind, free in ("free", sizes_of(op, case)), ("fixed", set()):
                     try:
-                        runs = export(op, case, str(folder / name), free)
+                        runs = export(op, case, str(folder / name), free, empty)
                     except USER_ERRORS as error:
                         report(f"{name} with {kind} sizes", error)
                         continue
@@ -72,9 +73,10 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=pathlib.Path)
     parser.add_argument("pattern", nargs="?", default="")
     parser.add_argument("--paddle", action="store_true")
+    parser.add_argument("--empty", action="store_true")
     args = parser.parse_args()
     if args.action == "write":
-        write(args.folder, args.pattern)
+        write(args.folder, args.pattern, args.empty)
     else:
         engine = importlib.import_module("paddle" if args.paddle else "proa")
         read(args.folder, args.pattern, engine)

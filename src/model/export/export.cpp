@@ -62,9 +62,7 @@ class Exporter {
     for (int64_t place = 0; place < x->geometry.numel; ++place)
       elements.push_back({element_at(x, place)});
     const Ints shape = x->geometry.shape_list();
-    const DType dtype = size_of(x->dtype()) >= 4 ? x->dtype()
-                        : is_float(x->dtype())   ? DType::Float32
-                                                 : DType::Int32;
+    const DType dtype = widened(x->dtype());
     const Variable value =
         pir_.cast(pir_.call("assign_value", {shape, dtype, elements}, {dtype, shape}), x->dtype());
     constants_[value] = shape.empty() ? elements[0] : Argument{elements};

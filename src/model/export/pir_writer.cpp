@@ -79,11 +79,11 @@ std::string named(std::string_view name, const std::string& attribute) {
   return format(R"({"AT":{},"N":"{}"})", attribute, name);
 }
 
+}  // namespace
+
 DType widened(DType dtype) {
   return size_of(dtype) >= 4 ? dtype : is_float(dtype) ? DType::Float32 : DType::Int32;
 }
-
-}  // namespace
 
 Item::Item(const Variables& variables) : Argument{List()} {
   for (const Variable variable : variables) std::get<List>(content).push_back({variable});

@@ -41,6 +41,9 @@ struct SavedSignature {
 /// What the op table gives a saved op's parameter by default, or None.
 Argument default_argument(std::string_view op, std::string_view name);
 
+/// With at least 32 bits.
+DType widened(DType dtype);
+
 class PirWriter {
  public:
   using Body = std::function<Variables()>;

@@ -1,4 +1,7 @@
 // One rule for each primitive: a saved op, or else other primitives.
+//
+// A trace takes a free size to be at least 1, but it may be 0 when the model runs. Primitives are
+// defined there and Paddle's ops are not, so the rules keep those from meeting it.
 #include <algorithm>
 
 #include "graph/evaluate.h"
@@ -7,6 +10,7 @@
 #include "graph/queries.h"
 #include "graph/suppress.h"
 #include "model/export/routes.h"
+#include "ops/signature.h"
 #include "ops/views.h"
 
 namespace proa::model {
@@ -67,6 +71,12 @@ Value scattered(const Value& base, const Value& places, const Value& updates, Co
                        base.shape());
 }
 
+/// With one more element at the end of `axis`. Paddle's `pad` would leave an empty tensor empty.
+Value extended(const Value& x, int64_t axis, Scalar fill) {
+  const Shape end = ops::spliced(x.shape(), axis, axis + 1, {1});
+  return prim::concat({x, prim::full(end, fill, x.dtype())}, axis);
+}
+
 bool steps_forward(const attributes::Region& region) {
   return std::ranges::all_of(region.ranges,
                              [](const Range& range) { return provable(range.step > 0); });
@@ -79,6 +89,9 @@ std::optional<Value> decomposed(const Value& value) {
   Value x = value.input(0);
   const std::span<const Value> inputs = value.inputs();
   if (is_one_of<Arrange, Detach, CustomGradient>(value)) return x;
+  if (const auto* reduce = value.as<Reduce>(); reduce && x.numel().is(0)) {
+    return prim::constant(identity(reduce->combine, value.dtype()), value.dtype());
+  }
   if (value.as<Interleave>()) {
     return make<Concat>({prim::unsqueeze(x, x.rank()), prim::unsqueeze(inputs[1], x.rank())},
                         x.rank());
@@ -119,10 +132,9 @@ std::optional<Value> decomposed(const Value& value) {
     }
     for (const int64_t axis : all_axes(x.rank())) {
       if (pad->before[axis].is(0) && pad->after[axis].is(0)) continue;
-      const Value place =
-          along(positions_of({-pad->before[axis], value.dim(axis)}), axis, x.rank());
-      x = prim::select((place >= 0) & (place < x.dim(axis)), prim::gather(x, {axis}, {place}),
-                       pad->fill);
+      // A place past the end is clamped to the fill.
+      const Value place = positions_of({-pad->before[axis], value.dim(axis)});
+      x = picked(extended(x, axis, pad->fill), axis, prim::select(place < 0, x.dim(axis), place));
     }
     return x;
   }
@@ -142,50 +154,20 @@ std::optional<Value> decomposed(const Value& value) {
   return std::nullopt;
 }
 
+/// A minus if there is none.
 std::string_view saved_name(ElementOp op, DType dtype) {
-  constexpr std::string_view kNames[] = {"cast",
-                                         "",
-                                         "",
-                                         "abs",
-                                         "bitwise_not",
-                                         "floor",
-                                         "ceil",
-                                         "round",
-                                         "trunc",
-                                         "sqrt",
-                                         "exp",
-                                         "expm1",
-                                         "log",
-                                         "log1p",
-                                         "sin",
-                                         "cos",
-                                         "tanh",
-                                         "erf",
-                                         "add",
-                                         "subtract",
-                                         "multiply",
-                                         "divide",
-                                         "remainder",
-                                         "maximum",
-                                         "minimum",
-                                         "elementwise_pow",
-                                         "atan2",
-                                         "bitwise_and",
-                                         "bitwise_or",
-                                         "bitwise_xor",
-                                         "bitwise_left_shift",
-                                         "bitwise_right_shift",
-                                         "equal",
-                                         "less_than",
-                                         "less_equal",
-                                         "",
-                                         "where"};
-  static_assert(std::size(kNames) == static_cast<size_t>(ElementOp::Select) + 1);
+  static const std::vector<std::string_view> names = ops::words_of(
+      "cast - - abs bitwise_not floor ceil round trunc sqrt exp expm1 log log1p sin cos tanh erf "
+      "add subtract multiply divide remainder maximum minimum elementwise_pow atan2 bitwise_and "
+      "bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift equal less_than less_equal - "
+      "where",
+      ' ');
+  PROA_INVARIANT(names.size() == static_cast<size_t>(ElementOp::Select) + 1, "a name is missing");
   if (op == ElementOp::Div && !is_float(dtype)) return "floor_divide";
   // As int64, those with the highest bit would be negative.
   const bool orders = op == ElementOp::Less || op == ElementOp::LessEqual ||
                       (op >= ElementOp::Div && op <= ElementOp::Min);
-  return dtype == UInt64 && orders ? "" : kNames[static_cast<size_t>(op)];
+  return dtype == UInt64 && orders ? "-" : names[static_cast<size_t>(op)];
 }
 
 }  // namespace
@@ -198,13 +180,20 @@ PrimitiveWriter::PrimitiveWriter(PirWriter& pir, const Graph& graph,
 Variable PrimitiveWriter::atom(const Dim::Atom& atom) {
   if (atom.kind != Dim::Atom::Kind::Symbol) {
     constexpr std::array kNames{"", "floor_divide", "minimum", "maximum"};
-    return pir_.call(kNames[static_cast<size_t>(atom.kind)], {size(atom.a), size(atom.b)}, {Int64});
+    const std::string_view name = kNames[static_cast<size_t>(atom.kind)];
+    const Variable b = name == "floor_divide" ? divisor(size(atom.b), atom.b) : size(atom.b);
+    return pir_.call(name, {size(atom.a), b}, {Int64});
   }
   for (const Value& effect : graph_.effects) {
     const auto* read = effect.as<ReadSize>();
     if (read && read->size.as_symbol() == atom.id) return exact(effect.input(0));
   }
   return symbol_(atom.id);
+}
+
+Variable PrimitiveWriter::divisor(Variable x, const Dim& size) {
+  if (size.constant() > 0 || !provable(size >= 0)) return x;
+  return pir_.call("maximum", {x, 1}, pir_.type(x));
 }
 
 Variable PrimitiveWriter::size(const Dim& size) {
@@ -272,7 +261,7 @@ PrimitiveWriter::Loose PrimitiveWriter::elementwise(const Value& value) {
   if (op == ElementOp::Neg) return loose(x[0] * -1);
   if (op == ElementOp::Fma) return loose(x[0] * x[1] + x[2]);
   const std::string_view name = saved_name(op, x.back().dtype());
-  if (name.empty()) refuse(value);
+  if (name == "-") refuse(value);
   Items arguments;
   Shape shape;
   for (const Value& input : x) {
@@ -289,6 +278,12 @@ PrimitiveWriter::Loose PrimitiveWriter::elementwise(const Value& value) {
     }
   }
   const VariableType type = declared({value.dtype(), shape});
+  if ((op == ElementOp::Div || op == ElementOp::Mod) && is_integer(value.dtype())) {
+    Value source = x[1];
+    while (is_one_of<Expand, Reshape>(source)) source = Value(source.input(0));
+    if (const auto* given = source.as<GenerateShape>(); given && given->sizes.size() == 1)
+      arguments[1] = divisor(loose(x[1]).variable, given->sizes[0]);
+  }
   if (op == ElementOp::ShiftRight) arguments.push_back(value.dtype() != UInt64);
   Variable result = op == ElementOp::Cast ? pir_.cast(loose(x[0]).variable, type.dtype)
                                           : pir_.call(name, arguments, type);
@@ -379,13 +374,19 @@ Variable PrimitiveWriter::whole(const Value& value) {
   }
   if (const auto* reduce = value.as<Reduce>()) {
     constexpr std::array kNames{"sum", "prod", "max", "min"};
+    const std::string_view name = kNames.at(static_cast<size_t>(reduce->combine));
     const Items arguments{x, reduce->axes, true};
     if (type.dtype == Bool)
       return call(identity(reduce->combine, Bool).truth() ? "all" : "any", arguments);
+    // An extreme along some axes is left to raise, since a copy would slow every attention.
+    if (reduce->combine > Combine::Product && value.numel().is(1) && !has_constant_shape(first)) {
+      const Value all = extended(ravel(first), 0, identity(reduce->combine, value.dtype()));
+      const Variable extreme = pir_.call(name, {exact(all), Ints{0}, true}, {type.dtype, {1}});
+      return pir_.reshape(extreme, type.shape);
+    }
     // Paddle sums narrower integers in int64.
     const bool widens = reduce->combine == Combine::Sum && !is_float(type.dtype);
-    return pir_.cast(pir_.call(kNames.at(static_cast<size_t>(reduce->combine)), arguments,
-                               {widens ? Int64 : type.dtype, type.shape}),
+    return pir_.cast(pir_.call(name, arguments, {widens ? Int64 : type.dtype, type.shape}),
                      type.dtype);
   }
   if (const auto* scan = value.as<Scan>(); scan && scan->combine <= Combine::Product) {

@@ -42,6 +42,8 @@ class PrimitiveWriter {
   Variable sliced(const Value& value);
   Variable suppressed(const Value& value);
   Variable atom(const Dim::Atom& atom);
+  /// `x`, which holds `size`, with 1 in place of 0.
+  Variable divisor(Variable x, const Dim& size);
   Item sizes(const Dims& sizes);
   Variable reshaped(Variable x, const Type& type);
 

@@ -62,9 +62,10 @@ struct Call {
   bool has_channels_last() const {
     return has("data_format") && ops::has_channels_last(text_in((*this)["data_format"], name));
   }
+  /// Paddle's norms take these two names at any rank.
+  const char* layout() const { return has_channels_last() ? "NHWC" : "NCHW"; }
   const char* format() const {
-    if (type().shape.size() == 5) return has_channels_last() ? "NDHWC" : "NCDHW";
-    return has_channels_last() ? "NHWC" : "NCHW";
+    return type().shape.size() != 5 ? layout() : has_channels_last() ? "NDHWC" : "NCDHW";
   }
 
   /// Whether Paddle's op takes these as they are. It promotes nothing, and attributes are fixed.
@@ -245,7 +246,7 @@ Written batch_norm(const Call& call) {
   return call.write("batch_norm_",
                     {call["x"], given("running_mean", "mean"), given("running_var", "variance"),
                      given("weight", "scale"), call["bias"], true, momentum, call["epsilon"],
-                     call.has_channels_last() ? "NHWC" : "NCHW", true, false});
+                     call.layout(), true, false});
 }
 
 /// Paddle's takes only a small epsilon, and never the first axis.
@@ -262,7 +263,7 @@ Written layer_norm(const Call& call) {
 
 Written group_norm(const Call& call) {
   return call.write("group_norm", {call["x"], call["weight"], call["bias"], call["eps"],
-                                   call["num_groups"], call.has_channels_last() ? "NHWC" : "NCHW"});
+                                   call["num_groups"], call.layout()});
 }
 
 Written instance_norm(const Call& call) {
@@ -271,17 +272,14 @@ Written instance_norm(const Call& call) {
 }
 
 Written prelu(const Call& call) {
-  return call.write("prelu", {call["x"], call["weight"], call.has_channels_last() ? "NHWC" : "NCHW",
+  return call.write("prelu", {call["x"], call["weight"], call.layout(),
                               call.shape("weight") == Ints{1} ? "all" : "channel"});
 }
 
 Written dropout(const Call& call) {
   if (call.has("axis")) return {};
   const bool upscales = text_in(call["mode"], "mode") == "upscale_in_train";
-  return call.write("dropout", {call["x"],
-                                {},
-                                call["p"],
-                                !call.is_set("training"),
+  return call.write("dropout", {call["x"], Item(), call["p"], !call.is_set("training"),
                                 upscales ? "upscale_in_train" : "downgrade_in_infer"});
 }
 
@@ -322,18 +320,9 @@ Written interpolation(const Call& call) {
   } else {
     std::ranges::copy_backward(numbers_of({for_each_axis(size)}), fixed.end());
   }
-  return call.write(op, {call["x"],
-                         whole,
-                         by_axis,
-                         {},
-                         call.format(),
-                         fixed[0],
-                         fixed[1],
-                         fixed[2],
-                         for_each_axis(call["scale_factor"]),
-                         method,
-                         call["align_corners"],
-                         call["align_mode"]});
+  return call.write(
+      op, {call["x"], whole, by_axis, Item(), call.format(), fixed[0], fixed[1], fixed[2],
+           for_each_axis(call["scale_factor"]), method, call["align_corners"], call["align_mode"]});
 }
 
 Written rnn(const Call& call) {
@@ -423,11 +412,9 @@ Written write_saved(PirWriter& pir, const program::Apply& apply, const ResultTyp
       {"transpose", transposition},
       {"_C_ops.rnn", rnn},
       {"_C_ops.getitem", basic_index},
-      {"silu", [](const Call& call) { return call.by_name("silu"); }},
-      {"mish", [](const Call& call) { return call.by_name("mish"); }},
+      {"silu mish cumsum", [](const Call& call) { return call.by_name(call.name); }},
       {"hardtanh",
        [](const Call& call) { return call.by_name("hardtanh", "t_min=min t_max=max"); }},
-      {"cumsum", [](const Call& call) { return call.by_name("cumsum"); }},
       {"argmax argmin",
        [](const Call& call) { return call.by_name(call.name, "keepdims=keepdim"); }},
   };
