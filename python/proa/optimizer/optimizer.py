@@ -169,7 +169,7 @@ class Optimizer(Accumulators):
     # Steps.
 
     def _forget_state(self) -> None:
-        for state in self._states, self._accumulators, self._master_weights:
+        for state in self._states, self._devices, self._accumulators, self._master_weights:
             state.clear()
 
     def step(self) -> None:
