@@ -1,54 +1,12 @@
-"""Dtypes by NumPy's names, and the checks that libraries make of their arguments in programs."""
+"""Dtypes by NumPy's names."""
 
-from collections.abc import Container
-from typing import Any
-
-from proa._core import Tensor
+from proa._modules import lazy_names
 from proa._types import dtype_name
-from proa.framework.settings import in_dynamic_mode
+
+_CHECKS = ["check_dtype", "check_type", "check_variable_and_dtype"]
+__getattr__ = lazy_names(__name__, dict.fromkeys(_CHECKS, "proa.common_ops_import"))
 
 
 def convert_dtype(dtype: object) -> str:
     """The name of the NumPy dtype that holds such elements: "uint16" for bfloat16."""
     return dtype_name(dtype).replace("bfloat16", "uint16")
-
-
-def check_type(
-    input: object, input_name: str, expected_type: Any, op_name: str, extra_message: str = ""
-) -> None:
-    """Outside eager mode, raises unless `input` is such. Any tensor serves as a variable."""
-    from proa.static import Variable
-
-    kind = Variable if isinstance(input, Tensor) else type(input)
-    if not (
-        in_dynamic_mode() or isinstance(input, expected_type) or issubclass(kind, expected_type)
-    ):
-        raise TypeError(
-            f"{op_name}: {input_name} must be {expected_type}, got {kind}. {extra_message}"
-        )
-
-
-def check_dtype(
-    input_dtype: object,
-    input_name: str,
-    expected_dtype: Container[str],
-    op_name: str,
-    extra_message: str = "",
-) -> None:
-    """Outside eager mode, raises unless `expected_dtype` has the dtype's name."""
-    if not in_dynamic_mode() and (name := convert_dtype(input_dtype)) not in expected_dtype:
-        raise TypeError(
-            f"{op_name}: {input_name} must be of {expected_dtype}, got {name}. {extra_message}"
-        )
-
-
-def check_variable_and_dtype(
-    input: Any,
-    input_name: str,
-    expected_dtype: Container[str],
-    op_name: str,
-    extra_message: str = "",
-) -> None:
-    """Outside eager mode, raises unless `input` is a tensor of one of those dtypes."""
-    check_type(input, input_name, Tensor, op_name, extra_message)
-    check_dtype(input.dtype, input_name, expected_dtype, op_name, extra_message)
