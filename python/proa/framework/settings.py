@@ -101,9 +101,14 @@ def in_declarative_mode() -> bool:
     return getattr(_core.open_graph(), "is_function", False)
 
 
-@contextlib.contextmanager
-def capturing(graph: object) -> Iterator[None]:
+def capturing(graph: object) -> contextlib._GeneratorContextManager[None]:
     """Adds this thread's op calls to a graph of static/capture.py, or with None runs them."""
+    # Undecorated, so that mypy knows its type wherever it enters the package's import cycle.
+    return _capturing(graph)
+
+
+@contextlib.contextmanager
+def _capturing(graph: object) -> Iterator[None]:
     before = _core.open_graph()
     try:
         _core.set_open_graph(graph)
