@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "compile/bands.h"
+#include "graph/extern.h"
 #include "graph/loop.h"
 #include "graph/primitives.h"
 #include "graph/suppress.h"
@@ -70,7 +71,8 @@ Ints unfiltered_preference(const Value& value, const std::function<Ints(const Va
   if (value.as<ConvWeightGrad>()) return filter_order(rank);
   if (value.as<Band>()) return of_band(value, of);
   if (value.as<Matmul>() || value.as<Fft>() || value.as<ArgSort>() || value.as<Recurrence>() ||
-      value.as<RecurrenceResult>() || value.as<Suppress>() || inputs.empty()) {
+      value.as<RecurrenceResult>() || value.as<Suppress>() || value.as<Extern>() ||
+      inputs.empty()) {
     return all_axes(rank);
   }
   if (value.as<Elementwise>() || value.as<Concat>()) return strongest(inputs, of);

@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "compile/axis_order.h"
+#include "compile/number_checks.h"
 #include "compile/planner.h"
 #include "compile/stem.h"
+#include "graph/extern.h"
 #include "graph/primitives.h"
 #include "graph/queries.h"
 #include "graph/suppress.h"
@@ -41,12 +43,31 @@ bool has_rows(const Value& product, const View& view) {
 
 bool Planner::is_call(const Value& value) {
   return value.as<Matmul>() || is_convolution(value) || value.as<Fft>() || value.as<ArgSort>() ||
-         value.as<TruePositions>() || value.as<Suppress>();
+         value.as<TruePositions>() || value.as<Suppress>() || value.as<Extern>();
 }
 
 void Planner::emit(Call call) {
   hazards_.add(call);
   plan_.steps.emplace_back(std::move(call));
+}
+
+Call Planner::effect_step(const Value& effect) {
+  Graph alone{.effects = {effect}};
+  Call step;
+  const auto is_for_host = [&](const Value& value) {
+    if (!value.as<Input>()) return provable(value.numel() <= 2) && !value.as<ReadSize>();
+    alone.inputs.push_back(value);
+    return plan_.numbers.contains(step.operands.emplace_back(hold(value)).buffer);
+  };
+  if (machine_ == Machine::Grid && std::ranges::all_of(alone.sorted(), is_for_host)) {
+    step.primitive = std::make_shared<const CheckOfNumbers>(std::move(alone));
+    return step;
+  }
+  hold_together(effect.inputs());
+  step = {effect.shared_primitive()};
+  for (const Value& operand : effect.inputs())
+    step.operands.push_back(addressable(operand, hold(operand)));
+  return step;
 }
 
 void Planner::call(const Value& value, const Place& place) {

@@ -201,11 +201,7 @@ void Planner::run_effects() {
   for (const Value& value : sorted_) {
     if (is_held(value)) continue;
     if (value.as<Check>() || value.as<ReadSize>()) {
-      hold_together(value.inputs());
-      Call call{value.shared_primitive()};
-      for (const Value& operand : value.inputs())
-        call.operands.push_back(addressable(operand, hold(operand)));
-      emit(std::move(call));
+      emit(effect_step(value));
       if (value.as<ReadSize>()) --sizes_to_read_;
       continue;
     }

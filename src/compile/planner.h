@@ -99,6 +99,8 @@ class Planner {
   void call(const Value& value, const Place& place);
   bool is_weight(const Value& operand, const Value& product);
   void emit(Call call);
+  /// For a Check or a ReadSize.
+  Call effect_step(const Value& effect);
 
   // In nesting.cpp.
 

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "graph/extern.h"
 #include "graph/loop.h"
 #include "graph/primitives.h"
 #include "graph/suppress.h"
@@ -307,6 +308,7 @@ struct Evaluation {
     PROA_INVARIANT(std::ssize(out.elements) == out.shape[0], "the mask was miscounted");
   }
   void apply(const Suppress& p) { out = evaluate(p, in[0], in[1]); }
+  void apply(const Extern& p) { out = evaluate(p, in, out); }
   void apply(const Check& p) const {
     if (in[0].elements[0].truth()) return;
     std::string after = p.after;
@@ -368,7 +370,7 @@ Array evaluate(const Primitive& primitive, DType dtype, const Ints& shape,
                               CustomGradient, Permute, Expand, Slice, Diagonal, Update, Pad, Concat,
                               Unfold, Fold, Interleave, AsReal, AsComplex, Reduce, Scan, Gather,
                               Scatter, Matmul, Conv, ConvInputGrad, ConvWeightGrad, Fft, ArgSort,
-                              TruePositions, Suppress, Check, ReadSize>(primitive);
+                              TruePositions, Suppress, Extern, Check, ReadSize>(primitive);
   PROA_INVARIANT(known, "{} has no plain evaluation", primitive.describe());
   return std::move(evaluation.out);
 }

@@ -1,16 +1,19 @@
 #include "ops/linalg.h"
 
-#include "graph/loop.h"
 #include "ops/arithmetic.h"
 #include "ops/manipulation.h"
 #include "ops/op.h"
 #include "ops/promotion.h"
+#include "ops/reduction.h"
 #include "ops/views.h"
 
 namespace proa::ops {
-namespace {
+
+Shape batch_of(const Value& x) { return {x.shape().begin(), x.shape().end() - 2}; }
 
 Value transposed(const Value& x) { return prim::move_axis(x, x.rank() - 1, x.rank() - 2); }
+
+namespace {
 
 /// `x` by a matrix `y`. Folding the other axes of `x` into its rows makes it one large product, and
 /// spares the gradient of `y` a sum over the batch.
@@ -179,48 +182,88 @@ Value trace(const Value& x, int64_t offset, int64_t axis1, int64_t axis2) {
 PROA_OP(trace, "trace _C_ops.trace(x|input, offset=0, axis1=0, axis2=1, name=None)",
         "The sum of a diagonal of the matrices over two axes.", kMethod);
 
-/// Gauss-Jordan elimination of [x, identity], with the largest pivot in each column.
-Value inverse(const Value& x) {
-  // The loop keeps the matrices of every turn.
-  constexpr int64_t kMostRows = 256;
-  check_float("x", x);
-  require(x.rank() >= 2 && guard(x.dim(-1) == x.dim(-2)),
-          "x must hold square matrices, got shape {}", x.shape());
-  const Dim size = x.dim(-1);
-  if (guard(size > kMostRows)) {
-    fail(ErrorKind::NotImplemented, "x may have at most {} rows, got {}", kMostRows, size);
-  }
-  if (guard(x.numel() == 0)) return x;
-  const Shape shape{product(std::span(x.shape()).first(x.rank() - 2)), size, size};
-  const Value matrices = prim::reshape(prim::widen(prim::detach(x)), shape);
-  const Value row = prim::positions(shape, 1);
-  const Value identity = prim::cast(row == prim::positions(shape, 2), matrices.dtype());
-  const auto eliminate = [&](const Values& carried, const Values& items) -> Values {
-    const Value &rows = carried[0], turn = prim::reshape(items[0], {1, 1, 1});
-    const Value column = prim::gather(rows, {2}, {turn});
-    const Value weight = prim::select(row >= turn, prim::abs(column), -1);
-    const Value best = prim::materialize(
-        prim::reduce(prim::select(weight < prim::reduce(weight, Combine::Max, {1}), size, row),
-                     Combine::Min, {1}));
-    const Value pivot = prim::gather(column, {1}, {best});
-    const Value leader = prim::gather(rows, {1}, {best}) / pivot;
-    const Value swapped = prim::select(row == best, prim::gather(rows, {1}, {turn}), rows);
-    const Value factor = prim::select(row == best, prim::gather(column, {1}, {turn}), column);
-    return {prim::select(row == turn, leader, prim::fma(-factor, leader, swapped)), pivot};
-  };
-  const prim::LoopResults turns =
-      prim::loop({prim::concat({matrices, prim::expand(identity, shape)}, 2)}, {prim::iota(size)},
-                 false, eliminate);
-  const Value& pivots = turns.stacked[1];
-  prim::check(pivots != 0, pivots, ErrorKind::Value, "x is singular: a pivot is {}");
-  const Value found = prim::reshape(prim::slice(turns.last[0], 2, {size, size}), x.shape());
-  return prim::with_gradient(
-      prim::cast(found, x.dtype()), {x}, [](const Value& out, const Value& grad) {
-        return Values{-prim::matmul(transposed(out), prim::matmul(grad, transposed(out)))};
-      });
+Value vecdot(const Value& x, const Value& y, int64_t axis) {
+  const auto [a, b, dtype] = promote_wide(x, y);
+  const Value products = prim::conj(a) * b;
+  const Reduction reduce(products, Ints{axis}, false);
+  return reduce.result(reduce(products, Combine::Sum), dtype);
 }
-PROA_OP(inverse, "inverse linalg.inv _C_ops.inverse(x, name=None)",
-        "The inverse of each matrix, of at most 256 rows.", kMethod);
+PROA_OP(vecdot, "vecdot linalg.vecdot(x, y, axis=-1, name=None)",
+        "The sum of conj(x) * y along `axis`.");
+
+Value multi_dot(const Values& x) {
+  require(x.size() >= 2, "x must hold at least 2 tensors, got {}", x.size());
+  for (const Value& factor : x)
+    check_rank("each of x", factor, &factor == &x.front() || &factor == &x.back() ? 1 : 2, 2);
+  // The pair that costs least goes first, which is seldom far from the best order.
+  const auto cost = [](const Value& a, const Value& b) {
+    return a.numel() * (b.rank() == 2 ? b.dim(1) : 1);
+  };
+  Values left = x;
+  while (left.size() > 1) {
+    size_t best = 0;
+    for (size_t next = 1; next + 1 < left.size(); ++next) {
+      if (guard(cost(left[next], left[next + 1]) < cost(left[best], left[best + 1]))) best = next;
+    }
+    left[best] = matmul(left[best], left[best + 1]);
+    left.erase(left.begin() + static_cast<int64_t>(best) + 1);
+  }
+  return left[0];
+}
+PROA_OP(multi_dot, "linalg.multi_dot _C_ops.multi_dot(x, name=None)",
+        "The product of the matrices, in a cheap order. The first and the last may be vectors.",
+        kMethod);
+
+Value cov(const Value& x, bool rowvar, bool ddof, const std::optional<Value>& fweights,
+          const std::optional<Value>& aweights) {
+  check_inexact("x", x);
+  check_rank("x", x, 1, 2);
+  const Value rows = prim::widen(x.rank() == 2 && !rowvar ? transposed(x) : with_rank(x, 2));
+  const auto weights_from = [&](const char* name, const std::optional<Value>& given) {
+    if (!given) return prim::full({rows.dim(1)}, 1, real_of(rows.dtype()));
+    require(guard_same(given->shape(), {rows.dim(1)}), "{} must have shape [{}], got {}", name,
+            rows.dim(1), given->shape());
+    const Value weights = prim::cast(*given, real_of(rows.dtype()));
+    prim::check(weights >= 0, weights, ErrorKind::Value,
+                std::string(name) + " must not be negative, got {}");
+    return weights;
+  };
+  const Value counts = weights_from("fweights", fweights),
+              trust = weights_from("aweights", aweights);
+  if (fweights)
+    prim::check(counts == prim::round(counts), counts, ErrorKind::Value,
+                "fweights must be whole numbers, got {}");
+  const Value weights = counts * trust, total = prim::sum(weights, {0});
+  const Value freedom =
+      ddof ? prim::maximum(total - prim::sum(weights * trust, {0}) / total, 0) : total;
+  const Value shares = prim::cast(weights, rows.dtype());
+  const Value centred = rows - prim::sum(rows * shares, {1}) / prim::cast(total, rows.dtype());
+  const Value out = prim::cast(
+      prim::matmul(centred * shares, adjoint(centred)) / prim::cast(freedom, rows.dtype()),
+      x.dtype());
+  return guard(out.dim(0) == 1) ? prim::reshape(out, {}) : out;
+}
+PROA_OP(cov, "linalg.cov(x, rowvar=True, ddof=True, fweights=None, aweights=None, name=None)",
+        "The covariances of the rows of `x`, or of its columns. An observation counts `fweights` "
+        "times, and is trusted as `aweights` says.",
+        kMethod);
+
+Value corrcoef(const Value& x, bool rowvar) {
+  check_inexact("x", x);
+  const Value both = cov(prim::widen(x), rowvar, true, std::nullopt, std::nullopt);
+  const Value matrix = with_rank(both, 2), spread = prim::sqrt(diagonal(matrix, 0, 0, 1));
+  const Value ratio = prim::reshape(matrix / spread / prim::unsqueeze(spread, 1), both.shape());
+  // Rounding alone can leave the range, so the gradient passes.
+  const auto clipped = [](const Value& part) {
+    return part + prim::detach(prim::minimum(prim::maximum(part, -1), 1) - part);
+  };
+  return prim::cast(is_complex(x.dtype())
+                        ? prim::complex(clipped(prim::real(ratio)), clipped(prim::imag(ratio)))
+                        : clipped(ratio),
+                    x.dtype());
+}
+PROA_OP(corrcoef, "linalg.corrcoef(x, rowvar=True, name=None)",
+        "Pearson's correlations of the rows of `x`, or of its columns.", kMethod);
 
 }  // namespace
 }  // namespace proa::ops

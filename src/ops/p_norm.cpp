@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/arithmetic.h"
+#include "ops/matrices/factors.h"
 #include "ops/op.h"
 #include "ops/promotion.h"
 #include "ops/reduction.h"
@@ -79,17 +80,17 @@ Value squared_l2_norm(const Value& x) {
 }
 PROA_OP(squared_l2_norm, "_C_ops.squared_l2_norm(x)", "The sum of the squares, with shape [1].");
 
-[[noreturn]] void refuse_singular_values(const Attribute& p) {
-  fail(ErrorKind::NotImplemented, "p={} needs singular values, which are not supported", p);
+bool is_nuclear(const Attribute& p) {
+  const auto* word = std::get_if<std::string>(&p.content);
+  return word && *word == "nuc";
 }
 
 /// The number that `p` holds; none for 'fro' or None.
 std::optional<double> order_of(const Attribute& p) {
   if (const auto* number = std::get_if<Scalar>(&p.content)) return number->real();
   const auto* word = std::get_if<std::string>(&p.content);
-  if (word && *word == "nuc") refuse_singular_values(p);
   require(word ? *word == "fro" : std::holds_alternative<std::monostate>(p.content),
-          "p must be a number, 'fro' or 'nuc', got {}", p);
+          "p must be a number or 'fro', or for matrices 'nuc', got {}", p);
   return std::nullopt;
 }
 
@@ -97,20 +98,47 @@ Value matrix_norm(const Value& x, const Attribute& p, const Ints& axis, bool kee
   require(x.rank() >= 2, "x must have at least 2 axes, got shape {}", x.shape());
   require(axis.size() == 2, "axis must name 2 axes, got {}", axis);
   check_inexact("x", x);
-  const std::optional<double> order = order_of(p);
+  const Ints axes = checked_axes("axis", axis, x.rank());
+  const std::optional<double> order = is_nuclear(p) ? 2 : order_of(p);
   if (!order) return vector_norm(x, 2, axis, keepdim, std::nullopt);
-  if (std::abs(*order) == 2) refuse_singular_values(p);
+  if (std::abs(*order) == 2) {
+    Ints last = all_axes(x.rank());
+    std::erase_if(last, [&](int64_t other) { return lists(axes, other); });
+    last.insert(last.end(), axes.begin(), axes.end());
+    const Value values =
+        prim::unsqueeze(singular_values(prim::permute(prim::widen(x), last)), x.rank() - 1);
+    const Value size = p_norm(values, is_nuclear(p) ? 1 : *order * INFINITY, {x.rank() - 2});
+    return Reduction(x, axis, keepdim)
+        .result(prim::permute(size, inverse_order(last)), real_of(x.dtype()));
+  }
   const bool by_column = std::abs(*order) == 1;
   require(by_column || std::isinf(*order),
-          "p must be 1, -1, inf, -inf or 'fro' on matrices, got {}", p);
-  const Ints axes = checked_axes("axis", axis, x.rank());
+          "p must be 1, -1, 2, -2, inf, -inf, 'fro' or 'nuc' on matrices, got {}", p);
   const Value sums = p_norm(prim::widen(x), 1, {axes[by_column ? 0 : 1]});
   const Value extreme = p_norm(sums, *order * INFINITY, {axes[by_column ? 1 : 0]});
   return Reduction(x, axis, keepdim).result(extreme, real_of(x.dtype()));
 }
 PROA_OP(matrix_norm, "linalg.matrix_norm(x, p='fro', axis=[-2, -1], keepdim=False, name=None)",
         "A norm of the matrices over `axis`: Frobenius, or the largest sum of sizes in a column "
-        "(1) or in a row (inf), or the smallest (-1, -inf).");
+        "(1) or in a row (inf), or the largest singular value (2), or the smallest of those (-1, "
+        "-inf, -2), or the sum of the singular values ('nuc').");
+
+Value cond(const Value& x, const Attribute& p) {
+  check_matrices("x", x);
+  const auto size = [](const Value& matrix, const Attribute& order) {
+    return matrix_norm(matrix, order, {-2, -1}, false);
+  };
+  const std::optional<double> order = std::holds_alternative<std::monostate>(p.content) ? 2
+                                      : is_nuclear(p)                                   ? 1
+                                                      : order_of(p);
+  if (order && std::abs(*order) == 2) return size(x, {Scalar(*order)}) / size(x, {Scalar(-*order)});
+  return size(x, p) * size(inverse(x), p);
+}
+PROA_OP(
+    cond, "linalg.cond(x, p=None, name=None)",
+    "The condition number of each matrix: its `matrix_norm` times that of its inverse. By default, "
+    "its largest singular value over its smallest.",
+    kMethod);
 
 Value norm(const Value& x, const Attribute& p, const Axes& axis, bool keepdim,
            std::optional<DType> dtype) {

@@ -192,8 +192,8 @@ Value matrix_transpose(const Value& x) {
   check_rank("x", x, 2, INT64_MAX);
   return swap_axes(x, -2, -1);
 }
-PROA_OP(matrix_transpose, "matrix_transpose(x, name=None)", "Swaps the last two axes.",
-        kMethod | kView);
+PROA_OP(matrix_transpose, "matrix_transpose linalg.matrix_transpose(x, name=None)",
+        "Swaps the last two axes.", kMethod | kView);
 
 Value moveaxis(const Value& x, const Ints& source, const Ints& destination) {
   require(source.size() == destination.size(),

@@ -6,6 +6,7 @@
 
 #include "device/cpu/threads.h"
 #include "device/kernel_cache.h"
+#include "ops/matrices/lapack.h"
 #include "python/capture.h"
 #include "run/chain.h"
 #include "run/dispatch.h"
@@ -135,6 +136,21 @@ void set_python_error() noexcept {
   }
 }
 
+/// SciPy publishes its LAPACK and BLAS for other extensions, and is imported at the first need.
+void* lapack_function(const std::string& name) {
+  const nb::gil_scoped_acquire held;
+  const char* module =
+      name.ends_with("trsm") ? "scipy.linalg.cython_blas" : "scipy.linalg.cython_lapack";
+  try {
+    return nb::borrow<nb::capsule>(
+               nb::object(nb::module_::import_(module).attr("__pyx_capi__")[name.c_str()]))
+        .data();
+  } catch (const nb::python_error& error) {
+    fail(ErrorKind::Runtime, "it needs {} of SciPy: {}", name,
+         std::string(nb::str(error.value()).c_str()));
+  }
+}
+
 void bind_basics(nb::module_& module) {
   use_host_lock(
       {[]() -> void* { return PyEval_SaveThread(); }, acquire_interpreter, handle_signals});
@@ -167,6 +183,7 @@ void bind_basics(nb::module_& module) {
   module.def("check_numbers", [](bool on) { check_numbers(on ? user_line : nullptr); });
   module.def("default_dtype", ops::default_dtype);
   module.def("set_default_dtype", ops::set_default_dtype);
+  ops::use_lapack(lapack_function);
   module.def("thread_count", cpu::thread_count);
   module.def("set_thread_count", set_thread_count);
   module.def("generator_state",

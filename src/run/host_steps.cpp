@@ -1,5 +1,6 @@
 #include "run/host_steps.h"
 
+#include "compile/number_checks.h"
 #include "graph/evaluate.h"
 #include "run/lock.h"
 
@@ -41,6 +42,26 @@ class CheckLaunch final : public Launch {
   Ints sizes_;
 };
 
+class NumbersLaunch final : public Launch {
+ public:
+  NumbersLaunch(const Graph& check, const Call& call, Ints symbols)
+      : check_(check), call_(call), symbols_(std::move(symbols)) {}
+
+  void run(std::byte* const* buffers) const override {
+    std::vector<Array> numbers;
+    for (const View& view : call_.operands)
+      numbers.push_back({view.dtype, {}, {Scalar::load(view.dtype, buffers[view.buffer])}});
+    Ints symbols = symbols_;
+    evaluate(check_, numbers, symbols);
+  }
+  int64_t work() const override { return 1; }
+
+ private:
+  const Graph& check_;
+  const Call& call_;
+  Ints symbols_;
+};
+
 class ShapeLaunch final : public Launch {
  public:
   ShapeLaunch(Ints sizes, BoundView result)
@@ -65,13 +86,17 @@ class ShapeLaunch final : public Launch {
 }  // namespace
 
 bool is_host_step(const Step& step) {
-  return primitive_of<Check>(step) || primitive_of<GenerateShape>(step) || size_read_by(step);
+  return primitive_of<Check>(step) || primitive_of<CheckOfNumbers>(step) ||
+         primitive_of<GenerateShape>(step) || size_read_by(step);
 }
 
 std::unique_ptr<Launch> bind_host_step(const Call& call, const Ints& symbols,
                                        const Device& device) {
   if (const auto* check = dynamic_cast<const Check*>(call.primitive.get())) {
     return std::make_unique<CheckLaunch>(*check, call, symbols, device);
+  }
+  if (const auto* check = dynamic_cast<const CheckOfNumbers*>(call.primitive.get())) {
+    return std::make_unique<NumbersLaunch>(*check, call, symbols);
   }
   const auto* shape = dynamic_cast<const GenerateShape*>(call.primitive.get());
   if (!shape) return nullptr;

@@ -48,7 +48,7 @@ class T:
 
     @classmethod
     def of(cls, values, dtype=None, grad=True):
-        """A tensor that holds `values`."""
+        """A tensor that holds `values`, or in a real dtype their real parts."""
         tensor = cls(*np.shape(values), dtype=dtype, grad=grad)
         tensor.values = np.asarray(values)
         return tensor

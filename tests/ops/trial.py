@@ -58,7 +58,7 @@ def stored(array, dtype):
 
 def draw(spec, dtype, rng):
     if spec.values is not None:
-        return spec.values
+        return spec.values if dtype in COMPLEX else spec.values.real
     if dtype == "bool":
         return rng.random(spec.shape) < 0.5
     if dtype in INTEGERS:

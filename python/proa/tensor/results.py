@@ -11,6 +11,12 @@ class ValuesIndices(NamedTuple):
     indices: Tensor
 
 
+class SlogdetResult(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+_core.functions["compat.slogdet"].result_type = SlogdetResult
 for _name in ("kthvalue", "median", "topk"):
     for _path in (_name, f"Tensor.{_name}"):
         _core.functions[_path].result_type = ValuesIndices

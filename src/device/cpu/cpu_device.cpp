@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "device/cpu/calls.h"
+#include "device/cpu/extern.h"
 #include "device/cpu/nest_kernel.h"
 #include "device/cpu/suppress.h"
 
@@ -29,7 +30,8 @@ class CallKernel final : public Kernel {
     if (std::ranges::count(result.shape, 0) > 0) return nullptr;
     std::vector<BoundView> operands;
     for (const View& operand : call_.operands) operands.push_back(proa::bind(operand, symbols));
-    return bind_as<Fft, ArgSort, TruePositions, Suppress>(*call_.primitive, operands, result);
+    return bind_as<Fft, ArgSort, TruePositions, Suppress, Extern>(*call_.primitive, operands,
+                                                                  result);
   }
 
  private:

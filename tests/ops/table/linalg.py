@@ -168,19 +168,4 @@ ROWS = [
             Raises(ValueError, "integers", Case(T(2), T(2), [0.5])),
         ],
     ),
-    Op(
-        "inverse",
-        np.linalg.inv,
-        cases=[
-            Case(T.of([[0.0, 2, 1], [1, 0, -1], [3, 1, 4]])),
-            Case(T.of(np.random.default_rng(0).normal(size=(2, 3, 5, 5)) + np.eye(5)[::-1] * 4)),
-            Case(T(4, 1, 1, low=1, high=2)),
-            Case(T(0, 2, 2)),
-        ],
-        errors=[
-            Raises(ValueError, "square", Case(T(2, 3))),
-            Raises(ValueError, "singular", Case(T.of([[1.0, 2], [2, 4]]))),
-            Raises(NotImplementedError, "256", Case(T(257, 257))),
-        ],
-    ),
 ]

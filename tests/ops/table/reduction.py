@@ -162,10 +162,11 @@ ROWS = [
     Op(
         "linalg.matrix_norm",
         matrix_norm,
-        [Case(T(2, 3, 4)), *(Case(T(2, 3, 4), p, [2, 0]) for p in (1, -1, INF, -INF))],
         [
-            Raises(NotImplementedError, "singular values", Case(T(2, 2), "nuc")),
-            Raises(NotImplementedError, "singular values", Case(T(2, 2), 2)),
+            Case(T(2, 3, 4)),
+            *(Case(T(2, 3, 4), p, [2, 0]) for p in (1, -1, INF, -INF, 2, -2, "nuc")),
+        ],
+        [
             Raises(ValueError, "got 3", Case(T(2, 2), 3)),
             Raises(ValueError, "2 axes", Case(T(2))),
         ],

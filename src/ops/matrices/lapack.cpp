@@ -1,0 +1,305 @@
+#include "ops/matrices/lapack.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cmath>
+#include <complex>
+#include <limits>
+#include <utility>
+
+#include "graph/extern.h"
+#include "ops/linalg.h"
+
+namespace proa::ops {
+namespace {
+
+using enum Routine;
+
+/// LAPACK counts in 32 bits: a matrix's elements, and a workspace of several times k * k.
+constexpr int64_t kMostElements = std::numeric_limits<int>::max(), kMostValues = 16384;
+
+void* find_in_system(const std::string& name) {
+  static void* const library = dlopen("liblapack.so.3", RTLD_NOW | RTLD_LOCAL);
+  void* function = library ? dlsym(library, (name + "_").c_str()) : nullptr;
+  if (!function)
+    fail(ErrorKind::Runtime, "it needs {} of liblapack.so.3, which is not installed", name);
+  return function;
+}
+
+void* (*find_function)(const std::string&) = find_in_system;
+
+/// Fortran takes everything by address, and then the length of each letter.
+template <class... Arguments>
+void fortran(void* function, Arguments&&... arguments) {
+  const auto address = []<class A>(A& argument) -> const void* {
+    if constexpr (std::is_pointer_v<A>) {
+      return argument;
+    } else {
+      return &argument;
+    }
+  };
+  using Function = void (*)(decltype(address(arguments))..., size_t, size_t, size_t, size_t);
+  reinterpret_cast<Function>(function)(address(arguments)..., 1, 1, 1, 1);
+}
+
+/// One matrix through one routine. Matrices lie by columns, and the results end to end.
+template <class T>
+class Job {
+ public:
+  using Real = decltype(std::real(T()));
+  static constexpr bool kComplex = !std::is_same_v<T, Real>;
+
+  Job(std::span<void* const> functions, std::span<const Item> items)
+      : functions_(functions),
+        items_(items),
+        m(static_cast<int>(items[0].shape[1])),
+        n(static_cast<int>(items[0].shape[0])),
+        given_(reinterpret_cast<const T*>(items[0].data), int64_t{m} * n),
+        next_(reinterpret_cast<T*>(items.back().data)) {}
+
+  void run(Routine routine) {
+    const int64_t parts = kComplex || routine == Eig || routine == EigenValues ? 2 : 1;
+    const int64_t reals = items_.back().shape[0] * parts;
+    Real* all = reinterpret_cast<Real*>(next_);
+    std::fill_n(all, reals, Real());
+    const auto is_finite = [](T x) {
+      return std::isfinite(std::real(x)) && std::isfinite(std::imag(x));
+    };
+    // The routines that iterate would print a complaint, end the process or never end.
+    if (routine >= Svd && routine <= EigenValues && !std::ranges::all_of(given_, is_finite)) {
+      info_ = -1;
+    } else if (routine == Lu) {
+      lu();
+    } else if (routine == Cholesky) {
+      fortran(functions_[0], 'L', n, copied(given_), rows_, info_);
+    } else if (routine <= FullQr) {
+      qr(routine == FullQr ? m : k);
+    } else if (routine <= SingularValues) {
+      svd(routine == Svd ? 'S' : routine == FullSvd ? 'A' : 'N');
+    } else if (routine <= HermitianValues) {
+      eigh(routine == Eigh);
+    } else if (routine <= EigenValues) {
+      eig(routine == Eig);
+    } else {
+      const auto columns = static_cast<int>(items_[1].shape[0]);
+      T* b = copied({reinterpret_cast<const T*>(items_[1].data), static_cast<size_t>(m) * columns});
+      fortran(functions_[0], 'L', routine == Lower || routine == UnitLower ? 'L' : 'U', 'N',
+              routine >= UnitLower ? 'U' : 'N', m, columns, T(1), given_.data(), rows_, b, rows_);
+    }
+    all[reals - parts] = static_cast<Real>(info_);
+  }
+
+ private:
+  T* take(int64_t count) { return std::exchange(next_, next_ + count); }
+  T* copied(std::span<const T> matrix) {
+    std::ranges::copy(matrix, next_);
+    return take(std::ssize(matrix));
+  }
+  /// What an empty matrix has for a basis.
+  T* identity(int rows, int columns) {
+    T* matrix = take(int64_t{rows} * columns);
+    for (int64_t at = 0; at < std::min(rows, columns); ++at) matrix[at * (rows + 1)] = 1;
+    return matrix;
+  }
+  /// Calls once to ask how much room is wanted, and again with that.
+  void with_workspace(const std::function<void(T* work, int length)>& call) {
+    T wanted = 1;
+    call(&wanted, -1);
+    std::vector<T> work(static_cast<size_t>(std::real(wanted) * 1.001) + 1);
+    call(work.data(), static_cast<int>(work.size()));
+  }
+
+  void lu() {
+    std::vector<int> swaps(k);
+    fortran(functions_[0], m, n, copied(given_), rows_, swaps.data(), info_);
+    std::ranges::transform(swaps, take(k), [](int row) { return static_cast<Real>(row); });
+  }
+
+  void qr(int columns) {
+    T* q = take(int64_t{m} * columns);
+    T* r = copied(given_);
+    std::vector<T> scales(k + 1);
+    if (k > 0)
+      with_workspace([&](T* work, int length) {
+        fortran(functions_[0], m, n, r, rows_, scales.data(), work, length, info_);
+      });
+    std::copy_n(r, int64_t{m} * k, q);
+    with_workspace([&](T* work, int length) {
+      fortran(functions_[1], m, columns, k, q, rows_, scales.data(), work, length, info_);
+    });
+  }
+
+  void svd(char job) {
+    const int left = job == 'N'   ? 0
+                     : job == 'A' ? m
+                                  : k,
+              right = job == 'N'   ? 0
+                      : job == 'A' ? n
+                                   : k;
+    T *s = take(k), *u = identity(m, left), *vh = identity(right, n);
+    if (k == 0) return;
+    std::vector<T> a(given_.begin(), given_.end());
+    const size_t size = k, longer = std::max(m, n);
+    std::vector<Real> values(size),
+        reals(!kComplex    ? 0
+              : job == 'N' ? 7 * size
+                           : size * std::max(5 * size + 7, 2 * (longer + size) + 1));
+    std::vector<int> integers(8 * size);
+    with_workspace([&](T* work, int length) {
+      const auto call = [&](auto... more) {
+        fortran(functions_[0], job, m, n, a.data(), rows_, values.data(), u, rows_, vh,
+                std::max(right, 1), work, length, more..., integers.data(), info_);
+      };
+      kComplex ? call(reals.data()) : call();
+    });
+    std::ranges::copy(values, s);
+  }
+
+  void eigh(bool has_vectors) {
+    T* w = take(n);
+    std::vector<T> a(given_.begin(), given_.end());
+    const int real_count = kComplex && has_vectors ? 1 + 5 * n + 2 * n * n : n + 1,
+              integer_count = 3 + 5 * n;
+    std::vector<Real> values(n), reals(real_count);
+    std::vector<int> integers(integer_count);
+    with_workspace([&](T* work, int length) {
+      const auto call = [&](auto... more) {
+        fortran(functions_[0], has_vectors ? 'V' : 'N', 'L', n, a.data(), rows_, values.data(),
+                work, length, more..., integers.data(), integer_count, info_);
+      };
+      kComplex ? call(reals.data(), real_count) : call();
+    });
+    std::ranges::copy(values, w);
+    if (has_vectors) copied(a);
+  }
+
+  void eig(bool has_vectors) {
+    const char job = has_vectors ? 'V' : 'N';
+    auto *w = reinterpret_cast<std::complex<Real>*>(next_), *v = w + n;
+    std::vector<T> a(given_.begin(), given_.end()), packed(!kComplex && has_vectors ? a.size() : 1);
+    std::vector<Real> parts(2 * n + 1);
+    with_workspace([&](T* work, int length) {
+      if (kComplex)
+        return fortran(functions_[0], 'N', job, n, a.data(), rows_, w, packed.data(), 1, v, rows_,
+                       work, length, parts.data(), info_);
+      fortran(functions_[0], 'N', job, n, a.data(), rows_, parts.data(), parts.data() + n,
+              packed.data(), 1, packed.data(), rows_, work, length, info_);
+    });
+    // Two conjugate vectors come as their real part and then the first one's imaginary part.
+    for (int64_t column = 0; !kComplex && info_ == 0 && column < n; ++column) {
+      const Real rise = parts[n + column];
+      w[column] = {parts[column], rise};
+      for (int64_t row = 0; has_vectors && row < n; ++row) {
+        const auto at = [&](int64_t shift) {
+          return std::real(packed[(column + shift) * n + row]);
+        };
+        v[column * n + row] = {at(rise < 0 ? -1 : 0), rise == 0 ? 0 : rise > 0 ? at(1) : -at(0)};
+      }
+    }
+  }
+
+  std::span<void* const> functions_;
+  std::span<const Item> items_;
+  const int m, n, k = std::min(m, n), rows_ = std::max(m, 1);
+  std::span<const T> given_;
+  T* next_;
+  int info_ = 0;
+};
+
+std::vector<std::string> names_for(Routine routine, bool is_complex) {
+  if (routine == Lu) return {"getrf"};
+  if (routine == Cholesky) return {"potrf"};
+  if (routine <= FullQr) return {"geqrf", is_complex ? "ungqr" : "orgqr"};
+  if (routine <= SingularValues) return {"gesdd"};
+  if (routine <= HermitianValues) return {is_complex ? "heevd" : "syevd"};
+  return {routine <= EigenValues ? "geev" : "trsm"};
+}
+
+/// `last` is the number of columns of the last operand.
+std::vector<Shape> result_shapes(Routine routine, const Dim& m, const Dim& n, const Dim& last) {
+  const Dim k = min(m, n);
+  switch (routine) {
+    case Lu: return {{m, n}, {k}, {}};
+    case Qr: return {{m, k}, {m, n}, {}};
+    case FullQr: return {{m, m}, {m, n}, {}};
+    case Svd: return {{k}, {m, k}, {k, n}, {}};
+    case FullSvd: return {{k}, {m, m}, {n, n}, {}};
+    case Eigh:
+    case Eig: return {{n}, {n, n}, {}};
+    case SingularValues:
+    case HermitianValues:
+    case EigenValues: return {{k}, {}};
+    default: return {{m, last}, {}};
+  }
+}
+
+}  // namespace
+
+void use_lapack(void* (*find)(const std::string& name)) { find_function = find; }
+
+Values lapack(Routine routine, const Values& operands, const FactorRule& rule) {
+  const Value& x = operands[0];
+  const DType dtype = x.dtype();
+  const Shape batch = batch_of(x);
+  const std::vector<Shape> shapes =
+      result_shapes(routine, x.dim(-2), x.dim(-1), operands.back().dim(-1));
+  const auto check_size = [](const Shape& shape) {
+    require(product(shape) <= kMostElements,
+            "a matrix of shape {} has more elements than LAPACK can count", shape);
+  };
+  check_size({x.dim(-2), x.dim(-1)});
+  std::ranges::for_each(shapes, check_size);
+  if (routine >= Svd && routine <= HermitianValues) {
+    require(shapes[0][0] <= kMostValues, "x may have at most {} rows or columns, got shape {}",
+            kMostValues, x.shape());
+  }
+  std::vector<void*> functions;
+  for (const std::string& name : names_for(routine, is_complex(dtype))) {
+    functions.push_back(
+        find_function("sdcz"[static_cast<int>(dtype) - static_cast<int>(DType::Float32)] + name));
+  }
+
+  Values by_columns;
+  for (const Value& operand : operands) {
+    const Value items =
+        prim::reshape(transposed(operand), {product(batch), operand.dim(-1), operand.dim(-2)});
+    by_columns.push_back(is_complex(dtype) ? prim::as_real(items) : items);
+  }
+  const bool gives_complex = is_complex(dtype) || routine == Eig || routine == EigenValues;
+  const auto type = [=](const Values& inputs) {
+    Type all{real_of(dtype), {inputs[0].dim(0), 0}};
+    for (const Shape& shape :
+         result_shapes(routine, inputs[0].dim(2), inputs[0].dim(1), inputs.back().dim(1))) {
+      all.shape[1] += product(shape);
+    }
+    if (gives_complex) all.shape.push_back(2);
+    return all;
+  };
+  const auto run = [=](std::span<const Item> items) {
+    if (dtype == DType::Float32) return Job<float>(functions, items).run(routine);
+    if (dtype == DType::Float64) return Job<double>(functions, items).run(routine);
+    if (dtype == DType::Complex64) return Job<std::complex<float>>(functions, items).run(routine);
+    Job<std::complex<double>>(functions, items).run(routine);
+  };
+  const auto apart = [=](const Value& parts) {
+    const Value all = gives_complex ? prim::as_complex(parts) : parts;
+    Values results;
+    Dim start;
+    for (const Shape& shape : shapes) {
+      Shape whole = batch;
+      whole.insert(whole.end(), shape.rbegin(), shape.rend());
+      const Value result = prim::reshape(prim::slice(all, 1, {start, product(shape)}), whole);
+      results.push_back(shape.size() == 2 ? transposed(result) : result);
+      start += product(shape);
+    }
+    return results;
+  };
+  const std::string name = format("LAPACK's {}, form {}", names_for(routine, is_complex(dtype))[0],
+                                  static_cast<int>(routine));
+  return apart(prim::keep(prim::with_gradient(
+      make<Extern>(by_columns, name, type, run), operands,
+      [=](const Value& out, const Value& grad) { return rule(apart(out), apart(grad)); })));
+}
+
+}  // namespace proa::ops
