@@ -61,7 +61,11 @@ if __name__ == "__main__":
         build, loss_of, optimize = CASES[args.case]
         if args.compile:
             loss_of = torch.compile(loss_of, dynamic=False, mode="reduce-overhead")
-        step = trainer(lambda: build().to(device), loss_of, optimize, mode="")
+        model = build().to(device)
+        step = trainer(lambda: model, loss_of, optimize, mode="")
+        for layer in model.modules():
+            if isinstance(layer, torch.nn.LSTM):
+                layer.flatten_parameters()  # seeding took its weights out of cuDNN's one block
         steps.time_steps(
             step, steps.BATCH[args.case], lambda array: to_tensor(array).to(device), args.seconds
         )

@@ -127,6 +127,12 @@ def test_with_no_gpu_it_loads_and_says_why():
     assert "libcuda.so.1" in done.stderr or "CUDA error 100" in done.stderr
 
 
+def test_a_bad_switch_is_named(monkeypatch):
+    monkeypatch.setenv("PROA_CUDA_TF32", "yes")
+    with pytest.raises(Refusal, match="PROA_CUDA_TF32 must be 0 or 1, got 'yes'"):
+        Plugin(find_library()).make("count_devices")
+
+
 def test_a_bad_kernel_gives_the_compilers_words(gpu):
     with pytest.raises(Refusal, match="missing_name"):
         gpu.plugin.compile("sm_90", "KERNEL(64)(BUFFER(to)) { missing_name(); }")

@@ -12,6 +12,12 @@ from proa import nn
 pytestmark = pytest.mark.skipif(not proa.cuda.is_available(), reason="there is no GPU")
 
 
+@pytest.fixture(autouse=True)
+def cpu_by_default():
+    with proa.device.device_guard("cpu"):
+        yield
+
+
 def losses(device, stream=None):
     """The second convolution and the first product are large enough for the libraries."""
     proa.seed(0)
@@ -64,6 +70,24 @@ def test_products_and_transforms_of_views():
     x = proa.to_tensor(np.random.default_rng(0).standard_normal((2, 65, 67), "float32"))
     for work in (lambda x: x[:, 1:, 1:] @ x[0, :, 1:].T, lambda x: proa.fft.fft(x[0, 1:])):
         np.testing.assert_allclose(work(x.cuda()).numpy(), work(x).numpy(), atol=1e-3)
+
+
+def test_the_libraries_take_bfloat16():
+    random = np.random.default_rng(0)
+    x, w = (
+        proa.to_tensor(random.integers(-1, 2, shape)).astype("bfloat16")
+        for shape in ([2, 16, 16, 16], [16, 16, 3, 3])
+    )
+    for work in (lambda x, w: F.conv2d(x, w, padding=1), lambda x, w: x.flatten(1, 2) @ x[0, 0]):
+        exact = work(x.astype("float32"), w.astype("float32")).round()
+        assert (work(x.cuda(), w.cuda()).cpu().astype("float32") == exact).all()
+
+
+def test_a_new_tensor_is_ready_for_every_stream():
+    for _ in range(2):
+        x = proa.to_tensor([1.0, 2.0], place="gpu:0")
+        with proa.device.stream_guard(proa.device.Stream("gpu:0")):
+            assert x.tolist() == [1, 2]
 
 
 def test_running_out_of_memory_raises_and_work_goes_on():

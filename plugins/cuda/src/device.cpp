@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 #include "compiler.h"
 
@@ -124,8 +125,7 @@ CUdeviceptr Device::allocate_now(int64_t bytes) {
 
 void Device::release(CUdeviceptr address) {
   const std::lock_guard guard(mutex_);
-  if (streams_.size() == 1 && !has_foreign_streams_)
-    return check(driver().cuMemFreeAsync(address, nullptr));
+  if (!has_streams_) return check(driver().cuMemFreeAsync(address, nullptr));
   for (CUstream stream : streams_) follow(stream);
   check(driver().cuMemFreeAsync(address, chores_));
 }
@@ -141,7 +141,7 @@ void Device::note_work(CUstream stream) {
   CUstreamCaptureStatus status{};
   check(driver().cuStreamIsCapturing(stream, &status));
   if (status != CU_STREAM_CAPTURE_STATUS_NONE) return;
-  has_foreign_streams_ = true;
+  has_streams_ = true;
   follow(stream);
 }
 
@@ -167,20 +167,22 @@ void Device::release_host(void* memory) {
   check(driver().cuMemFreeHost(memory));
 }
 
-bool Device::is_own_host_memory(const void* memory) {
-  const std::lock_guard guard(mutex_);
-  const auto next = host_blocks_.upper_bound(memory);
-  return next != host_blocks_.begin() && std::less{}(memory, std::prev(next)->second);
-}
-
 void Device::upload(CUstream stream, CUdeviceptr to, const void* from, int64_t bytes) {
   check(driver().cuMemcpyHtoDAsync(to, from, bytes, stream));
-  if (is_own_host_memory(from) || (bytes <= kStagedUploadBytes && is_pageable(from))) return;
+  {
+    const std::lock_guard guard(mutex_);
+    const auto next = host_blocks_.upper_bound(from);
+    if (next != host_blocks_.begin() && std::less{}(from, std::prev(next)->second)) return;
+    // Programs take a tensor that was made from host data to be ready for every stream.
+    if (!stream && !has_streams_ && bytes <= kStagedUploadBytes && is_pageable(from)) return;
+  }
   check(driver().cuStreamSynchronize(stream));
 }
 
 CUstream Device::add_stream(bool is_urgent) {
   const std::lock_guard guard(mutex_);
+  // For the uploads that did not wait.
+  if (!std::exchange(has_streams_, true)) check(driver().cuStreamSynchronize(nullptr));
   return streams_.emplace_back(make_stream(is_urgent));
 }
 

@@ -108,7 +108,6 @@ class Device {
  private:
   friend class Current;
 
-  bool is_own_host_memory(const void* memory);
   void follow(CUstream stream);
 
   int index_;
@@ -121,7 +120,8 @@ class Device {
   std::mutex mutex_;
   CUevent progress_ = nullptr;
   std::vector<CUstream> streams_{nullptr};
-  bool has_foreign_streams_ = false;
+  /// Whether there is any but the null one, here or in another library.
+  bool has_streams_ = false;
   /// The end of each block of host memory, by its beginning.
   std::map<const void*, const void*> host_blocks_;
 };

@@ -32,9 +32,11 @@ class Library {
 
 /// Declares a function as a member of a struct that has a `library`. The name is expanded before it
 /// is quoted, since the headers rename some functions to their present versions.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define PROA_IMPORT(function)      \
   decltype(&::function) function = \
       reinterpret_cast<decltype(&::function)>(library.find(PROA_QUOTE(function)))
+// NOLINTEND(bugprone-macro-parentheses)
 #define PROA_QUOTE(name) #name
 
 /// One such struct. It is never destroyed, since other threads may still be running at exit.

@@ -197,33 +197,112 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   return CUDA_SUCCESS;
 }
 
-// clang-format off
 CUresult cuInit(unsigned) { return {}; }
-CUresult cuDriverGetVersion(int* version) { *version = CUDA_VERSION; return {}; }
-CUresult cuGetErrorString(CUresult, const char** text) { *text = "from the fake driver"; return {}; }
-CUresult cuDeviceGetCount(int* count) { *count = 2; return {}; }
-CUresult cuDeviceGet(CUdevice* device, int index) { RULE(index < 2); *device = index; return {}; }
-CUresult cuDeviceGetName(char* name, int bytes, CUdevice) { std::snprintf(name, bytes, "Fake GPU"); return {}; }
-CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { *bytes = kMemoryBytes; return {}; }
-CUresult cuDevicePrimaryCtxRetain(CUcontext* primary, CUdevice device) { *primary = &contexts[device]; return {}; }
-CUresult cuCtxGetCurrent(CUcontext* found) { *found = current; return {}; }
-CUresult cuCtxSetCurrent(CUcontext chosen) { current = chosen; return {}; }
-CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) { *pool = reinterpret_cast<CUmemoryPool>(&contexts[properties->location.id]); return {}; }
+CUresult cuDriverGetVersion(int* version) {
+  *version = CUDA_VERSION;
+  return {};
+}
+CUresult cuGetErrorString(CUresult, const char** text) {
+  *text = "from the fake driver";
+  return {};
+}
+CUresult cuDeviceGetCount(int* count) {
+  *count = 2;
+  return {};
+}
+CUresult cuDeviceGet(CUdevice* device, int index) {
+  RULE(index < 2);
+  *device = index;
+  return {};
+}
+CUresult cuDeviceGetName(char* name, int bytes, CUdevice) {
+  std::snprintf(name, bytes, "Fake GPU");
+  return {};
+}
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) {
+  *bytes = kMemoryBytes;
+  return {};
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext* primary, CUdevice device) {
+  *primary = &contexts[device];
+  return {};
+}
+CUresult cuCtxGetCurrent(CUcontext* found) {
+  *found = current;
+  return {};
+}
+CUresult cuCtxSetCurrent(CUcontext chosen) {
+  current = chosen;
+  return {};
+}
+CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  *pool = reinterpret_cast<CUmemoryPool>(&contexts[properties->location.id]);
+  return {};
+}
 CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void*) { return {}; }
 CUresult cuMemPoolTrimTo(CUmemoryPool, size_t) { return {}; }
-CUresult cuMemFreeHost(void* memory) { munmap(memory, remove_block(memory, nullptr)); return {}; }
-CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute*, void** answers, CUdeviceptr address) { *static_cast<unsigned*>(*answers) = lies_in_block(pointer(address), 1, nullptr); return {}; }
-CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int) { RULE(flags == CU_STREAM_NON_BLOCKING); *stream = new CUstream_st{context()}; return {}; }
-CUresult cuStreamDestroy(CUstream stream) { finish(resolve(stream), SIZE_MAX); stream->owner = nullptr; return {}; }
+CUresult cuMemFreeHost(void* memory) {
+  munmap(memory, remove_block(memory, nullptr));
+  return {};
+}
+CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute*, void** answers,
+                                CUdeviceptr address) {
+  *static_cast<unsigned*>(*answers) = lies_in_block(pointer(address), 1, nullptr);
+  return {};
+}
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int) {
+  RULE(flags == CU_STREAM_NON_BLOCKING);
+  *stream = new CUstream_st{context()};
+  return {};
+}
+CUresult cuStreamDestroy(CUstream stream) {
+  finish(resolve(stream), SIZE_MAX);
+  stream->owner = nullptr;
+  return {};
+}
 CUresult cuStreamSynchronize(CUstream stream) { return finish(resolve(stream), SIZE_MAX); }
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) { RULE(!resolve(stream)->capture); return enqueue(stream, [seen = *event] { finish(seen.stream, seen.place); }); }
-CUresult cuEventCreate(CUevent* event, unsigned flags) { *event = new CUevent_st{context(), !(flags & CU_EVENT_DISABLE_TIMING)}; return {}; }
-CUresult cuEventDestroy(CUevent event) { delete event; return {}; }
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  RULE(!resolve(stream)->capture);
+  return enqueue(stream, [seen = *event] { finish(seen.stream, seen.place); });
+}
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  *event = new CUevent_st{context(), !(flags & CU_EVENT_DISABLE_TIMING)};
+  return {};
+}
+CUresult cuEventDestroy(CUevent event) {
+  delete event;
+  return {};
+}
 CUresult cuEventSynchronize(CUevent event) { return finish(event->stream, event->place); }
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) { *status = CUstreamCaptureStatus(resolve(stream)->capture != nullptr); return {}; }
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) { RULE(stream && !resolve(stream)->capture && mode == CU_STREAM_CAPTURE_MODE_RELAXED); stream->capture = new std::vector<Task>; return {}; }
-CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) { RULE(resolve(stream)->capture); *graph = reinterpret_cast<CUgraph>(std::exchange(stream->capture, nullptr)); return {}; }
-CUresult cuGraphInstantiate(CUgraphExec* ready, CUgraph graph, unsigned long long) { *ready = new CUgraphExec_st{context(), *reinterpret_cast<std::vector<Task>*>(graph)}; return {}; }
-CUresult cuGraphDestroy(CUgraph graph) { delete reinterpret_cast<std::vector<Task>*>(graph); return {}; }
-CUresult cuGraphExecDestroy(CUgraphExec graph) { delete graph; return {}; }
-CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) { RULE(graph->owner == context()); return enqueue(stream, [tasks = graph->tasks] { for (const Task& task : tasks) task(); }); }
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  *status = CUstreamCaptureStatus(resolve(stream)->capture != nullptr);
+  return {};
+}
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  RULE(stream && !resolve(stream)->capture && mode == CU_STREAM_CAPTURE_MODE_RELAXED);
+  stream->capture = new std::vector<Task>;
+  return {};
+}
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  RULE(resolve(stream)->capture);
+  *graph = reinterpret_cast<CUgraph>(std::exchange(stream->capture, nullptr));
+  return {};
+}
+CUresult cuGraphInstantiate(CUgraphExec* ready, CUgraph graph, unsigned long long) {
+  *ready = new CUgraphExec_st{context(), *reinterpret_cast<std::vector<Task>*>(graph)};
+  return {};
+}
+CUresult cuGraphDestroy(CUgraph graph) {
+  delete reinterpret_cast<std::vector<Task>*>(graph);
+  return {};
+}
+CUresult cuGraphExecDestroy(CUgraphExec graph) {
+  delete graph;
+  return {};
+}
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
+  RULE(graph->owner == context());
+  return enqueue(stream, [tasks = graph->tasks] {
+    for (const Task& task : tasks) task();
+  });
+}

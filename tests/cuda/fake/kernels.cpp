@@ -113,15 +113,43 @@ CUresult cuLaunchKernel(CUfunction function, unsigned groups, unsigned, unsigned
   });
 }
 
-// clang-format off
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) { *function = reinterpret_cast<CUfunction>(module); return {}; }
-CUresult cuModuleUnload(CUmodule module) { RULE(module->owner == context()); module->owner = nullptr; return {}; }
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) {
+  *function = reinterpret_cast<CUfunction>(module);
+  return {};
+}
+CUresult cuModuleUnload(CUmodule module) {
+  RULE(module->owner == context());
+  module->owner = nullptr;
+  return {};
+}
 // No real NVRTC has this version, so their kernels stay apart on disk.
-nvrtcResult nvrtcVersion(int* major, int* minor) { *major = *minor = 0; return {}; }
+nvrtcResult nvrtcVersion(int* major, int* minor) {
+  *major = *minor = 0;
+  return {};
+}
 const char* nvrtcGetErrorString(nvrtcResult) { return "the host's compiler failed"; }
-nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int, const char* const*, const char* const*) { *program = new _nvrtcProgram{source}; return {}; }
-nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) { delete *program; return {}; }
-nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t* bytes) { *bytes = program->log.size() + 1; return {}; }
-nvrtcResult nvrtcGetProgramLog(nvrtcProgram program, char* log) { log[program->log.copy(log, -1)] = 0; return {}; }
-nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* bytes) { *bytes = program->cubin.size(); return {}; }
-nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* cubin) { program->cubin.copy(cubin, -1); return {}; }
+nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int,
+                               const char* const*, const char* const*) {
+  *program = new _nvrtcProgram{source};
+  return {};
+}
+nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
+  delete *program;
+  return {};
+}
+nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t* bytes) {
+  *bytes = program->log.size() + 1;
+  return {};
+}
+nvrtcResult nvrtcGetProgramLog(nvrtcProgram program, char* log) {
+  log[program->log.copy(log, -1)] = 0;
+  return {};
+}
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* bytes) {
+  *bytes = program->cubin.size();
+  return {};
+}
+nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* cubin) {
+  program->cubin.copy(cubin, -1);
+  return {};
+}

@@ -236,45 +236,197 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   return CUBLAS_STATUS_SUCCESS;
 }
 
-// clang-format off
-cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) { create(handle, Handle{}); return {}; }
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
+  create(handle, Handle{});
+  return {};
+}
 const char* cublasLtGetStatusString(cublasStatus_t) { return "from the fake"; }
-cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, uint64_t rows, uint64_t columns, int64_t leading) { RULE(leading >= int64_t(rows)); create(layout, Array{type, {1, int64_t(rows), int64_t(columns)}, {0, 1, leading}}); return {}; }
-cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t name, const void* value, size_t bytes) { const bool is_count = name == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT; (is_count ? as<Array>(layout).sizes : as<Array>(layout).strides)[0] = read(value, bytes, is_count ? 4 : 8); return {}; }
-cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) { delete &as<Array>(layout); return {}; }
-cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasComputeType_t, cudaDataType_t) { create(operation, Attributes{}); return {}; }
-cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t name, const void* value, size_t bytes) { as<Attributes>(operation)[name] = read(value, bytes, 4); return {}; }
-cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) { delete &as<Attributes>(operation); return {}; }
-cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) { create(preference, Attributes{}); return {}; }
-cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttributes_t name, const void* value, size_t bytes) { as<Attributes>(preference)[name] = read(value, bytes, name == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES ? 8 : 4); return {}; }
-cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t preference) { delete &as<Attributes>(preference); return {}; }
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type,
+                                          uint64_t rows, uint64_t columns, int64_t leading) {
+  RULE(leading >= int64_t(rows));
+  create(layout, Array{type, {1, int64_t(rows), int64_t(columns)}, {0, 1, leading}});
+  return {};
+}
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
+                                                cublasLtMatrixLayoutAttribute_t name,
+                                                const void* value, size_t bytes) {
+  const bool is_count = name == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT;
+  (is_count ? as<Array>(layout).sizes : as<Array>(layout).strides)[0] =
+      read(value, bytes, is_count ? 4 : 8);
+  return {};
+}
+cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) {
+  delete &as<Array>(layout);
+  return {};
+}
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasComputeType_t,
+                                        cudaDataType_t) {
+  create(operation, Attributes{});
+  return {};
+}
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t operation,
+                                              cublasLtMatmulDescAttributes_t name,
+                                              const void* value, size_t bytes) {
+  as<Attributes>(operation)[name] = read(value, bytes, 4);
+  return {};
+}
+cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) {
+  delete &as<Attributes>(operation);
+  return {};
+}
+cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) {
+  create(preference, Attributes{});
+  return {};
+}
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference,
+                                                    cublasLtMatmulPreferenceAttributes_t name,
+                                                    const void* value, size_t bytes) {
+  as<Attributes>(preference)[name] =
+      read(value, bytes, name == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES ? 8 : 4);
+  return {};
+}
+cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t preference) {
+  delete &as<Attributes>(preference);
+  return {};
+}
 
-cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) { create(handle, Handle{}); return {}; }
-cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) { as<Handle>(handle).stream = stream; return {}; }
+cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
+  create(handle, Handle{});
+  return {};
+}
+cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
+  as<Handle>(handle).stream = stream;
+  return {};
+}
 const char* cudnnGetErrorString(cudnnStatus_t) { return "from the fake"; }
-cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensor) { create(tensor, Array{}); return {}; }
-cudnnStatus_t cudnnSetTensorNdDescriptor(cudnnTensorDescriptor_t tensor, cudnnDataType_t type, int rank, const int sizes[], const int strides[]) { as<Array>(tensor) = packed(type, rank, sizes); RULE(as<Array>(tensor).strides == widened(strides, rank, 2, strides[0])); return {}; }
-cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t tensor) { delete &as<Array>(tensor); return {}; }
-cudnnStatus_t cudnnCreateFilterDescriptor(cudnnFilterDescriptor_t* filter) { create(filter, Array{}); return {}; }
-cudnnStatus_t cudnnSetFilterNdDescriptor(cudnnFilterDescriptor_t filter, cudnnDataType_t type, cudnnTensorFormat_t format, int rank, const int sizes[]) { RULE(format == CUDNN_TENSOR_NHWC); as<Array>(filter) = packed(type, rank, sizes); return {}; }
-cudnnStatus_t cudnnDestroyFilterDescriptor(cudnnFilterDescriptor_t filter) { delete &as<Array>(filter); return {}; }
-cudnnStatus_t cudnnCreateConvolutionDescriptor(cudnnConvolutionDescriptor_t* conv) { create(conv, Conv{}); return {}; }
-cudnnStatus_t cudnnSetConvolutionNdDescriptor(cudnnConvolutionDescriptor_t conv, int rank, const int padding[], const int strides[], const int dilations[], cudnnConvolutionMode_t mode, cudnnDataType_t) { RULE(mode == CUDNN_CROSS_CORRELATION); as<Conv>(conv) = {widened(padding, rank, 0, 0), widened(strides, rank, 0, 1), widened(dilations, rank, 0, 1)}; return {}; }
-cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t conv, int groups) { as<Conv>(conv).groups = groups; return {}; }
-cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t, cudnnMathType_t) { return {}; }
-cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t conv) { delete &as<Conv>(conv); return {}; }
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, cudnnTensorDescriptor_t, cudnnFilterDescriptor_t, cudnnConvolutionDescriptor_t, cudnnTensorDescriptor_t, cudnnConvolutionFwdAlgo_t, size_t* bytes) { *bytes = kWorkspaceBytes; return {}; }
-cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t, cudnnFilterDescriptor_t, cudnnTensorDescriptor_t, cudnnConvolutionDescriptor_t, cudnnTensorDescriptor_t, cudnnConvolutionBwdDataAlgo_t, size_t* bytes) { *bytes = 2 * kWorkspaceBytes; return {}; }
-cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t, cudnnTensorDescriptor_t, cudnnTensorDescriptor_t, cudnnConvolutionDescriptor_t, cudnnFilterDescriptor_t, cudnnConvolutionBwdFilterAlgo_t, size_t* bytes) { *bytes = 3 * kWorkspaceBytes; return {}; }
-cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t xd, const void* x, cudnnFilterDescriptor_t wd, const void* w, cudnnConvolutionDescriptor_t conv, cudnnConvolutionFwdAlgo_t, void* workspace, size_t bytes, const void* beta, cudnnTensorDescriptor_t yd, void* y) { return convolve(2, {xd, wd, yd}, {x, w, y}, conv, handle, alpha, beta, workspace, bytes); }
-cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha, cudnnFilterDescriptor_t wd, const void* w, cudnnTensorDescriptor_t yd, const void* y, cudnnConvolutionDescriptor_t conv, cudnnConvolutionBwdDataAlgo_t, void* workspace, size_t bytes, const void* beta, cudnnTensorDescriptor_t xd, void* x) { return convolve(0, {xd, wd, yd}, {x, w, y}, conv, handle, alpha, beta, workspace, bytes); }
-cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t xd, const void* x, cudnnTensorDescriptor_t yd, const void* y, cudnnConvolutionDescriptor_t conv, cudnnConvolutionBwdFilterAlgo_t, void* workspace, size_t bytes, const void* beta, cudnnFilterDescriptor_t wd, void* w) { return convolve(1, {xd, wd, yd}, {x, w, y}, conv, handle, alpha, beta, workspace, bytes); }
+cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensor) {
+  create(tensor, Array{});
+  return {};
+}
+cudnnStatus_t cudnnSetTensorNdDescriptor(cudnnTensorDescriptor_t tensor, cudnnDataType_t type,
+                                         int rank, const int sizes[], const int strides[]) {
+  as<Array>(tensor) = packed(type, rank, sizes);
+  RULE(as<Array>(tensor).strides == widened(strides, rank, 2, strides[0]));
+  return {};
+}
+cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t tensor) {
+  delete &as<Array>(tensor);
+  return {};
+}
+cudnnStatus_t cudnnCreateFilterDescriptor(cudnnFilterDescriptor_t* filter) {
+  create(filter, Array{});
+  return {};
+}
+cudnnStatus_t cudnnSetFilterNdDescriptor(cudnnFilterDescriptor_t filter, cudnnDataType_t type,
+                                         cudnnTensorFormat_t format, int rank, const int sizes[]) {
+  RULE(format == CUDNN_TENSOR_NHWC);
+  as<Array>(filter) = packed(type, rank, sizes);
+  return {};
+}
+cudnnStatus_t cudnnDestroyFilterDescriptor(cudnnFilterDescriptor_t filter) {
+  delete &as<Array>(filter);
+  return {};
+}
+cudnnStatus_t cudnnCreateConvolutionDescriptor(cudnnConvolutionDescriptor_t* conv) {
+  create(conv, Conv{});
+  return {};
+}
+cudnnStatus_t cudnnSetConvolutionNdDescriptor(cudnnConvolutionDescriptor_t conv, int rank,
+                                              const int padding[], const int strides[],
+                                              const int dilations[], cudnnConvolutionMode_t mode,
+                                              cudnnDataType_t) {
+  RULE(mode == CUDNN_CROSS_CORRELATION);
+  as<Conv>(conv) = {widened(padding, rank, 0, 0), widened(strides, rank, 0, 1),
+                    widened(dilations, rank, 0, 1)};
+  return {};
+}
+cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t conv, int groups) {
+  as<Conv>(conv).groups = groups;
+  return {};
+}
+cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t, cudnnMathType_t) {
+  return {};
+}
+cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t conv) {
+  delete &as<Conv>(conv);
+  return {};
+}
+cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, cudnnTensorDescriptor_t,
+                                                      cudnnFilterDescriptor_t,
+                                                      cudnnConvolutionDescriptor_t,
+                                                      cudnnTensorDescriptor_t,
+                                                      cudnnConvolutionFwdAlgo_t, size_t* bytes) {
+  *bytes = kWorkspaceBytes;
+  return {};
+}
+cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(
+    cudnnHandle_t, cudnnFilterDescriptor_t, cudnnTensorDescriptor_t, cudnnConvolutionDescriptor_t,
+    cudnnTensorDescriptor_t, cudnnConvolutionBwdDataAlgo_t, size_t* bytes) {
+  *bytes = 2 * kWorkspaceBytes;
+  return {};
+}
+cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(
+    cudnnHandle_t, cudnnTensorDescriptor_t, cudnnTensorDescriptor_t, cudnnConvolutionDescriptor_t,
+    cudnnFilterDescriptor_t, cudnnConvolutionBwdFilterAlgo_t, size_t* bytes) {
+  *bytes = 3 * kWorkspaceBytes;
+  return {};
+}
+cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
+                                      cudnnTensorDescriptor_t xd, const void* x,
+                                      cudnnFilterDescriptor_t wd, const void* w,
+                                      cudnnConvolutionDescriptor_t conv, cudnnConvolutionFwdAlgo_t,
+                                      void* workspace, size_t bytes, const void* beta,
+                                      cudnnTensorDescriptor_t yd, void* y) {
+  return convolve(2, {xd, wd, yd}, {x, w, y}, conv, handle, alpha, beta, workspace, bytes);
+}
+cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha,
+                                           cudnnFilterDescriptor_t wd, const void* w,
+                                           cudnnTensorDescriptor_t yd, const void* y,
+                                           cudnnConvolutionDescriptor_t conv,
+                                           cudnnConvolutionBwdDataAlgo_t, void* workspace,
+                                           size_t bytes, const void* beta,
+                                           cudnnTensorDescriptor_t xd, void* x) {
+  return convolve(0, {xd, wd, yd}, {x, w, y}, conv, handle, alpha, beta, workspace, bytes);
+}
+cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha,
+                                             cudnnTensorDescriptor_t xd, const void* x,
+                                             cudnnTensorDescriptor_t yd, const void* y,
+                                             cudnnConvolutionDescriptor_t conv,
+                                             cudnnConvolutionBwdFilterAlgo_t, void* workspace,
+                                             size_t bytes, const void* beta,
+                                             cudnnFilterDescriptor_t wd, void* w) {
+  return convolve(1, {xd, wd, yd}, {x, w, y}, conv, handle, alpha, beta, workspace, bytes);
+}
 
-cufftResult cufftCreate(cufftHandle* plan) { static std::atomic<int> count; plan_for(*plan = ++count); return {}; }
+cufftResult cufftCreate(cufftHandle* plan) {
+  static std::atomic<int> count;
+  plan_for(*plan = ++count);
+  return {};
+}
 cufftResult cufftSetAutoAllocation(cufftHandle, int) { return {}; }
-cufftResult cufftMakePlanMany(cufftHandle plan, int rank, int* length, int* in, int, int, int* out, int, int, cufftType type, int batch, size_t* bytes) { RULE(rank == 1 && !in && !out); plan_for(plan) = {{}, *length, batch, type}; *bytes = kWorkspaceBytes; return {}; }
-cufftResult cufftSetStream(cufftHandle plan, cudaStream_t stream) { plan_for(plan).stream = stream; return {}; }
-cufftResult cufftSetWorkArea(cufftHandle plan, void* workspace) { plan_for(plan).workspace = workspace; return {}; }
-cufftResult cufftExecC2C(cufftHandle plan, cufftComplex* from, cufftComplex* to, int direction) { return transform<float>(plan_for(plan), CUFFT_C2C, from, to, direction); }
-cufftResult cufftExecZ2Z(cufftHandle plan, cufftDoubleComplex* from, cufftDoubleComplex* to, int direction) { return transform<double>(plan_for(plan), CUFFT_Z2Z, from, to, direction); }
-cufftResult cufftDestroy(cufftHandle plan) { plan_for(plan).owner = nullptr; return {}; }
+cufftResult cufftMakePlanMany(cufftHandle plan, int rank, int* length, int* in, int, int, int* out,
+                              int, int, cufftType type, int batch, size_t* bytes) {
+  RULE(rank == 1 && !in && !out);
+  plan_for(plan) = {{}, *length, batch, type};
+  *bytes = kWorkspaceBytes;
+  return {};
+}
+cufftResult cufftSetStream(cufftHandle plan, cudaStream_t stream) {
+  plan_for(plan).stream = stream;
+  return {};
+}
+cufftResult cufftSetWorkArea(cufftHandle plan, void* workspace) {
+  plan_for(plan).workspace = workspace;
+  return {};
+}
+cufftResult cufftExecC2C(cufftHandle plan, cufftComplex* from, cufftComplex* to, int direction) {
+  return transform<float>(plan_for(plan), CUFFT_C2C, from, to, direction);
+}
+cufftResult cufftExecZ2Z(cufftHandle plan, cufftDoubleComplex* from, cufftDoubleComplex* to,
+                         int direction) {
+  return transform<double>(plan_for(plan), CUFFT_Z2Z, from, to, direction);
+}
+cufftResult cufftDestroy(cufftHandle plan) {
+  plan_for(plan).owner = nullptr;
+  return {};
+}
