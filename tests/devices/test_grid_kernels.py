@@ -36,7 +36,6 @@ CASES = {
     "pad": (lambda x: F.pad(x, [0, 0, 2, 3]), lambda: [normal(4, 2, 300, 256)], 0),
     "gather": (F.embedding, lambda: [ids(4000, 50), normal(50, 128, dtype="float16")], 0),
     "complex": (lambda x: paddle.as_real(paddle.as_complex(x) * 2j), lambda: [normal(2**18, 2)], 0),
-    "wide indices": (lambda x: paddle.arange(0, 2**40, 2**21) + x, lambda: [ids(2**19, 9)], 0),
     "rope of neighbours": (rope(True), lambda: [normal(2, 64, 32, 128, dtype="bfloat16")], 1e-2),
     "rope of halves": (rope(False), lambda: [normal(2, 64, 32, 128, dtype="bfloat16")], 1e-2),
     "norm": (
@@ -51,8 +50,16 @@ CASES = {
     "columns": (lambda x: x.var(0), lambda: [normal(3001, 200)], 1e-5),
     "scan of rows": (lambda x: x.cumsum(1), lambda: [normal(3, 100_003).abs()], 1e-6),
     "scan of columns": (lambda x: x.cumsum(0), lambda: [normal(1000, 300).abs()], 1e-6),
-    "scatter": (embedding_gradient, lambda: [normal(900, 256), ids(2000, 900), normal(2000, 256)], 1e-5),
-    "crowded scatter": (embedding_gradient, lambda: [normal(2, 256), ids(2000, 2), normal(2000, 256)], 1e-4),
+    "scatter": (
+        embedding_gradient,
+        lambda: [normal(900, 256), ids(2000, 900), normal(2000, 256)],
+        1e-5,
+    ),
+    "crowded scatter": (
+        embedding_gradient,
+        lambda: [normal(2, 256), ids(2000, 2), normal(2000, 256)],
+        1e-4,
+    ),
 }
 
 
@@ -78,6 +85,17 @@ def test_long_sums_do_not_drift(place, shape, axis):
         assert (paddle.full(shape, float("inf")).sum(axis) == float("inf")).all()
 
 
+def test_indices_that_need_64_bits(place):
+    row = normal(40).to(place)
+    picked = paddle.gather(row.expand([2**33, 40]), paddle.to_tensor([0, 2**33 - 1], place=place))
+    np.testing.assert_array_equal(picked.numpy(), [row.numpy()] * 2)
+
+
+def test_a_kernel_with_many_operands(place):
+    parts = [normal(5).to(place) for _ in range(100)]
+    np.testing.assert_allclose(paddle.add_n(parts).numpy(), 100 * normal(5).numpy(), rtol=1e-5)
+
+
 def test_alignment_changes_no_bit(place):
     values = normal(64 * 8192).to(place)
     shifted = paddle.concat([values[:1], values])[1:]
@@ -88,7 +106,11 @@ def test_alignment_changes_no_bit(place):
 def test_seeded_draws_are_those_of_the_cpu(place):
     def draws():
         paddle.seed(7)
-        exact = [paddle.rand([2**19]), paddle.rand([99], "float64"), paddle.randint(-9, 2**40, [99])]
+        exact = [
+            paddle.rand([2**19]),
+            paddle.rand([99], "float64"),
+            paddle.randint(-9, 2**40, [99]),
+        ]
         return [x.numpy() for x in exact], paddle.randn([999]).numpy()
 
     exact, close = draws()

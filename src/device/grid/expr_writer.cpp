@@ -136,6 +136,13 @@ void ExprWriter::hoist(ExprId root) {
   }
 }
 
+void ExprWriter::load_ahead() {
+  for (ExprId id = 0; id < std::ssize(nest_.exprs); ++id) {
+    const bool waits = schedule_.key && expr(id).slot == nest_.stores[0].slot;
+    if (expr(id).kind == Expr::Kind::Load && is_ready(id) && !waits) hoist(id);
+  }
+}
+
 std::string ExprWriter::value(ExprId id, int lane) {
   const std::pair key(id, lanes_of(id) == 1 ? 0 : lane);
   if (!scope_.values.contains(key)) {

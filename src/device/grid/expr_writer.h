@@ -66,6 +66,9 @@ class ExprWriter {
   void define(ExprId id, const std::string& text) { scope_.values[{id, 0}] = text; }
   /// Computes now what `root` needs that no loop still to be opened will change.
   void hoist(ExprId root);
+  /// Starts the loads that need no more loops, so that they are under way together. Those of what a
+  /// scatter stores must wait their turn.
+  void load_ahead();
   /// Computes a store's operands, and gives the statements that make it.
   std::vector<std::string> prepare(const Store& store);
 

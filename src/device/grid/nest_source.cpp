@@ -29,6 +29,10 @@ class NestWriter {
   }
 
  private:
+  struct Place {
+    std::string position, is_inside;
+  };
+
   std::string size(const char* name, int64_t Sizes::* member) {
     return exprs_.number(name, [member](const Sizes& sizes) { return sizes.*member; });
   }
@@ -64,6 +68,19 @@ class NestWriter {
     });
   }
 
+  /// One past the end is at `first`, so that the loads of all can start before any test.
+  std::vector<Place> places_from(const std::string& first, const std::string& step,
+                                 const std::string& end, int count) {
+    std::vector<Place> places{{first, "1"}};
+    for (int which = 1; which < count; ++which) {
+      const std::string position = format("{} + {} * {}", first, which, step);
+      const std::string is_inside = exprs_.let("u8", format("{} < {}", position, end));
+      places.push_back(
+          {exprs_.let(index_, format("{} ? {} : {}", is_inside, position, first)), is_inside});
+    }
+    return places;
+  }
+
   void hoist() {
     for (const Store& store : nest_.stores) {
       exprs_.hoist(store.index);
@@ -85,59 +102,74 @@ class NestWriter {
   }
 
   void write_row() {
-    const auto alone = [&](const ExprWriter::Body& body) {
-      exprs_.block("if (lane == 0 && part == 0)", body);
-    };
-    if (schedule_.shared.empty()) return alone([&] { write_in_turn(schedule_.ordered); });
-    hoist();
-    const std::string items = size("items", &Sizes::items);
-    const int at_once = schedule_.items_at_once(share_);
-    const std::string head =
-        format("for ({} item = part * team * {} + lane; item < {}; item += {} * team * {})", index_,
-               at_once, items, size("parts", &Sizes::parts), at_once);
-    exprs_.block(head, [&] {
-      const Lanes lanes = schedule_.lanes(share_);
-      if (!schedule_.ordered.empty())
-        return exprs_.at(schedule_.shared, "item", lanes,
-                         [&] { write_in_turn(schedule_.ordered); });
-      // All loads come first, so that they are under way together. One past the end repeats the
-      // first.
-      std::vector<std::vector<std::string>> stores;
-      const auto is_inside = [&](int which) {
-        return format("item + {} * team < {}", which, items);
-      };
-      for (int which = 0; which < at_once; ++which) {
-        const std::string item = which == 0
-                                     ? "item"
-                                     : exprs_.let(index_, format("{} ? item + {} * team : item",
-                                                                 is_inside(which), which));
-        exprs_.at(schedule_.shared, item, lanes, [&] { stores.push_back(prepare_stores(true)); });
-      }
-      write(stores[0]);
-      for (int which = 1; which < at_once; ++which) {
-        exprs_.block(format("if ({})", is_inside(which)), [&] { write(stores[which]); });
-      }
+    if (!schedule_.shared.empty()) write_items();
+    const auto is_outside = [&](const Store& store) { return store.depth < nest_.depth; };
+    if (!schedule_.shared.empty() && std::ranges::none_of(nest_.stores, is_outside)) return;
+    exprs_.block("if (lane == 0 && part == 0)", [&] {
+      schedule_.key ? write_scatter(schedule_.ordered)
+                    : write(prepare_stores(schedule_.shared.empty()));
     });
-    if (std::ranges::any_of(nest_.stores,
-                            [&](const Store& store) { return store.depth < nest_.depth; })) {
-      alone([&] { write(prepare_stores(false)); });
-    }
   }
 
-  void write_in_turn(std::span<const int> loops) {
-    const auto store = [&] { write(prepare_stores(true)); };
-    if (loops.empty() && !schedule_.key) return store();
-    if (loops.empty()) {
-      const std::string owners = "(1u << " + shift("owners", &Sizes::owners) + ")";
-      // Fibonacci hashing, since keys are multiples of a stride.
-      return exprs_.block(
-          format("if (mul_high((u32){} * 2654435769u, {}) == (GROUP_ID & ({} - 1)))",
-                 exprs_.value(*schedule_.key), owners, owners),
-          store);
-    }
+  void write_items() {
     hoist();
-    exprs_.count("0", exprs_.value(nest_.loops[loops[0]].extent), [&](const std::string& turn) {
-      exprs_.at(loops.first(1), turn, {}, [&] { write_in_turn(loops.subspan(1)); });
+    const std::string items = size("items", &Sizes::items), parts = size("parts", &Sizes::parts);
+    const int at_once = schedule_.items_at_once(share_);
+    const auto at = [&](const std::string& item, const ExprWriter::Body& body) {
+      exprs_.at(schedule_.shared, item, schedule_.lanes(share_), body);
+    };
+    const std::string head =
+        format("for ({} item = part * team * {} + lane; item < {}; item += {} * team * {})", index_,
+               at_once, items, parts, at_once);
+    // Most threads come round once, so they should not pay to count the rounds.
+    out_.line("#pragma unroll 1");
+    exprs_.block(head, [&] {
+      if (schedule_.key) return at("item", [&] { write_scatter(schedule_.ordered); });
+      const std::vector<Place> places = places_from("item", "team", items, at_once);
+      for (const Place& place : places) at(place.position, [&] { exprs_.load_ahead(); });
+      std::vector<std::vector<std::string>> stores;
+      for (const Place& place : places)
+        at(place.position, [&] { stores.push_back(prepare_stores(true)); });
+      for (int which = 0; which < at_once; ++which) {
+        exprs_.block(format("if ({})", places[which].is_inside), [&] { write(stores[which]); });
+      }
+    });
+  }
+
+  /// Every group goes through all of the updates in order, and makes those that it owns.
+  void write_scatter(std::span<const int> loops) {
+    hoist();
+    const std::string extent = exprs_.value(nest_.loops[loops[0]].extent);
+    const auto at = [&](const std::string& turn, const ExprWriter::Body& body) {
+      exprs_.at(loops.first(1), turn, {}, body);
+    };
+    if (loops.size() > 1) {
+      return exprs_.count("0", extent, [&](const std::string& turn) {
+        at(turn, [&] { write_scatter(loops.subspan(1)); });
+      });
+    }
+    const int at_once = schedule_.unrolls(share_) ? kChunk : 1;
+    const std::string owners = format("(1u << {})", shift("owners", &Sizes::owners));
+    exprs_.block(format("for ({} turn = 0; turn < {}; turn += {})", index_, extent, at_once), [&] {
+      std::vector<Place> places = places_from("turn", "1", extent, at_once);
+      std::string any = "0";
+      for (Place& place : places) {
+        at(place.position, [&] {
+          // Fibonacci hashing, since keys are multiples of a stride.
+          const std::string owner =
+              format("mul_high((u32){} * 2654435769u, {})", exprs_.value(*schedule_.key), owners);
+          place.is_inside = exprs_.let(
+              "u8", format("{} & ({} == (GROUP_ID & ({} - 1)))", place.is_inside, owner, owners));
+        });
+        any += " | " + place.is_inside;
+      }
+      exprs_.block(format("if ({})", any), [&] {
+        for (const Place& place : places) at(place.position, [&] { exprs_.load_ahead(); });
+        for (const Place& place : places) {
+          exprs_.block(format("if ({})", place.is_inside),
+                       [&] { at(place.position, [&] { write(prepare_stores(true)); }); });
+        }
+      });
     });
   }
 

@@ -21,6 +21,10 @@ constexpr int64_t kMostUnitGroups = 64;
 constexpr int64_t kCostOfSeveralItems = 120, kCostOfLanes = 600, kFunctionCost = 20;
 /// With more, the time goes into looking for one's own updates.
 constexpr int64_t kMostOwners = 64;
+/// A scatter's threads may wait for memory at each of so many updates.
+constexpr int64_t kFewTurns = 256;
+/// Enough to fill any device. The order of a scan's sums follows from it.
+constexpr int64_t kScanThreads = 1 << 17;
 constexpr int64_t kLargestUnit = 16;
 
 int64_t power_of_two(int64_t wanted, int64_t most) {
@@ -59,9 +63,10 @@ Schedule::Schedule(const LoopNest& whole) : nest(whole), varied(loops_varied_wit
   for (int loop = 0; loop < depth; ++loop) {
     (nest.loops[loop].ordered ? ordered : loop < row_depth || scan ? rows : shared).push_back(loop);
   }
-  PROA_INVARIANT(row_depth <= depth && (ordered.empty() || !has_teams()),
+  const bool is_scatter = !has_teams() && nest.stores.size() == 1;
+  PROA_INVARIANT(row_depth <= depth && (ordered.empty() || is_scatter),
                  "this nest was not planned for a grid:\n{}", to_text(nest));
-  if (!ordered.empty() && nest.stores.size() == 1) find_key();
+  if (!ordered.empty()) find_key();
   if (!shared.empty()) choose_lanes();
 }
 
@@ -219,16 +224,21 @@ int64_t Sizes::width(ExprId pass) const {
 Variant Sizes::variant() const {
   // Work that fits on the device at once gains nothing, and the simplest code is the soonest made.
   const bool is_small = schedule_.nest.work.evaluate(symbols) < 2 * kUnitThreads * compute_units_;
-  const bool is_plain = is_small || schedule_.cost > kCostOfLanes || schedule_.scan;
+  const bool has_turns = count(schedule_.ordered) > kFewTurns;
+  const bool is_plain = (is_small && !has_turns) || schedule_.cost > kCostOfLanes || schedule_.scan;
   return {is_plain ? Share::One : Share::Packed, is_wide_};
+}
+
+int64_t Sizes::groups_for(int64_t threads) const {
+  const int64_t needed = std::max<int64_t>(divide_up(threads, kGroupSize), 1);
+  return divide_up(needed, divide_up(needed, kMostUnitGroups * compute_units_));
 }
 
 void Sizes::share_out(Share share) {
   items = count(schedule_.shared, schedule_.lanes(share));
   const int64_t threads = divide_up(items, schedule_.items_at_once(share));
   if (schedule_.has_teams()) return share_rows(threads);
-  const int64_t needed = std::max<int64_t>(divide_up(threads, kGroupSize), 1);
-  parts = divide_up(needed, divide_up(needed, kMostUnitGroups * compute_units_));
+  parts = groups_for(threads);
   if (schedule_.key) {
     const int64_t room = compute_units_ * (kUnitThreads / kGroupSize) / parts;
     owners = power_of_two(std::min(room, count(schedule_.ordered) / kChunk), kMostOwners);
@@ -252,7 +262,6 @@ void Sizes::share_rows(int64_t needed_threads) {
   if (schedule_.scan) {
     // A thread goes through its own run of the row, and through the totals of the runs before.
     const auto balanced = static_cast<int64_t>(std::sqrt(extent(nest.depth - 1)));
-    constexpr int64_t kScanThreads = 1 << 17;
     team = power_of_two(std::min(balanced, kScanThreads / rows), kGroupSize);
   }
   // Each part repeats the row's reductions.
@@ -260,8 +269,7 @@ void Sizes::share_rows(int64_t needed_threads) {
   parts = std::max<int64_t>(
       std::min({room, needed_threads / team, elements / std::max<int64_t>(longest, 1)}), 1);
   teams = rows * parts;
-  groups = std::min(divide_up(teams, kGroupSize / team),
-                    kMostUnitGroups * kMostUnitGroups * compute_units_);
+  groups = groups_for(teams * team);
 
   // Rows that are read again should still be in the cache, so only as many run as fit there.
   if (schedule_.shared.empty() || schedule_.passes.empty()) return;

@@ -48,7 +48,7 @@ struct Schedule {
   /// The lanes of an item, and how many items a thread takes at once.
   Lanes lanes(Variant::Share share) const;
   int items_at_once(Variant::Share share) const;
-  /// Whether the loops of reductions are worth unrolling.
+  /// Whether the loops of reductions and scatters are worth unrolling.
   bool unrolls(Variant::Share share) const;
 
   LoopNest nest;
@@ -106,6 +106,7 @@ class Sizes {
 
   Range range_of(const Expr& expr) const;
   int64_t count(std::span<const int> loops, const Lanes& lanes = {}) const;
+  int64_t groups_for(int64_t threads) const;
   void share_rows(int64_t needed_threads);
 
   const Schedule& schedule_;
