@@ -123,6 +123,7 @@ typedef struct ProaPlugin {
    *   fabs floor ceil rint trunc copysign sqrt fma fmod exp expm1 log log1p sin cos tanh erf pow
    *   atan2            for both f32 and f64
    *
+   * It may also define the macro BF16_OF_F32(x), which rounds to a u16 as f16_of_f32 does.
    * Arithmetic is IEEE 754's, with subnormal numbers, and a product is never fused with a sum.
    * Groups have up to 256 threads, which share up to 32 KiB. */
   const char* prelude;
