@@ -87,7 +87,8 @@ def test_long_sums_do_not_drift(place, shape, axis):
 
 def test_indices_that_need_64_bits(place):
     row = normal(40).to(place)
-    picked = paddle.gather(row.expand([2**33, 40]), paddle.to_tensor([0, 2**33 - 1], place=place))
+    table = row.as_strided([2**33, 40], [0, 1])
+    picked = paddle.gather(table, paddle.to_tensor([0, 2**33 - 1], place=place))
     np.testing.assert_array_equal(picked.numpy(), [row.numpy()] * 2)
 
 
