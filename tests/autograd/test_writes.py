@@ -68,7 +68,10 @@ def test_writes_through_views_to_the_second_order(seed):
         lambda h: h.copy_(h * 5),
         lambda h: h[0].fill_(9),
         lambda h: h.reshape_([2, 1]),
-        lambda h: np.from_dlpack(h.detach()).__iadd__(1),
+        pytest.param(
+            lambda h: np.from_dlpack(h.detach()).__iadd__(1),
+            marks=pytest.mark.cpu_only("NumPy writes to the tensor's memory"),
+        ),
     ],
 )
 def test_saved_values_outlive_any_write(write):

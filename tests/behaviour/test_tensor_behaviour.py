@@ -1,5 +1,7 @@
 """Casts, empty tensors, in-place reshape, places and LoD."""
 
+import os
+
 import numpy as np
 import pytest
 from arrays import DTYPES, INEXACT, INTEGERS, close, converted, exact, noise, tensor
@@ -126,14 +128,14 @@ class TestTensor:
     def test_places(self):
         data = noise(45, (2, 3))
         x, here = tensor(data), paddle.get_device()
-        assert here.split(":")[0] == "cpu"
+        assert here.startswith(os.environ["PROA_DEVICE"])
         for y in (
             x,
             x + 1,
             x.astype("int32"),
             x.reshape([6]),
             x[:0],
-            x.cpu().to("cpu"),
+            x.cpu().to(here),
             paddle.to_tensor(data, place=x.place),
             paddle.zeros([2]),
         ):
@@ -161,7 +163,7 @@ class TestTensor:
         ):
             exact(y, data.astype("float64"))
         exact(x, data)
-        (x.to("float64").cpu().to("cpu") * 3).sum().backward()
+        (x.to("float64").cpu().to(x.place) * 3).sum().backward()
         exact(x.grad, np.full(4, 3, "float32"))
         assert x.grad.place == x.place
 

@@ -177,6 +177,8 @@ class Program:
                 RuntimeError,
                 BufferError,
             ) as error:
+                # A kernel that the device refuses would fail alike in a window and out of it.
+                assert f"{paddle.get_device()} cannot" not in str(error)
                 self.seen.append(repr(error))
             while len(self.values) > self.random.choice([1, 2, 4, 9]):
                 del self.values[self.random.randrange(len(self.values) - 1)]

@@ -173,6 +173,7 @@ def test_threads_and_forks_read_what_another_thread_has_pending():
         producer.join()
 
 
+@pytest.mark.cpu_only("only the CPU packs parameters")
 @pytest.mark.parametrize(
     ("make", "shape"),
     [(lambda: nn.Linear(200, 200), [9, 200]), (lambda: nn.Conv2D(64, 64, 3), [2, 64, 20, 20])],

@@ -16,7 +16,7 @@ import warnings
 
 import numpy as np
 from harness import ALL, INEXACT, Case, T, paddle
-from trial import draw, dtype_of, flattened, mapped, resolve, stored
+from trial import draw, dtype_of, flattened, is_own_fault, mapped, resolve, stored
 
 SECONDS_PER_CALL = 10
 SPARE_BYTES = 1 << 30
@@ -139,7 +139,7 @@ def op_call(rng):
                 defaults[keywords[0]] = default[0]
         if name + "_" in paddle._core.functions and rng.random() < 0.3:
             name += "_"
-    places = [at for at, given in enumerate(args) if not isinstance(given, paddle.CPUPlace)]
+    places = [at for at, given in enumerate(args) if not isinstance(given, paddle.base.core.Place)]
     places += {**defaults, **kwargs}
     for place in rng.sample(places, min(rng.choice([1, 2]), len(places))):
         if isinstance(place, int):
@@ -211,6 +211,8 @@ def fault(name, function, case, dtype, tracked):
         first, second = (outcome(function, case, dtype, tracked, filler) for filler in (0, 1))
     except Exception as error:
         message = f"{type(error).__name__}: {error}"
+        if is_own_fault(error):
+            return message
         is_clear = isinstance(error, ORDINARY) and name.rpartition(".")[2].rstrip("_") in message
         # Python code may refuse its arguments in Python's own words.
         is_python = not isinstance(function, paddle._core.OpFunction)

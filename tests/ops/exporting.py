@@ -2,9 +2,7 @@
 
 import numpy as np
 from harness import paddle
-from trial import Trial
-
-USER_ERRORS = (ValueError, IndexError, TypeError, RuntimeError, ZeroDivisionError, AssertionError)
+from trial import USER_ERRORS, Trial
 
 
 def export(op, case, prefix, free, empty=False):

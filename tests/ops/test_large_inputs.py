@@ -13,7 +13,7 @@ def test_streamed_stores_reach_every_element(dtype):
     column, row = np.arange(rows)[:, None] % 251, np.arange(4099) % 241
     out = proa.to_tensor(column.astype(dtype)) + proa.to_tensor(row.astype(dtype))
     want = (column.astype("int16") + row.astype("int16")).astype(dtype)
-    assert np.array_equal(np.from_dlpack(out), want)
+    assert np.array_equal(np.from_dlpack(out.cpu()), want)
 
 
 @pytest.mark.parametrize("shape", [(3001, 4099), (400_003, 37)])

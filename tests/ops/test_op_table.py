@@ -8,14 +8,13 @@ import numpy as np
 import pytest
 from gradients import check_gradients, check_narrow_gradients
 from harness import FLOATS, ON_PADDLE, SWEEP, paddle
-from trial import LAYOUTS, Trial, resolve, to_array
+from trial import LAYOUTS, USER_ERRORS, Trial, is_own_fault, resolve, to_array
 
 FAMILIES = {
     path.stem: importlib.import_module(f"table.{path.stem}").ROWS
     for path in sorted(pathlib.Path(__file__).with_name("table").glob("*.py"))
 }
 DECLARED = {} if ON_PADDLE else {op.paths[0]: op for op in paddle._core.op_table()}
-USER_ERRORS = (ValueError, IndexError, TypeError, RuntimeError, ZeroDivisionError, AssertionError)
 # The number or the rank of their results, or the axis that they work on, follows from a size.
 # For the last, the search finds no sizes if some of the filter's are free.
 NEED_SIZES = ("unbind", "unstack", "_C_ops.unstack", "squeeze", "cross", "_C_ops.deformable_conv")
@@ -87,7 +86,7 @@ def test_empty_and_zero_d(op):
                 try:
                     outs = trial.run(trial.tensors())
                 except USER_ERRORS as error:
-                    if required or "internal error" in str(error):
+                    if required or is_own_fault(error):
                         raise
                     continue
                 if required or reference_works(trial):
@@ -157,6 +156,16 @@ def test_follows_the_seed(op):
     np.testing.assert_array_equal(again, first)
     assert not np.array_equal(following, first)
     assert not np.array_equal(other, first)
+
+
+@pytest.mark.skipif(paddle.get_device() == "cpu", reason="compares TEST_DEVICE with the CPU")
+@rows(lambda op: op.random and not op.name.startswith("_C_ops."))
+def test_draws_what_the_cpu_draws(op):
+    trial = Trial(op, op.cases[0])
+    with paddle.device.device_guard("cpu"):
+        wants = trial.run(trial.tensors())
+    for got, want in zip(trial.run(trial.tensors()), wants, strict=True):
+        np.testing.assert_allclose(to_array(got), to_array(want), rtol=1e-5, atol=1e-5)
 
 
 @proa_only

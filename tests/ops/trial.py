@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import functools
 import math
+import re
 import warnings
 
 import numpy as np
@@ -13,6 +14,12 @@ from harness import COMPLEX, INEXACT, INTEGERS, ON_PADDLE, T, paddle
 LAYOUTS = ("plain", "strided", "permuted", "broadcast")
 TOLERANCES = {"bfloat16": 1.6e-2, "float16": 2e-3, "float32": 2e-5, "complex64": 4e-5}
 FINEST_TOLERANCE = 1e-10
+USER_ERRORS = (ValueError, IndexError, TypeError, RuntimeError, ZeroDivisionError, AssertionError)
+
+
+def is_own_fault(error):
+    """Whether it comes from proa or its device, and not from the arguments."""
+    return re.search(r"internal error|:\d+ cannot ", str(error))
 
 
 def mapped(function, kinds, tree):
@@ -199,6 +206,7 @@ class Trial:
         return "float64" if double else "float32"
 
     def judge(self, outs):
+        assert {str(out.place) for out in outs} <= {f"Place({paddle.get_device()})"}
         if self.op.check:
             args, kwargs = self.filled([item.array() for item in self.inputs])
             arrays = [to_array(out) for out in outs]

@@ -8,7 +8,8 @@ from harness import WIDE_FLOATS, Case, Op, Raises, T, paddle
 from trial import flattened, mapped, to_array
 
 F = paddle.nn.functional
-CPU, SINGLE, INT32 = paddle.CPUPlace(), paddle.float32, paddle.int32
+HERE = paddle.base.framework._current_expected_place()
+SINGLE, INT32 = paddle.float32, paddle.int32
 X, IMAGE, VOLUME, CHANCES = T(3, 4), T(2, 4, 5, 6), T(1, 2, 4, 3, 5), T(3, 4, low=0.1, high=0.9)
 FIXED, WHOLE, PLACES = (
     T(3, 4, low=0, high=1, grad=False),
@@ -239,14 +240,14 @@ ROWS = [
     saved(
         "full",
         lambda shape, value, *_: paddle.full(shape, value),
-        [[2, 3], 1.5, SINGLE, CPU],
+        [[2, 3], 1.5, SINGLE, HERE],
         bad=(0, [-2], "negative"),
         **MADE,
     ),
     saved(
         "full_",
         lambda x, shape, value, *_: [paddle.full(shape, value)] * 2,
-        [X, [2], 1.5, SINGLE, CPU],
+        [X, [2], 1.5, SINGLE, HERE],
         bad=(1, [-2], "negative"),
         updates=[0],
         **MADE,
@@ -254,7 +255,7 @@ ROWS = [
     saved(
         "full_like",
         lambda x, value, dtype, _: paddle.full_like(x, value, dtype),
-        [X, 2.5, INT32, CPU],
+        [X, 2.5, INT32, HERE],
         bad=(1, X, "one element"),
         grad=0,
     ),
@@ -269,14 +270,14 @@ ROWS = [
     saved(
         "full_int_array",
         lambda value, *_: paddle.to_tensor(value),
-        [[2, -1, 7], paddle.int64, CPU],
+        [[2, -1, 7], paddle.int64, HERE],
         bad=None,
         **MADE,
     ),
     saved(
         "full_batch_size_like",
         lambda x, *_: paddle.full([x.shape[1], 2], 1.5),
-        [X, [-1, 2], SINGLE, 1.5, 1, 0, CPU],
+        [X, [-1, 2], SINGLE, 1.5, 1, 0, HERE],
         bad=(4, 2, "input_dim_idx"),
         **MADE,
     ),
@@ -284,7 +285,7 @@ ROWS = [
         saved(
             name,
             lambda shape, *_, name=name: getattr(paddle, name)(shape),
-            [[2, 3], SINGLE, CPU],
+            [[2, 3], SINGLE, HERE],
             bad=(0, [-2], "negative"),
             **MADE,
         )
@@ -294,7 +295,7 @@ ROWS = [
         saved(
             name,
             lambda x, dtype, _, name=name: getattr(paddle, name)(x, dtype),
-            [X, INT32, CPU],
+            [X, INT32, HERE],
             bad=None,
             grad=0,
         )
@@ -303,14 +304,14 @@ ROWS = [
     saved(
         "eye",
         lambda rows, *_: paddle.eye(rows),
-        [3, -1, SINGLE, CPU],
+        [3, -1, SINGLE, HERE],
         bad=(1, -2, "negative"),
         **MADE,
     ),
     saved(
         "linspace",
         lambda a, b, count, *_: paddle.linspace(a, b, count),
-        [T(1), T(1), np.array([5]), SINGLE, CPU],
+        [T(1), T(1), np.array([5]), SINGLE, HERE],
         bad=(2, -1, "negative"),
         **MADE,
     ),
@@ -319,25 +320,25 @@ ROWS = [
     drawn(
         "uniform",
         lambda *given: paddle.uniform(*given[:4]),
-        [[9], SINGLE, -1.0, 2.0, 0, CPU],
+        [[9], SINGLE, -1.0, 2.0, 0, HERE],
         (0, [-2], "negative"),
     ),
     drawn(
         "gaussian",
         lambda shape, mean, std, *_: paddle.normal(mean, std, shape),
-        [[9], 1.0, 2.0, 0, SINGLE, CPU],
+        [[9], 1.0, 2.0, 0, SINGLE, HERE],
         (0, [-2], "negative"),
     ),
     drawn(
         "randint",
         lambda *given: paddle.randint(*given[:4]),
-        [-3, 90, [9], INT32, CPU],
+        [-3, 90, [9], INT32, HERE],
         (1, -3, "above low"),
     ),
     drawn(
         "randperm",
         lambda n, dtype, _: paddle.randperm(n, dtype),
-        [9, INT32, CPU],
+        [9, INT32, HERE],
         (0, -2, "negative"),
     ),
     # Shapes and places.
