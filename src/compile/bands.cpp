@@ -17,6 +17,8 @@ namespace {
 constexpr int64_t kLeastQueries = 96;
 /// Short sequences share a block until it has this many scores.
 constexpr int64_t kLeastScores = 8192;
+/// On a grid, blocks take turns, and only bound the memory. Each must keep all of it busy.
+constexpr int64_t kLeastGridScores = 1 << 24;
 
 constexpr int64_t kLeastLayers = 4;
 /// Each block reads every weight again, so they must stay in the caches, and be used many times.
@@ -129,25 +131,32 @@ std::string Band::describe() const {
 
 Type Band::infer(const Values& /*inputs*/) const { return body.outputs[0].type(); }
 
-Graph with_attention_bands(const Graph& graph) {
+Graph with_attention_bands(const Graph& graph, Machine machine) {
   Bander bander(graph);
   const auto pairs_matrices = [](const Value& value) {
     return value.as<Matmul>() && value.rank() > 2 && !value.input(1).as<Expand>();
   };
   for (const Value& root : std::views::reverse(bander.sorted())) {
-    if (!pairs_matrices(root)) continue;
+    const auto* concat = root.as<Concat>();
+    const Values last = concat && concat->axis == root.rank() - 1 ? root.inputs() : Values{root};
+    if (!pairs_matrices(last[0])) continue;
     Ints axes = all_axes(root.rank() - 1);
     std::erase_if(axes, [&](int64_t axis) { return root.dim(axis).is(1); });
     Bander::Region region =
         bander.grow(root, axes, [&](const Value& user, size_t operand, const Cuts& cuts) {
-          if (user.as<Matmul>()) return user.is(root) && operand == 0;
+          if (user.as<Matmul>())
+            return operand == 0 && std::ranges::count(last, user.node(), &Value::node) > 0;
           // A mask that heads share is cheaper to compute again than to store.
           const Value& value = user.input(operand);
           if (value.as<Elementwise>() || value.as<Reshape>()) return cuts.back().axis.has_value();
           return std::ranges::all_of(cuts, [](const Cut& cut) { return cut.axis.has_value(); });
         });
-    if (region.contractions.size() < 2 || !pairs_matrices(region.contractions[1])) continue;
-    const Dim block = max(kLeastScores / max(root.input(0).dim(-1), 1), kLeastQueries);
+    if (std::ranges::count_if(region.contractions, pairs_matrices) <=
+        std::ranges::count_if(last, pairs_matrices))
+      continue;
+    const int64_t scores = machine == Machine::Grid ? kLeastGridScores : kLeastScores;
+    const Dim block = max(scores / max(last[0].input(0).dim(-1), 1), kLeastQueries);
+    if (machine == Machine::Grid && provable(last[0].input(0).numel() <= scores)) continue;
     bander.add(std::move(region), std::move(axes), block, false);
   }
   return bander.result();

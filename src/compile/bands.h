@@ -4,6 +4,7 @@
 // whole, stays in that core's caches, and needs no barrier.
 #pragma once
 
+#include "compile/plan.h"
 #include "graph/graph.h"
 
 namespace proa {
@@ -25,7 +26,8 @@ struct Band final : Primitive {
 };
 
 /// A batched product, work on its rows, and a product of that: for each matrix and block of rows.
-Graph with_attention_bands(const Graph& graph);
+/// The last may be several products and numbers, side by side in a concat.
+Graph with_attention_bands(const Graph& graph, Machine machine);
 /// A network that leads to an output: for each block of its batch.
 Graph with_batch_bands(const Graph& graph);
 

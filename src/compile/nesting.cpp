@@ -146,7 +146,7 @@ void Planner::run_band(const Value& value, const Place& place) {
   Nested nested{.first_symbol = symbol_count_, .block = band.block};
   for (const int64_t axis : band.axes) nested.extents.push_back(value.dim(axis));
   Piece piece = piece_of(band.body, band.axes, block_sizes(nested)).value();
-  if (band.is_network) piece.graph = with_attention_bands(piece.graph);
+  if (band.is_network) piece.graph = with_attention_bands(piece.graph, machine_);
   std::vector<Port> inputs;
   for (const Value& input : value.inputs()) inputs.push_back({given(input)});
   plan_body(nested, std::move(piece), band.axes, inputs, {{{place.view, place.order}}}, machine_);

@@ -38,10 +38,9 @@ bool keeps_axis(const Value& value, int64_t axis) {
     return axis < value.input(0).rank() &&
            std::ranges::count(unfold->windows, axis, &Window::axis) == 0;
   }
-  if (value.as<Matmul>()) return axis < value.rank() - 1;
   if (value.as<Conv>() || value.as<ConvInputGrad>()) return axis == 0;
-  return value.as<Elementwise>() || value.as<Reduce>() || value.as<Expand>() ||
-         value.as<Gather>() || value.as<Arrange>() || value.as<Detach>() ||
+  return value.as<Matmul>() || value.as<Elementwise>() || value.as<Reduce>() ||
+         value.as<Expand>() || value.as<Gather>() || value.as<Arrange>() || value.as<Detach>() ||
          value.as<CustomGradient>();
 }
 
@@ -51,11 +50,11 @@ std::optional<Cut> operand_cut(const Value& value, size_t operand, const Cut& cu
   if (value.as<Reshape>()) return before_reshape(value, cut);
   if (const auto* permute = value.as<Permute>()) return Cut{permute->order[axis], cut.unit};
   if (!keeps_axis(value, axis)) return std::nullopt;
+  if (value.as<Matmul>()) return axis == value.rank() - (operand == 0 ? 1 : 2) ? Cut() : cut;
   const auto* gather = value.as<Gather>();
   const bool is_shared = operand == 0 ? (value.as<Expand>() && value.input(0).dim(axis).is(1)) ||
                                             (gather && lists(gather->axes, axis))
-                                      : value.as<Conv>() || value.as<ConvInputGrad>() ||
-                                            (value.as<Matmul>() && axis == value.rank() - 2);
+                                      : value.as<Conv>() || value.as<ConvInputGrad>();
   return is_shared ? Cut() : cut;
 }
 

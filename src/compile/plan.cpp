@@ -54,7 +54,7 @@ Plan make_plan(const Graph& cut, int symbol_count, const std::vector<Layout>& la
                       layout.is_number});
   }
   const Graph banded =
-      machine == Machine::Cores ? with_attention_bands(with_batch_bands(graph)) : graph;
+      with_attention_bands(machine == Machine::Cores ? with_batch_bands(graph) : graph, machine);
   // Writing straight over an input is usually safe, so try that first.
   std::set<int> staged;
   while (true) {

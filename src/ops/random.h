@@ -18,6 +18,8 @@ Value random_bits(const Seed& seed, const Shape& shape);
 Value random_below(const Seed& seed, const Shape& shape, const Value& bound);
 /// Uniform in [0, 1), in float32 or float64.
 Value random_uniform(const Seed& seed, const Shape& shape, DType dtype = DType::Float32);
+/// What a float32 `random_uniform` has at these int64 positions, counted in row-major order.
+Value random_uniform_at(const Seed& seed, const Value& position);
 /// Standard normal, in float32 or float64.
 Value random_normal(const Seed& seed, const Shape& shape, DType dtype = DType::Float32);
 

@@ -26,6 +26,18 @@ Value mix32(Value x) {
 Value low_word(const Value& x) { return prim::cast(x, DType::UInt32); }
 Value high_word(const Value& x) { return low_word(x >> 32); }
 
+Value bits_at(const Seed& seed, const Value& position) {
+  const Value key = mix64(mix64(seed.key + kGoldenRatio) + seed.call * kGoldenRatio);
+  // Half of the key enters between the rounds, so that no stream is a shifted copy of another.
+  const Value first = mix32(low_word(position) + low_word(key));
+  return mix32(first ^ (high_word(position) + high_word(key)));
+}
+
+/// The first `count` of the bits, in these units. Signed integers convert in one instruction.
+Value fraction(const Value& bits, int count, double unit, DType dtype) {
+  return prim::cast(prim::cast(bits >> (32 - count), DType::Int32), dtype) * unit;
+}
+
 }  // namespace
 
 Seed substream(const Seed& seed, int64_t stream) {
@@ -33,11 +45,7 @@ Seed substream(const Seed& seed, int64_t stream) {
 }
 
 Value random_bits(const Seed& seed, const Shape& shape) {
-  const Value key = mix64(mix64(seed.key + kGoldenRatio) + seed.call * kGoldenRatio);
-  const Value position = prim::reshape(prim::iota(product(shape)), shape);
-  // Half of the key enters between the rounds, so that no stream is a shifted copy of another.
-  const Value first = mix32(low_word(position) + low_word(key));
-  return mix32(first ^ (high_word(position) + high_word(key)));
+  return bits_at(seed, prim::reshape(prim::iota(product(shape)), shape));
 }
 
 Value random_below(const Seed& seed, const Shape& shape, const Value& bound) {
@@ -51,13 +59,14 @@ Value random_below(const Seed& seed, const Shape& shape, const Value& bound) {
 }
 
 Value random_uniform(const Seed& seed, const Shape& shape, DType dtype) {
-  // Signed integers convert to floats in one instruction.
-  const auto fraction = [&](const Seed& from, int bits, double unit) {
-    const Value count = prim::cast(random_bits(from, shape) >> (32 - bits), DType::Int32);
-    return prim::cast(count, dtype) * unit;
-  };
-  if (dtype == DType::Float32) return fraction(seed, 24, 0x1p-24);
-  return fraction(seed, 26, 0x1p-26) + fraction(substream(seed, 0), 27, 0x1p-53);
+  const Value bits = random_bits(seed, shape);
+  if (dtype == DType::Float32) return fraction(bits, 24, 0x1p-24, dtype);
+  return fraction(bits, 26, 0x1p-26, dtype) +
+         fraction(random_bits(substream(seed, 0), shape), 27, 0x1p-53, dtype);
+}
+
+Value random_uniform_at(const Seed& seed, const Value& position) {
+  return fraction(bits_at(seed, position), 24, 0x1p-24, DType::Float32);
 }
 
 Value random_normal(const Seed& seed, const Shape& shape, DType dtype) {

@@ -110,13 +110,14 @@ class NestedLaunch final : public Launch {
       return *bound;
     };
     const int64_t count = blocks_.count, threads = cpu::thread_count();
-    const BoundExecutable& first = bind_for(0, count > 1);
+    const bool takes_turns = count == 1 || !body->device().is_cpu();
+    const BoundExecutable& first = bind_for(0, !takes_turns);
     work_ = first.work() * turns_ * count;
-    only_queues_ = first.only_queues() && turns_ <= kMostRecordedTurns;
+    only_queues_ = first.only_queues() && turns_ * count <= kMostRecordedTurns;
     // The last few blocks would leave most threads idle.
     const int64_t rest = count % threads;
     const bool shares = first.work() >= kWorkWorthSharing && 2 * rest <= threads;
-    alone_ = count == 1 ? 0 : shares ? count - rest : count;
+    alone_ = takes_turns ? 0 : shares ? count - rest : count;
     is_parallel_ = threads > 1 && work_ >= kWorkWorthThreads;
     if (alone_ >= blocks_.runs) bind_for(blocks_.runs - 1, true);
     if (alone_ > 0) {

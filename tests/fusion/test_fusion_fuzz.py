@@ -92,7 +92,12 @@ class Program:
         return F.linear(x, self.leaf(x.shape[-1], width), self.leaf(width))
 
     def attention(self, x):
-        return F.scaled_dot_product_attention(x, self.partner(x), x, is_causal=x.shape[1] > 8)
+        # The gradient for many keys has another form.
+        keys = self.leaf(*x.shape[:-3], 260, *x.shape[-2:]) if self.random.random() < 0.4 else x
+        chance = self.random.choice([0.0, 0.2])
+        return F.scaled_dot_product_attention(
+            x, self.partner(keys) if keys is x else keys, keys, None, chance, x.shape[1] > 8
+        )
 
     def convolution(self, x):
         groups = self.random.choice([1, x.shape[1]])

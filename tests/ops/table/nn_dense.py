@@ -255,7 +255,10 @@ ROWS = [
             Case(T(2, 3, 8), T(2, 5, 8), T(2, 5, 8), None, 2, 4),
             Case(T(2, 3, 6), T(1, 5, 6), T(1, 5, 6), T(2, 1, 1, 5), 3, 2),
         ],
-        errors=[Raises(ValueError, "2 heads of 3", Case(*[T(2, 3, 8)] * 3, None, 2, 3))],
+        errors=[
+            Raises(ValueError, "2 heads of 3", Case(*[T(2, 3, 8)] * 3, None, 2, 3)),
+            Raises(ValueError, "dropout_p", Case(*[T(2, 3, 8)] * 3, None, 2, 4, 1.5, True)),
+        ],
     ),
     Op(
         "nn.functional.scaled_dot_product_attention",

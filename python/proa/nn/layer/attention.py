@@ -100,7 +100,7 @@ class MultiHeadAttention(Layer):
     def _is_plain(self) -> bool:
         """Whether nothing sees the heads or the weights, so that one op can do all."""
         own = vars(MultiHeadAttention)
-        return not (self.need_weights or (self.dropout and self.training)) and all(
+        return not self.need_weights and all(
             getattr(getattr(self, name), "__func__", None) is own[name]
             for name in ("_prepare_qkv", "compute_kv")
         )
@@ -116,15 +116,12 @@ class MultiHeadAttention(Layer):
         key = query if key is None else key
         value = query if value is None else value
         if cache is None and self._is_plain():
+            heads = self.q_proj(query), self.k_proj(key), self.v_proj(value)
+            mask = _convert_attention_mask(attn_mask, query.dtype)
+            # Only a call that drops weights draws from the generator.
+            dropout = (self.dropout, True) if self.dropout and self.training else ()
             return self.out_proj(
-                _C_ops.multi_head_attention(
-                    self.q_proj(query),
-                    self.k_proj(key),
-                    self.v_proj(value),
-                    _convert_attention_mask(attn_mask, query.dtype),
-                    self.num_heads,
-                    self.head_dim,
-                )
+                _C_ops.multi_head_attention(*heads, mask, self.num_heads, self.head_dim, *dropout)
             )
         q, k, v, *new_cache = self._prepare_qkv(query, key, value, cache)
         scores = proa.matmul(q * self.head_dim**-0.5, k, transpose_y=True)
