@@ -9,6 +9,7 @@ namespace proa {
 namespace {
 
 using Access = Epilogue::Access;
+using NodeSet = std::unordered_set<const Node*>;
 using LiesLike = std::function<bool(const Value&, const Value&)>;
 
 // An epilogue shares the registers with a tile of sums.
@@ -18,7 +19,8 @@ constexpr size_t kMostOperands = 12;
 /// An epilogue that grows by one value at a time.
 class Draft {
  public:
-  explicit Draft(const Value& product) : fused_{product} {
+  /// It may compute the `inlinable` values itself, where it needs them as operands.
+  Draft(const Value& product, const NodeSet& inlinable) : fused_{product}, inlinable_(&inlinable) {
     fused_.origins.insert(product.origin());
     add(product, {.kind = Expr::Kind::Load, .dtype = product.dtype()});
   }
@@ -27,7 +29,7 @@ class Draft {
 
   bool take(const Value& value, const LiesLike& lies_like) {
     const auto* elementwise = value.as<Elementwise>();
-    if (!elementwise || is_half(value.dtype())) return false;
+    if (!elementwise || is_half(value.dtype()) || ++taken_ > kMostExprs) return false;
     Expr expr{.kind = Expr::Kind::Apply, .dtype = value.dtype(), .op = elementwise->op};
     for (const Value& operand : value.inputs()) {
       if (!ids_.contains(operand.node()) && !take_operand(operand, lies_like)) return false;
@@ -50,13 +52,15 @@ class Draft {
       add(operand, {.kind = Expr::Kind::Constant, .dtype = operand.dtype(), .number = *number});
       return true;
     }
-    if (operand.dtype() != product.dtype()) return false;
     const Value& source = unexpanded(operand);
     const int64_t channel = product.as<Matmul>() ? product.rank() - 1 : 1;
     const Access access = source.numel().is(1)                       ? Access::Scalar
                           : source.numel().same(source.dim(channel)) ? Access::Column
                                                                      : Access::Element;
-    if (access == Access::Element && !lies_like(operand, product)) return false;
+    if (access == Access::Element && !lies_like(operand, product)) {
+      return inlinable_->contains(operand.node()) && take(operand, lies_like);
+    }
+    if (operand.dtype() != product.dtype()) return false;
     fused_.epilogue.operands.push_back(access);
     fused_.operands.push_back(access == Access::Element ? operand : source);
     add(operand, {.kind = Expr::Kind::Load,
@@ -66,6 +70,8 @@ class Draft {
   }
 
   FusedProduct fused_;
+  const NodeSet* inlinable_;
+  size_t taken_ = 0;
   std::unordered_map<const Node*, ExprId> ids_;
 };
 
@@ -78,9 +84,16 @@ void find_fusions(const Values& computed, const std::unordered_map<const Node*, 
   for (size_t place = 0; place < computed.size(); ++place) {
     for (const Value& operand : operands_of(computed[place])) users.emplace(operand.node(), place);
   }
+  // What follows a product is left for that one's epilogue.
+  NodeSet early, late;
+  for (const Value& value : computed) {
+    const auto is_late = [&](const Value& operand) { return late.contains(operand.node()); };
+    (is_product(value) || std::ranges::any_of(operands_of(value), is_late) ? late : early)
+        .insert(value.node());
+  }
   for (const Value& product : computed) {
     if (!is_product(product)) continue;
-    Draft draft(product);
+    Draft draft(product, early);
     Values taken{product};
     std::optional<std::pair<FusedProduct, size_t>> longest;
     // The places of the uses still to be taken in. An output's use has none, and never is.

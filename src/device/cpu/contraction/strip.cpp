@@ -27,6 +27,7 @@ enum IntegerSlot {
   kPace,
   kPitchB,
   kEndB,
+  kResultsAhead,
 };
 
 constexpr int kRowEntries = sizeof(StripRow) / 8, kSegmentEntries = sizeof(StripSegment) / 8;
@@ -173,6 +174,9 @@ class StripGenerator {
   /// Stores the first `count` outputs.
   void finish(const Regs& sums, const Reg& count, const Regs& shared, const Pointer& c) const {
     const auto store_output = [&](const Reg& sum, const Pointer& place) {
+      for (const Pointer& array : epilogue_.elements_at(place + integer_argument(kResultsAhead))) {
+        for (int at = 0; at < lanes_; at += line_) prefetch(array + at);
+      }
       store(place, epilogue_.finished(sum, shared, place, mask_), mask_);
     };
     const Reg step = integer_argument(kStepC);
@@ -220,7 +224,7 @@ void Strips::run(const StripCall& call) const {
   run_code(*code_, {call.a, call.b, call.c, call.epilogue, call.segments, call.rows},
            {call.row_count, call.outputs.begin, call.outputs.end, call.columns.begin,
             call.columns.end, call.first_input, call.inputs, call.step_a, call.step_b, call.step_c,
-            call.ahead, call.pace, call.pitch_b, call.end_b});
+            call.ahead, call.pace, call.pitch_b, call.end_b, call.results_ahead});
 }
 
 }  // namespace proa::cpu

@@ -66,6 +66,8 @@ struct StripCall {
   int64_t ahead, pace;
   /// The weights of the next columns are prefetched at each multiple of `pitch_b` below `end_b`.
   int64_t pitch_b, end_b;
+  /// The epilogue's arrays are prefetched this far after each output.
+  int64_t results_ahead;
 };
 
 class Strips {

@@ -265,6 +265,7 @@ void StripConv::run_task(int64_t task, std::byte* const* buffers,
                       std::min(call.outputs.end, outputs.end)};
       call.ahead = ahead, call.pace = index + 1 < bands && outputs.begin == 0 ? pace_ : 0;
       call.pitch_b = b_.channel, call.end_b = index == 0 ? b_.outer : 0;
+      call.results_ahead = band.size() * c_.space[1];
       phase.strips.run(call);
       ahead += call.pace * call.outputs.size() * band.size() * divide_up(columns_, width_);
     }

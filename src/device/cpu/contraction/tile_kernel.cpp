@@ -100,10 +100,9 @@ class TileGenerator : TileKernel {
   }
 
   void prefetch_results(const Entries& rows) const {
-    if (along != Lanes::Packed && !streams()) return;
     const Pointer c = pointer_argument(kC, dtype) + integer_argument(kResultsAhead);
     std::vector<Pointer> arrays = epilogue_ ? epilogue_->elements_at(c) : std::vector<Pointer>();
-    arrays.push_back(c);
+    if (along == Lanes::Packed || streams()) arrays.push_back(c);
     const size_t together = joins_rows() ? rows.size() : 1;
     for (size_t row = 0; row < rows.size(); row += together) {
       for (const Pointer& array : arrays)
