@@ -267,9 +267,24 @@ class NestEmitter {
         });
       });
     };
+    const auto emit_sliver = [&](const Bounds& rows, const Bounds& columns) {
+      loop(columns.begin, columns.end, 1, [&](const Reg& column) {
+        exprs_.at(schedule_.vector_loop, column, [&] {
+          loop(rows.begin, rows.end, 1, [&](const Reg& row) {
+            exprs_.at(schedule_.tile_loop, row, [&] { emit_level(nest_.depth); });
+          });
+        });
+      });
+    };
+    const bool only_copies = nest_.stores.size() == 1 && nest_.stores[0].value == loads[0];
     in_parts(all_rows, height, [&](const Bounds& rows) {
-      in_parts(all_columns, kBlockColumns,
-               [&](const Bounds& columns) { emit_block(rows, columns); });
+      in_parts(all_columns, kBlockColumns, [&](const Bounds& columns) {
+        if (!only_copies) return emit_block(rows, columns);
+        // As when an image's three channels move last: most lanes would be idle.
+        const Reg is_sliver = columns.end - columns.begin <= schedule_.lanes / 4;
+        when(is_sliver, [&] { emit_sliver(rows, columns); });
+        when(~is_sliver, [&] { emit_block(rows, columns); });
+      });
     });
   }
 

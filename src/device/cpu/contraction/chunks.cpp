@@ -12,7 +12,7 @@
 namespace proa::cpu {
 namespace {
 
-int64_t chunk_count(int64_t results, int64_t depth, bool has_weight) {
+int64_t chunk_count(int64_t results, int64_t depth, bool has_weight, bool sums_rows = false) {
   constexpr int64_t kMostChunks = 64;
   // Short chunks are worth having while all their results stay in cache; long ones, while those
   // take little memory.
@@ -21,6 +21,9 @@ int64_t chunk_count(int64_t results, int64_t depth, bool has_weight) {
   int64_t count = std::min(depth / kLongDepth, kMostResults / results);
   // A weight's panels are tasks enough.
   if (!has_weight) count = std::max(count, std::min(depth / kShortDepth, kCachedResults / results));
+  // A weight's gradient sums over the rows of both operands, and each core made only some of those.
+  constexpr int64_t kLocalResults = 1 << 19;
+  if (sums_rows) count = std::max(count, std::min(depth / kShortDepth, kLocalResults / results));
   return std::bit_floor<uint64_t>(std::clamp<int64_t>(count, 1, kMostChunks));
 }
 
@@ -41,11 +44,11 @@ void generate_add(DType dtype) {
 }  // namespace
 
 Chunks::Chunks(DType dtype, int64_t rows, int64_t columns, int64_t depth, const Site* site,
-               bool always_apart)
+               bool always_apart, bool sums_rows)
     : dtype_(dtype),
       rows_(rows),
       columns_(columns),
-      count_(chunk_count(rows * columns, depth, site && site->weight())),
+      count_(chunk_count(rows * columns, depth, site && site->weight(), sums_rows)),
       // The extra line also keeps the chunks out of each other's cache sets.
       stride_(round_up(rows * columns * size_of(dtype), kCacheLine) + kCacheLine),
       are_apart_(count_ > 1 || always_apart) {

@@ -15,8 +15,9 @@ namespace proa::cpu {
 class Chunks {
  public:
   /// For `rows` by `columns` results, each a sum of `depth` terms. The site is for its epilogue.
+  /// A product `sums_rows` if its first operand is transposed.
   Chunks(DType dtype, int64_t rows, int64_t columns, int64_t depth, const Site* site = nullptr,
-         bool always_apart = false);
+         bool always_apart = false, bool sums_rows = false);
 
   using RowStart = std::function<int64_t(int64_t)>;
 
