@@ -24,11 +24,46 @@ constexpr int64_t kWorkPerCompile = 1 << 30;
 /// A contraction does this much in the time that other kernels take for one unit.
 constexpr int64_t kLeaderDiscount = 4;
 constexpr int64_t kWorkOfLaunching = 1 << 13;
+/// Launching on an accelerator.
+constexpr int64_t kWorkOfQueuing = 1 << 17;
 /// Binding a plan to new sizes.
 constexpr int64_t kWorkOfBinding = 1 << 19;
+/// What it costs a call to wait in a chain.
+constexpr int64_t kWorkOfWaiting = 1 << 12;
+/// One part in so many of a program's work is too little to matter.
+constexpr int64_t kNegligible = 512;
+/// A chain that comes in one of so many windows belongs to a steady loop.
+constexpr int64_t kLongestPeriod = 32;
+
+/// What waiting has lately gained, less what it has cost. While that is a loss, calls wait only in
+/// a sample of the windows, and each of those counts for the others too.
+class Ledger {
+ public:
+  bool admits_window() {
+    weight_ = is_losing() ? 1 << kSampleBits : 1;
+    // Multiples of the golden ratio fall into step with no loop.
+    if (is_losing() && ++draws_ * 0x9e3779b97f4a7c15 >> (64 - kSampleBits) != 0) return false;
+    ++windows_;
+    return true;
+  }
+  /// Those that it has admitted.
+  int64_t windows() const { return windows_; }
+  bool is_losing() const { return balance_ < 0; }
+  int64_t weighted(int64_t work) const { return work * weight_; }
+  void add(int64_t gain) { balance_ = std::clamp(balance_ + weighted(gain), -kMost, kMost); }
+
+ private:
+  static constexpr int kSampleBits = 5;
+  static constexpr int64_t kMost = 4096 * kWorkOfWaiting;
+
+  int64_t balance_ = kMost, weight_ = 1, windows_ = 0;
+  uint64_t draws_ = 0;
+};
+constinit Ledger ledger;
 
 /// What is known of chains of some calls, at any sizes.
 struct Family {
+  int64_t first_window;
   int64_t runs = 0, work = 0;
   bool is_planned = false;
   /// Null if it would spare no kernel.
@@ -196,21 +231,24 @@ Planned::Role role_of(const Graph& graph, bool has_data_sizes) {
              : Planned::Role::Leader;
 }
 
+bool is_worth_waiting() { return ledger.admits_window(); }
+
 bool find_fused(const Wiring& wiring, bool may_unlock,
                 std::shared_ptr<const BoundExecutable>& fused) {
   static auto& families = *new Cache<std::shared_ptr<Family>>(kChains);
   static auto& at_exact_sizes = *new Cache<std::shared_ptr<const BoundExecutable>>(kChains);
   static int64_t unspent_work = 0;
   fused = nullptr;
-  int64_t work = 0;
+  // What the followers do is what fusing makes cheap.
+  int64_t work = 0, whole = 0;
   for (const Ref<Binding>& call : wiring.calls) {
-    // What the followers do is what fusing makes cheap.
     const int64_t own = call->executable->work();
     const bool follows = call->planned->role == Planned::Role::Follower;
     work += follows ? own + kWorkOfLaunching : 0;
-    unspent_work += follows ? 0 : own / kLeaderDiscount;
+    whole += follows ? own + kWorkOfLaunching : own / kLeaderDiscount;
   }
-  unspent_work += work;
+  unspent_work += ledger.weighted(whole);
+  ledger.add(whole / kNegligible - std::ssize(wiring.calls) * kWorkOfWaiting);
   if (wiring.calls.size() < 2) return false;
 
   SmallVector<int64_t, 128> key;
@@ -221,14 +259,22 @@ bool find_fused(const Wiring& wiring, bool may_unlock,
   const auto* known = families.find(key);
   // A program that keeps making new chains would seldom come back to those that were compiled.
   if (!known) unspent_work = std::max<int64_t>(unspent_work - kWorkPerCompile, 0);
-  const auto family = known ? *known : families.insert(key, std::make_shared<Family>());
+  const auto family =
+      known ? *known : families.insert(key, std::make_shared<Family>(Family{ledger.windows()}));
   const bool is_eager = fusion() == Fusion::Always;
+  const int64_t gain = work + (wiring.calls[0]->device->is_cpu() ? 0 : kWorkOfQueuing);
   if (!family->is_planned) {
-    family->work += work;
+    family->work += ledger.weighted(work);
     ++family->runs;
     if (!is_eager) {
-      if (family->runs < 3 || family->work < kLeastWorkToFuse || unspent_work < kWorkPerCompile)
+      if (family->runs < 3) return false;
+      // A steady one is credited with what it will gain.
+      if (family->runs * kLongestPeriod >= ledger.windows() - family->first_window) {
+        ledger.add(gain);
+      } else if (ledger.is_losing()) {
         return false;
+      }
+      if (family->work < kLeastWorkToFuse || unspent_work < kWorkPerCompile) return false;
       unspent_work -= kWorkPerCompile;
     }
     Recipe recipe{{}, wiring.sources, wiring.is_held};
@@ -252,8 +298,10 @@ bool find_fused(const Wiring& wiring, bool may_unlock,
   if (!bound) bound = &at_exact_sizes.insert(key, nullptr);
   if (!*bound && is_worth_binding) {
     *bound = std::make_shared<const BoundExecutable>(family->executable, symbols_of(wiring));
+    ledger.add(-kWorkOfBinding);
   }
   fused = *bound;
+  if (fused) ledger.add(gain);
   return false;
 }
 

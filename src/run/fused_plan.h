@@ -22,6 +22,9 @@ std::string names_of(const std::vector<Ref<Binding>>& calls);
 /// Which part a call with this graph can take in a chain.
 Planned::Role role_of(const Graph& graph, bool has_data_sizes);
 
+/// Whether calls should wait in the window that is about to open, as chains have lately fared.
+bool is_worth_waiting();
+
 /// Sets `fused` to a plan that takes the inputs from outside and gives the held outputs, or to null
 /// if the calls are to run singly. Returns true instead if it had to plan, and let other threads
 /// in.

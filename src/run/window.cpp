@@ -69,7 +69,10 @@ bool can_wait(const OpCall& call, const Binding& binding) {
 }  // namespace
 
 FusionWindow::FusionWindow() {
-  if (open.depth == 0) is_in_window = mode() != Fusion::Off && !checks_numbers();
+  if (open.depth == 0) {
+    is_in_window = !checks_numbers() && (mode() == Fusion::Always ||
+                                         (mode() == Fusion::WhenRepaid && is_worth_waiting()));
+  }
   ++open.depth;
 }
 
