@@ -14,6 +14,7 @@
 #include "run/generator.h"
 #include "run/lock.h"
 #include "run/number_check.h"
+#include "run/parameter_weight.h"
 #include "run/trace.h"
 #include "run/window.h"
 
@@ -65,6 +66,8 @@ nb::dict counts() {
   counted["traces"] = traces_made();
   counted["pending"] = Chain::pending_count();
   counted["live_bytes"] = pool_counts(cpu_device()).live_bytes;
+  counted["peak_live_bytes"] = pool_counts(cpu_device()).peak_live_bytes;
+  counted["packed_bytes"] = packed_parameter_bytes();
   return counted;
 }
 

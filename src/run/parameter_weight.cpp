@@ -18,7 +18,10 @@ namespace {
 /// from kernels that know its sizes.
 constexpr int64_t kLeastBytes = 64 << 10, kLeastFilterBytes = 1 << 10;
 
+/// Packing repays itself after about this many uses.
 constexpr int64_t kFewUses = 16;
+/// So many leases in a row with fewer show that training and evaluation take turns at each step.
+constexpr int64_t kMostBriefLeases = 32;
 
 int64_t leased_bytes = 0;
 
@@ -36,34 +39,27 @@ std::shared_ptr<void> ParameterWeight::lease(Storage& storage) {
   }
   storage.data();
   // A call from before the last write may still need the old forms.
-  if (!storage.weight || storage.weight->elements_) {
-    const auto made = std::make_shared<ParameterWeight>(storage.bytes());
-    storage.weight.reset(made.get(), [made](ParameterWeight*) {
-      made->has_storage_ = false;
-      made->free_if_idle();
-    });
+  if (!storage.weight || storage.weight->is_leased_) {
+    storage.weight = std::make_shared<ParameterWeight>(storage.bytes());
   }
-  const std::shared_ptr<ParameterWeight> weight = storage.weight->shared_from_this();
-  weight->elements_ = storage.buffer();
-  leased_bytes += weight->bytes_;
+  const std::shared_ptr<ParameterWeight> weight = storage.weight;
+  weight->is_leased_ = true;
   const std::shared_ptr<void> lease(weight.get(), [weight](void*) { weight->end_lease(); });
-  for (const auto& [name, form] : weight->forms_) {
-    form.make(weight->elements_.data(), form.pages.data());
+  if (weight->brief_leases_ < kMostBriefLeases) {
+    weight->elements_ = storage.buffer();
+    leased_bytes += weight->bytes_;
+    for (const auto& [name, form] : weight->forms_) {
+      form.make(weight->elements_.data(), form.pages.data());
+    }
   }
   return storage.weight_lease = lease;
 }
 
 void ParameterWeight::end_lease() {
+  is_leased_ = false;
+  brief_leases_ = std::exchange(uses_, 0) < kFewUses ? brief_leases_ + 1 : 0;
+  if (!std::exchange(elements_, {})) return;
   leased_bytes -= bytes_;
-  elements_ = {};
-  // When training and evaluation keep taking turns, fresh pages would cost more than both.
-  const bool is_brief = std::exchange(uses_, 0) < kFewUses;
-  const bool takes_turns = std::exchange(was_brief_, is_brief) && is_brief;
-  if (!takes_turns || !has_storage_) free_if_idle();
-}
-
-void ParameterWeight::free_if_idle() {
-  if (elements_) return;
   for (const auto& [name, form] : forms_) {
     if (form.pages.bytes() >= kLeastBytes)
       madvise(form.pages.data(), form.pages.bytes(), MADV_DONTNEED);
@@ -80,6 +76,8 @@ const std::byte* ParameterWeight::in_form(const Form& form) {
   }
   return found->second.pages.data();
 }
+
+int64_t packed_parameter_bytes() { return leased_bytes; }
 
 bool may_be_weight(const TensorState& x) {
   const Storage& storage = *x.storage;

@@ -13,8 +13,8 @@ namespace proa {
 struct Trace;
 
 /// Its forms keep their addresses, so plans outlast a write to the parameter. Their memory goes at
-/// the write, unless they will soon want it back, and they are filled again at the next lease.
-class ParameterWeight final : public Weight, public std::enable_shared_from_this<ParameterWeight> {
+/// the write, and they are filled again at the next lease.
+class ParameterWeight final : public Weight {
  public:
   explicit ParameterWeight(int64_t bytes) : bytes_(bytes) {}
 
@@ -22,6 +22,8 @@ class ParameterWeight final : public Weight, public std::enable_shared_from_this
   /// if there is no room, and the storage is then never packed.
   static std::shared_ptr<void> lease(Storage& storage);
 
+  /// Whether calls should take it, in this lease. They do not while writes keep coming too soon.
+  bool is_packed() const { return !!elements_; }
   /// No two ever have the same.
   int64_t id() const { return id_; }
   int64_t bytes() const override { return bytes_; }
@@ -33,20 +35,20 @@ class ParameterWeight final : public Weight, public std::enable_shared_from_this
     decltype(Form::make) make;
   };
   void end_lease();
-  void free_if_idle();
 
   static inline int64_t last_id_ = 0;
   const int64_t id_ = ++last_id_, bytes_;
   std::mutex mutex_;
-  /// Empty between leases.
+  /// Empty unless it is packed.
   Buffer elements_;
-  bool has_storage_ = true;
-  /// In this lease, and whether there were few in the one before.
-  int64_t uses_ = 0;
-  bool was_brief_ = false;
+  bool is_leased_ = false;
+  /// The uses in this lease, and how many leases in a row before it had few.
+  int64_t uses_ = 0, brief_leases_ = 0;
   std::map<std::string, Kept> forms_;
 };
 
+/// Of the parameters that are packed now.
+int64_t packed_parameter_bytes();
 /// Whether a call that multiplies by `x` should take it as a Weight.
 bool may_be_weight(const TensorState& x);
 /// The input that the trace's only contraction multiplies by, or -1.

@@ -1,0 +1,183 @@
+"""What makes a training step fast and small, by counts of kernels, compiles and bytes."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import proa as paddle
+import proa.nn.functional as F
+from proa import _C_ops, _core, nn
+
+
+def count(name):
+    return _core.counts()[name]
+
+
+def kernels(function):
+    function()
+    before = count("kernels")
+    function()
+    return count("kernels") - before
+
+
+def trainable(*shapes, dtype="float32"):
+    return [paddle.randn(shape, dtype).requires_grad_() for shape in shapes]
+
+
+def peak_bytes(function):
+    _core.device_of(paddle.ones([1])).reset_peaks()
+    before = count("live_bytes")
+    function()
+    return count("peak_live_bytes") - before
+
+
+def spelled_out(q, k, v, mask, is_causal):
+    q, k, v = (x.transpose([0, 2, 1, 3]) for x in (q, k, v))
+    scores = q @ k.transpose([0, 1, 3, 2]) / q.shape[-1] ** 0.5
+    if mask is not None:
+        scores = paddle.where(mask, scores, -1e30) if mask.dtype == paddle.bool else scores + mask
+    if is_causal:
+        scores = paddle.where(paddle.ones(scores.shape[-2:]).tril() > 0, scores, -1e30)
+    return (F.softmax(scores) @ v).transpose([0, 2, 1, 3])
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "mask", "is_causal"),
+    [
+        (230, 301, None, True),
+        (1, 300, "bool", False),
+        (200, 260, "bias", True),
+        (9, 20, "bias", False),
+    ],
+)
+def test_attention_has_the_gradients_of_its_formula(queries, keys, mask, is_causal):
+    paddle.seed(0)
+    inputs = trainable([2, queries, 3, 8], [2, keys, 3, 8], [2, keys, 3, 5], dtype="float64")
+    if mask == "bias":
+        inputs += trainable([3, queries, keys], dtype="float64")
+    given = inputs[3] if mask == "bias" else paddle.rand([2, 1, 1, keys]) > 0.3 if mask else None
+
+    def derivatives(out):
+        first = paddle.grad(out.sin().sum(), inputs, create_graph=mask == "bias")
+        return first + (paddle.grad(first[0].square().sum(), inputs) if mask == "bias" else [])
+
+    got = derivatives(F.scaled_dot_product_attention(*inputs[:3], given, is_causal=is_causal))
+    for a, b in zip(got, derivatives(spelled_out(*inputs[:3], given, is_causal)), strict=True):
+        np.testing.assert_allclose(a.numpy(), b.numpy(), atol=1e-10)
+
+
+@pytest.mark.parametrize("length", [20, 270])
+def test_attention_drops_the_same_weights_forward_and_backward(length):
+    layer, (x,) = nn.MultiHeadAttention(8, 2, dropout=0.3), trainable([2, length, 8])
+
+    def gradient(need_weights):
+        paddle.seed(1)
+        layer.need_weights = need_weights
+        out = layer(x)[0] if need_weights else layer(x)
+        return paddle.grad(out.sin().sum(), x)[0].numpy()
+
+    np.testing.assert_allclose(gradient(False), gradient(True), atol=1e-4)
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.1])
+@pytest.mark.cpu_only("it counts the host's memory")
+def test_training_attention_takes_memory_in_proportion_to_the_length(dropout):
+    layer = nn.MultiHeadAttention(16, 2, dropout)
+    for attend in (
+        lambda x: layer(x.flatten(2)),
+        lambda x: F.scaled_dot_product_attention(x, x, x, None, dropout, is_causal=True),
+    ):
+        (x,) = trainable([1, 2048, 2, 8])
+        scores = 2 * 2048 * 2048 * 4
+        assert peak_bytes(lambda: attend(x).sum().backward()) < scores / 6  # noqa: B023
+
+
+@pytest.mark.cpu_only("epilogues")
+def test_the_gradient_of_an_activation_is_part_of_the_next_convolution(fusion):
+    x, weight = trainable([8, 16, 16, 16], [16, 16, 1, 1])
+    norm, x = nn.BatchNorm2D(16), F.conv2d(x, weight).detach().requires_grad_()
+
+    def backward_kernels(activation):
+        y = F.conv2d(activation(norm(x)), weight)
+        seed = y.detach()
+        return kernels(lambda: paddle.grad(y, [x, weight], seed, retain_graph=True))
+
+    # The one more works out a gain for each channel.
+    assert backward_kernels(F.hardswish) == backward_kernels(lambda x: x) + 1
+
+
+def test_calls_in_a_list_act_as_they_would_in_turn():
+    def outcome(call_each):
+        paddle.seed(0)
+        xs = [paddle.randn([size]) for size in [900] * 60 + [200_000, 1800]]
+        whole = xs.pop()
+        xs += [xs[0], whole[:900], whole[450:1350]]
+        # Each is moved by its neighbour, which is written before or after it.
+        rows = [(x, y, None, 0.5, None) for x, y in zip(xs, xs[::-1]) if x.size == y.size]  # noqa: B905
+        call_each(_C_ops.sgd_step, [*rows, (xs[60], xs[60] * 2, None, 0.1, 0.3)])
+        return [x.tolist() for x in xs]
+
+    assert outcome(_core.call_each) == outcome(lambda op, rows: [op(*row) for row in rows])
+
+
+def test_an_error_in_a_list_of_calls_names_the_op_and_follows_the_calls_before_it():
+    xs = [paddle.ones([3]) for _ in range(3)]
+    grads = [paddle.ones([size]) for size in (3, 4, 3)]
+    with pytest.raises(ValueError, match="sgd_step: grad has shape"):
+        _core.call_each(
+            _C_ops.sgd_step, [(*pair, None, 1.0, None) for pair in zip(xs, grads, strict=True)]
+        )
+    assert [x[0].item() for x in xs] == [0, 1, 1]
+
+
+def test_a_step_is_one_pass_and_other_parameters_compile_nothing():
+    def counts(sizes):
+        xs = trainable(*([size] for size in sizes))
+        optimizer = paddle.optimizer.Momentum(0.1, parameters=xs, weight_decay=0.01)
+        for x in xs:
+            x.square().sum().backward()
+        compiles = count("compiles")
+        passes = kernels(optimizer.step), kernels(optimizer.clear_grad)
+        return *passes, count("compiles") - compiles
+
+    counts([5, 70_000])
+    assert counts(range(2000, 2200)) == (200, 0, 0)
+
+
+@pytest.mark.cpu_only("packed parameters")
+def test_a_parameter_is_not_packed_again_for_every_step():
+    layer, x = nn.Linear(200, 200), paddle.randn([9, 200])
+
+    @paddle.no_grad()
+    def is_packed(uses):
+        layer.weight.scale_(0.99)
+        results = [layer(x) for _ in range(uses)]
+        assert all(paddle.equal_all(y, results[0]) for y in results)
+        return count("packed_bytes") > before
+
+    before = count("packed_bytes")
+    assert [is_packed(1) for _ in range(40)] == [True] * 32 + [False] * 8
+    assert [is_packed(20), is_packed(20)] == [False, True]
+
+
+def test_calls_stop_waiting_while_paths_keep_changing_and_wait_again_after():
+    code = """
+import random, proa as paddle
+from proa import _core
+x, draw = paddle.ones([64, 64]), random.Random(0)
+functions = [paddle.abs, paddle.floor, paddle.ceil, paddle.square, paddle.sign]
+def waits(path):
+    y = x
+    for function in path:
+        y = function(y)
+    return _core.counts()["pending"], y
+def windows(paths):
+    return sum([_core.in_window(waits, (path,), {})[0] for path in paths][-1000:])
+print(windows(draw.choices(functions, k=8) for _ in range(3000)), windows([functions] * 3000))
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    changing, steady = map(int, done.stdout.split())
+    assert changing < 40
+    assert steady == 1000
