@@ -70,6 +70,16 @@ Call Planner::effect_step(const Value& effect) {
   return step;
 }
 
+Ints Planner::order_of_filter(const Value& convolution) const {
+  const Value& filter = convolution.as<ConvWeightGrad>() ? convolution : convolution.input(1);
+  const Dim& groups =
+      dynamic_cast<const attributes::Convolving&>(convolution.primitive()).geometry.groups;
+  // Neighbouring threads of a depthwise convolution take neighbouring channels.
+  const bool is_depthwise = filter.dim(1).is(1) && !groups.is(1);
+  return machine_ == Machine::Cores || is_depthwise ? filter_order(filter.rank())
+                                                    : channels_last(filter.rank());
+}
+
 void Planner::call(const Value& value, const Place& place) {
   const auto found = fusions_.products.find(value.node());
   const FusedProduct fused = found != fusions_.products.end()
@@ -79,7 +89,7 @@ void Planner::call(const Value& value, const Place& place) {
   const int64_t rank = core.rank();
   const auto order_for = [&](bool is_filter, int64_t its_rank) {
     if (!is_convolution(core)) return all_axes(its_rank);
-    return is_filter && machine_ == Machine::Cores ? filter_order(rank) : channels_last(rank);
+    return is_filter ? order_of_filter(core) : channels_last(rank);
   };
   const bool gives_filter = core.as<ConvWeightGrad>() != nullptr;
   const Ints result_order = order_for(gives_filter, rank);

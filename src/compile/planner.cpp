@@ -102,7 +102,7 @@ Ints Planner::preference(const Value& value) const {
   const auto known = preferences_.find(value.node());
   if (known != preferences_.end()) return known->second;
   if (machine_ == Machine::Grid && value.as<ConvWeightGrad>()) {
-    return moving_axes(channels_last(value.rank()), value.shape());
+    return moving_axes(order_of_filter(value), value.shape());
   }
   return preference_of(value, [&](const Value& input) { return preference(input); });
 }

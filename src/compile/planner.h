@@ -97,6 +97,7 @@ class Planner {
 
   static bool is_call(const Value& value);
   void call(const Value& value, const Place& place);
+  Ints order_of_filter(const Value& convolution) const;
   bool is_weight(const Value& operand, const Value& product);
   void emit(Call call);
   /// For a Check or a ReadSize.

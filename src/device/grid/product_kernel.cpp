@@ -176,19 +176,25 @@ class ProductLaunch final : public Launch {
 
   /// Without `b`, it sums the elements of `a`.
   void add_direct(const Product& whole, bool has_b) {
-    const Axes outputs = outputs_of(whole);
-    const auto terms = static_cast<uint64_t>(count_of(whole.terms));
+    const Axis inner = outputs_of(whole)[0];
+    const bool lie_alike = std::ranges::count(std::span(inner.step).subspan(kWindows), 0) == 3;
+    const int64_t width = lie_alike && inner.size % 4 == 0 ? 4 : 1;
+    const int64_t sets = count_of(outputs_of(whole)) / width;
     // Eight lanes read a whole sector of memory. More take up the threads that have no output.
-    const bool by_terms =
-        lies_by_terms(whole, kA, outputs[0]) || lies_by_terms(whole, kB, outputs[0]);
-    const uint64_t lanes =
-        std::max<uint64_t>(by_terms && terms >= 64 ? 8 : 1,
-                           std::bit_floor<uint64_t>(kDirectThreads / count_of(outputs)));
+    const bool by_terms = lies_by_terms(whole, kA, inner) || lies_by_terms(whole, kB, inner);
+    const uint64_t lanes = std::max<uint64_t>(by_terms && count_of(whole.terms) >= 64 ? 8 : 1,
+                                              std::bit_floor<uint64_t>(kDirectThreads / sets));
     const int lane_bits = std::countr_zero(lanes);
-    const int64_t blocks = divide_up(count_of(outputs) << lane_bits, kDirectThreads);
+    const int64_t blocks = divide_up(sets << lane_bits, kDirectThreads);
     add_parts(whole, blocks, kDirectProduct, [&](const Product& product) {
       Writer writer(product, kDirectThreads);
-      writer.pass_axes("output", outputs_of(product), 3);
+      Axes outputs = outputs_of(product);
+      outputs[0].size /= width;
+      writer.define("WIDTH", width);
+      writer.pass_axes("output", outputs, 3);
+      writer.pass("apart_a", outputs[0].size * outputs[0].step[kA]);
+      writer.pass("apart_b", outputs[0].size * outputs[0].step[kB]);
+      writer.pass("apart_c", outputs[0].size * outputs[0].step[kC]);
       writer.pass("blocks", blocks);
       writer.pass("lane_bits", lane_bits);
       writer.pass("has_b", has_b);

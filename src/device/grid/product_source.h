@@ -96,18 +96,18 @@ inline constexpr const char* kTiledProduct = R"(
   }
 )";
 
-/// For products that would leave most of a tile empty. Each output has `lanes` threads, which take
-/// turns at its terms.
+/// For products that would leave most of a tile empty. WIDTH outputs that lie alike in the windows
+/// have `lanes` threads, which take turns at their terms.
 inline constexpr const char* kDirectProduct = R"(
   SHARED Place terms[THREADS];
-  SHARED Sum totals[THREADS];
+  SHARED Sum totals[WIDTH][THREADS];
   u64 part = GROUP_ID;
   const u32 lanes = 1 << lane_bits, lane = THREAD_ID & (lanes - 1);
   const i64 output = (take(&part, blocks) * THREADS + THREAD_ID) >> lane_bits;
   const i64 end = least(part * part_terms + part_terms, term_count);
   Place place = ORIGIN;
   ADD_output(place, least(output, output_count - 1));
-  Sum total = 0;
+  for (u32 j = 0; j < WIDTH; ++j) totals[j][THREAD_ID] = 0;
   i64 run = part * part_terms;
   do {
     const u32 count = (u32)least(end - run, THREADS);
@@ -117,20 +117,26 @@ inline constexpr const char* kDirectProduct = R"(
       terms[THREAD_ID] = own;
     }
     BARRIER();
-    Sum sum = 0;
+    Sum sums[WIDTH] = {0};
     for (u32 i = lane; i < count; i += lanes) {
       if (!INSIDE(place, terms[i])) continue;
-      const Sum factor = has_b ? b[place.at[B] + terms[i].at[B]] : 1;
-      sum = ADD_PRODUCT(a[place.at[A] + terms[i].at[A]], factor, sum);
+      const i64 in_a = place.at[A] + terms[i].at[A], in_b = place.at[B] + terms[i].at[B];
+#pragma unroll
+      for (u32 j = 0; j < WIDTH; ++j) {
+        sums[j] = ADD_PRODUCT(a[in_a + j * apart_a], has_b ? b[in_b + j * apart_b] : 1, sums[j]);
+      }
     }
-    total += sum;
-    totals[THREAD_ID] = total;
+#pragma unroll
+    for (u32 j = 0; j < WIDTH; ++j) totals[j][THREAD_ID] += sums[j];
     BARRIER();
     run += THREADS;
   } while (run < end);
   if (lane == 0 && output < output_count) {
-    for (u32 i = 1; i < lanes; ++i) total += totals[THREAD_ID + i];
-    c[place.at[C] + part * part_c] = (Element)total;
+    for (u32 j = 0; j < WIDTH; ++j) {
+      Sum total = 0;
+      for (u32 i = 0; i < lanes; ++i) total += totals[j][THREAD_ID + i];
+      c[place.at[C] + j * apart_c + part * part_c] = (Element)total;
+    }
   }
 )";
 

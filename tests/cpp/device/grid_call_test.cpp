@@ -1,6 +1,7 @@
 // An accelerator's calls against their plain evaluation.
 #include <cmath>
 
+#include "compile/axis_order.h"
 #include "contract.h"
 #include "device/accelerator.h"
 #include "graph/evaluate.h"
@@ -52,7 +53,8 @@ class GridCall : public testing::Test {
     const auto check_pass = [&](const auto& primitive, std::array<const Ints*, 3> shapes) {
       for (const Ints* shape : shapes) {
         const int64_t gap = shape == &w || shapes[2] == &w ? 0 : dice_.pick({0, 0, 5});
-        add(dtype, *shape, strides_for(*shape, channels_last(std::ssize(x)), gap));
+        const auto order = shape == &w && w[1] == 1 ? filter_order : channels_last;
+        add(dtype, *shape, strides_for(*shape, order(std::ssize(x)), gap));
       }
       check(primitive);
     };
@@ -137,13 +139,13 @@ TEST_F(GridCall, LongSumsGoInParts) {
   check_matmul(Float32, {}, 1, 1, 300000);
   check_matmul(Float32, {2}, 20, 18, 1100);
   check_matmul(Float32, {}, 300, 1, 700);
-  check_passes(Float32, {{1, 1}, {1, 1}, {1, 1}, 3}, {2, 3, 30, 20}, {3, 1, 3, 3}, {2, 3, 30, 20});
+  check_passes(Float32, {{1, 1}, {1, 1}, {1, 1}, 8}, {2, 8, 30, 20}, {8, 1, 3, 3}, {2, 8, 30, 20});
   check_passes(Float32, {{1, 1}, {1, 1}, {1, 1}, 1}, {2, 4, 20, 15}, {9, 4, 3, 3}, {2, 9, 20, 15});
 }
 
 TEST_F(GridCall, RandomConvolutions) {
   for (int i = 0; i < 60 && !HasFailure(); ++i) {
-    const int64_t rank = dice_.between(1, 3), groups = dice_.pick({1, 1, 2, 5});
+    const int64_t rank = dice_.between(1, 3), groups = dice_.pick({1, 1, 3, 4});
     const auto width = [&] {
       return dice_.between(1, dice_.pick<int64_t>({1, 4, 40 / rank / groups}));
     };
