@@ -314,7 +314,7 @@ void Predictor::shrink_memory() {
     Ports::Access access;
     for (Slot<Held>& slot : ports_->slots) slot.prune(access.dropped);
   }
-  shrink_idle_memory(device());
+  shrink_idle_memory();
 }
 
 }  // namespace proa::model

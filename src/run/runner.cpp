@@ -242,9 +242,6 @@ std::vector<Packed> Runner::run(std::vector<Packed> inputs, const Observer& obse
   return outputs;
 }
 
-void shrink_idle_memory(Device& device) {
-  trim_pool();
-  if (!device.is_cpu()) empty_pool(device);
-}
+void shrink_idle_memory() { trim_pool(); }
 
 }  // namespace proa

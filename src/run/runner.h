@@ -53,6 +53,6 @@ class Runner {
 };
 
 /// Gives back the memory that recent runs have not needed. It is quick, and keeps all plans.
-void shrink_idle_memory(Device& device = cpu_device());
+void shrink_idle_memory();
 
 }  // namespace proa

@@ -24,9 +24,9 @@ struct Tile {
   int64_t count_for(const Product& product) const {
     return divide_up(count_of(product.rows), rows) * divide_up(product.columns.size, columns);
   }
-  /// For one term, in loads from memory. Some 32 multiply-adds cost as much as one.
+  /// For one term, in loads from memory. Some 8 multiply-adds cost as much as one.
   int64_t cost_of(const Product& product) const {
-    return count_for(product) * (rows + columns + rows * columns / 32);
+    return count_for(product) * (rows + columns + rows * columns / 8);
   }
 
   int64_t rows, columns;
