@@ -168,6 +168,8 @@ void Accelerator::set_stream(ProaStream* stream) {
 
 void Accelerator::synchronize() const {
   call("finish its work", plugin_.synchronize, nullptr);
+  // It may be another library's.
+  if (ProaStream* current = stream_) call("finish its work", plugin_.synchronize, current);
   std::unique_lock guard(mutex_);
   const std::vector<Made> streams = streams_;
   guard.unlock();

@@ -143,7 +143,7 @@ def test_pinned_memory(place):
         made = [on(CPU).pin_memory(), on(place).pin_memory(), on(pinned_place)]
         for x in [*made, paddle.tensor(DATA, pin_memory=True), on(CPU).to("gpu_pinned")]:
             check(x, pinned_place)
-            assert x.pin_memory() is x and x.is_pinned()
+            assert x.pin_memory() is x
             check(x.cpu(), CPU)
             check(x.to(place, non_blocking=True), place)
         check(paddle.ones([2], pin_memory=True), pinned_place, [1, 1])

@@ -24,7 +24,7 @@ def test_lod_may_come_before_the_data():
 def test_set_reaches_the_aliases():
     x = paddle.zeros([5, 2], "float64")
     row = x[1]
-    x.get_tensor().set(ROWS, CPU)
+    x.get_tensor().set(ROWS, x.place)
     assert row.tolist() == [2, 3]
 
 

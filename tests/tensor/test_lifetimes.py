@@ -27,7 +27,7 @@ def test_misuse_of_shared_tensors(threads):
 def test_long_chain_is_freed_on_a_small_stack(link):
     run(f"""
 def work():
-    first = x = proa.ones([1])
+    first = x = proa.ones([1], device="cpu")
     for _ in range(20_000):
         {link}
 threading.stack_size(1 << 19)

@@ -88,7 +88,7 @@ def is_available() -> bool:
 
 def get_all_device_type() -> list[str]:
     """The kinds of accelerator that can be used."""
-    return plugins.kinds()
+    return list(plugins.kinds())
 
 
 def get_all_custom_device_type() -> list[str]:
@@ -135,8 +135,9 @@ is_compiled_with_cinn = is_compiled_with_distribute = is_compiled_with_rocm = _l
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """Every device takes bfloat16, and computes it in float32."""
-    return True
+    """Every device takes bfloat16. GPUs have instructions for it from their generation 8."""
+    default = _core.default_device()
+    return including_emulation or (default.kind == "gpu" and default.info()["major"] >= 8)
 
 
 def get_cudnn_version() -> int | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from proa import _core
@@ -43,11 +44,12 @@ def count(kind: str) -> int:
         return 0
 
 
-def kinds() -> list[str]:
-    """The kinds of accelerator that can be used, with "gpu" first."""
+def kinds() -> Iterator[str]:
+    """The kinds of accelerator that can be used. "gpu" comes before any other plugin is loaded."""
     from glob import glob
 
+    yield from filter(count, ["gpu"])
     found = set(_installed())
     for folder in filter(None, os.getenv("PROA_PLUGIN_PATH", "").split(os.pathsep)):
         found |= {name[len("libproa_") : -3] for name in glob("libproa_*.so", root_dir=folder)}
-    return list(filter(count, ["gpu", *sorted(found - {"gpu"})]))
+    yield from filter(count, sorted(found - {"gpu"}))

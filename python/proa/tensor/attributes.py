@@ -101,11 +101,6 @@ def is_cuda(self: Tensor) -> bool:
 
 
 @method
-def is_pinned(self: Tensor) -> bool:
-    return self.place.is_cuda_pinned_place()
-
-
-@method
 def element_size(self: Tensor) -> int:
     """The bytes in one element."""
     return _types.element_size(self.dtype)
