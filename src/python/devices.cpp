@@ -2,6 +2,8 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
+#include <bit>
+
 #include "device/accelerator.h"
 #include "device/plugin.h"
 #include "python/objects.h"
@@ -43,16 +45,16 @@ Mark mark(Device& device, StreamHandle stream) {
   return {on, on.own(event, on.plugin().destroy_event)};
 }
 
-void await_mark(Device& device, StreamHandle stream, const Mark& mark) {
-  require(&device == &mark.device, "a stream of {} cannot wait for an event of {}", device.name(),
-          mark.device.name());
-  mark.device.call("await an event", mark.plugin().await_event, stream_at(stream),
-                   mark.event.get());
-}
-
 void synchronize_mark(const Mark& mark) {
   const Unlocked unlocked;
   mark.device.call("wait for an event", mark.plugin().synchronize_event, mark.event.get());
+}
+
+void await_mark(Device& device, StreamHandle stream, const Mark& mark) {
+  // A plugin is given only a device's own events, so the host waits for any other.
+  if (&device != &mark.device) return synchronize_mark(mark);
+  mark.device.call("await an event", mark.plugin().await_event, stream_at(stream),
+                   mark.event.get());
 }
 
 double seconds_between(const Mark& start, const Mark& end) {

@@ -61,6 +61,17 @@ def test_streams_go_by_cudas_numbers(x):
             x.__dlpack__(stream=stream)
 
 
+def test_two_gpus(x):
+    if paddle.cuda.device_count() < 2:
+        pytest.skip("needs two")
+    first, second = x.cuda(0), x.to("cuda:1")
+    paddle.cuda.current_stream(1).wait_stream(paddle.cuda.current_stream(0))
+    assert paddle.from_dlpack(second).place == paddle.CUDAPlace(1)
+    assert_array_equal(second, DATA)
+    with pytest.raises(ValueError, match="gpu:0 and on gpu:1"):
+        first + second
+
+
 def test_cuda_array_interface(x):
     assert x.T.__cuda_array_interface__ == {
         "version": 3,
