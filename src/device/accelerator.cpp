@@ -162,7 +162,8 @@ std::shared_ptr<ProaStream> Accelerator::create_stream(bool is_urgent) {
 }
 
 void Accelerator::set_stream(ProaStream* stream) {
-  if (stream) has_streams_ = true;
+  // While there was one stream, even a copy that blocks was only queued.
+  if (stream && !has_streams_.exchange(true)) synchronize();
   stream_ = stream;
 }
 

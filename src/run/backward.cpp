@@ -101,7 +101,7 @@ class Pass {
 
   static Tensor ones(const Likeness& like) {
     const Geometry& type = like.geometry;
-    const Tensor one = moved_to(scalar_tensor(1, type.dtype), *like.device);
+    const Tensor one = moved_to(scalar_tensor(1, type.dtype), *like.device, false);
     one->geometry = Geometry::strided(type.dtype, type.shape(), Ints(type.rank, 0));
     return one;
   }

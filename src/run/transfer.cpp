@@ -47,7 +47,11 @@ Tensor copied(const Tensor& x, Device& device, bool waits) {
     const Unlocked unlocked;
     if (const Accelerator* accelerator = Accelerator::of(device)) {
       accelerator->upload(made.data(), first, bytes);
-      if (is_queued && waits) accelerator->synchronize();
+      // After a copy that blocks, scripts use the result on any stream without waiting for it.
+      if (waits && (is_queued || accelerator->has_streams())) {
+        accelerator->call("finish a copy", accelerator->plugin().synchronize,
+                          accelerator->stream());
+      }
     } else {
       read_memory(home, made.data(), first, bytes);
     }

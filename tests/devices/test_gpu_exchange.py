@@ -61,6 +61,13 @@ def test_streams_go_by_cudas_numbers(x):
             x.__dlpack__(stream=stream)
 
 
+def test_a_blocking_copy_is_ready_for_any_stream(x):
+    for _ in range(2):
+        copied = paddle.to_tensor(DATA, place=x.place)
+        with paddle.device.stream_guard(paddle.device.Stream(x.place)):
+            assert_array_equal(copied, DATA)
+
+
 def test_two_gpus(x):
     if paddle.cuda.device_count() < 2:
         pytest.skip("needs two")

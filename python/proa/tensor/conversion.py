@@ -29,7 +29,7 @@ def to(
 ) -> Tensor:
     """It on a device, in a dtype, or both; or with the device and dtype of another tensor.
 
-    Only a copy from pinned memory can return before it is done, if it is not to block.
+    A copy from the host that is not to block is only queued on the current stream.
     """
     for given in (*args, other):
         if isinstance(given, Tensor):
