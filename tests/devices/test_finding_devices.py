@@ -80,7 +80,7 @@ def test_a_plugin_that_cannot_be_used_says_why(tmp_path, monkeypatch):
     for name, source in sources.items():
         build_plugin(tmp_path, name, source)
     (tmp_path / "libproa_text.so").write_text("not a library")
-    monkeypatch.setenv("PROA_PLUGIN_PATH", str(tmp_path))
+    monkeypatch.setenv("PROA_PLUGIN_PATH", str(tmp_path), prepend=os.pathsep)
     reasons = {"future": "version 99", "stranger": "no proa_device_plugin", "text": "be loaded"}
     for name, reason in reasons.items():
         with pytest.raises(ValueError, match=reason):
