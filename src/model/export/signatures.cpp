@@ -81,8 +81,9 @@ constexpr std::string_view kForNumbers = R"(
   topk(x, k:int, axis=i32, largest=bool, sorted=bool) like;
   argsort(x, axis=i32, descending=bool, stable=bool) like;
   searchsorted(sorted_sequence, values, out_int32=bool, right=bool);
-  gather(x, index:index, axis:int); gather_nd(x, index:index);
-  index_select(x, index:index, axis=i32); tril triu(x, diagonal=i32);
+  gather(x, index:index, axis:int); gather_nd(x, index:index); masked_select(x, mask:any);
+  index_select(x, index:index, axis=i32); tril triu(x, diagonal=i32); flip(x, axis=i32[]);
+  roll(x, shifts:ints, axis=i64[]);
   -put_along_axis(arr, indices:index, values, axis=i32, reduce=str, include_self=bool);
   pad(x, paddings=i32[], pad_value:float); -arange(start, end, step, dtype=dtype, place=place))";
 
