@@ -179,3 +179,12 @@ def test_saving_what_cannot_be_loaded_warns():
 def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_libraries_can_convert_the_arrays_of_a_loaded_state():
+    from proa.framework import io as files
+
+    state = {"a": [np.arange(2), "text"], "b": (np.ones(1),)}
+    found = files._parse_every_object(state, files._transformed_from_lodtensor, files._to_LodTensor)
+    assert found["a"][0].shape() == [2] and found["a"][1] == "text"
+    assert isinstance(found["b"], tuple) and np.array(found["b"][0]).tolist() == [1]

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
+from proa._modules import lazy_names
 from proa.framework.settings import capturing
+from proa.tensor.dense import DenseTensor
 
 File = str | bytes | os.PathLike[str] | BinaryIO
 
@@ -84,3 +88,33 @@ def load(path: File, **configs: Any) -> Any:
     except Exception as error:  # Damaged data can make the unpickler raise almost anything.
         shown = name or getattr(path, "name", "the file object")
         raise ValueError(f"load: cannot read {shown}: {str(error) or 'it is damaged'}") from error
+
+
+# What libraries build their own loaders from.
+
+__getattr__ = lazy_names(__name__, {"EagerParamBase": "proa.base.framework"})
+
+
+def _parse_every_object(
+    obj: Any, condition_func: Callable[[Any], bool], convert_func: Callable[[Any], Any]
+) -> Any:
+    """`obj`, with `convert_func` of each part that `condition_func` picks."""
+    if condition_func(obj):
+        return convert_func(obj)
+    if type(obj) not in (dict, OrderedDict, list, tuple, set):
+        return obj
+    parts = obj.values() if isinstance(obj, dict) else obj
+    parsed = [_parse_every_object(part, condition_func, convert_func) for part in parts]
+    return type(obj)(zip(obj, parsed, strict=True) if isinstance(obj, dict) else parsed)
+
+
+def _transformed_from_lodtensor(obj: object) -> bool:
+    import numpy
+
+    return isinstance(obj, numpy.ndarray)
+
+
+def _to_LodTensor(ndarray: Any) -> DenseTensor:
+    dense = DenseTensor()
+    dense.set(ndarray)
+    return dense
