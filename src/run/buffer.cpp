@@ -104,13 +104,18 @@ class SpinLock {
 
 /// On an accelerator, a block's next use is queued behind its last. That holds only while there is
 /// one stream; after that the plugin keeps them in order, and the pool keeps nothing.
+int64_t idle_limit(const Accelerator* accelerator) {
+  if (accelerator) return accelerator->has_streams() ? 0 : accelerator->info().memory_bytes;
+  static const int64_t host_limit =
+      bytes_setting("PROA_POOL_MB", sysconf(_SC_PHYS_PAGES) * getpagesize() / 8);
+  return host_limit;
+}
+
 class Pool {
  public:
   Pooled* take(int size_class, bool is_brief, const Accelerator* accelerator) {
-    if (accelerator && accelerator->has_streams()) [[unlikely]] {
-      idle_limit_ = 0;
+    if (accelerator && accelerator->has_streams()) [[unlikely]]
       evict_down_to(0);
-    }
     const bool is_large = size_class >= class_of(kPagedBytes);
     std::unique_ptr<Pooled> outgrown;  // Freed after the lock is released.
     {
@@ -201,11 +206,7 @@ class Pool {
   }
 
   [[gnu::noinline]] Pooled* take_fresh(int size_class, const Accelerator* accelerator) {
-    if (idle_limit_ < 0) {
-      idle_limit_ =
-          accelerator ? accelerator->info().memory_bytes
-                      : bytes_setting("PROA_POOL_MB", sysconf(_SC_PHYS_PAGES) * getpagesize() / 8);
-    }
+    idle_limit_ = idle_limit(accelerator);
     // Live and idle blocks together stay within half as much again as was ever live, which keeps
     // memory flat while sizes change.
     const PoolCounts now = counts();
@@ -227,17 +228,16 @@ class Pool {
   }
 
   PoolCounts counts_{};
-  std::atomic<int64_t> idle_limit_ = -1;
+  /// Known from the first fresh block on.
+  std::atomic<int64_t> idle_limit_ = 0;
   std::array<Class, kClassCount + 4> classes_{};
 };
 
-constinit Pool host_pool;
+/// By the device's number.
+constinit std::array<Pool, Device::kMostDevices> pools;
+Pool& host_pool = pools[0];
 
-Pool& pool_of(const Device& device) {
-  if (device.is_cpu()) return host_pool;
-  static auto& pools = *new std::array<Pool, Device::kMostDevices>;
-  return pools[device.number()];
-}
+Pool& pool_of(const Device& device) { return pools[device.number()]; }
 
 Buffer::Block* take(Pool& pool, int64_t bytes, bool is_brief, const Accelerator* accelerator) {
   if (bytes < 0 || bytes > kLargestBytes) cpu::fail_to_allocate(bytes);
@@ -247,9 +247,14 @@ Buffer::Block* take(Pool& pool, int64_t bytes, bool is_brief, const Accelerator*
   return block;
 }
 
-[[maybe_unused]] const int fork_handlers =
-    pthread_atfork([] { host_pool.lock.lock(); }, [] { host_pool.lock.unlock(); },
-                   [] { host_pool.lock.unlock(); });
+void unlock_pools() {
+  for (Pool& pool : pools) pool.lock.unlock();
+}
+[[maybe_unused]] const int fork_handlers = pthread_atfork(
+    [] {
+      for (Pool& pool : pools) pool.lock.lock();
+    },
+    unlock_pools, unlock_pools);
 
 }  // namespace
 
@@ -304,10 +309,7 @@ void Buffer::recycle(Block* block) noexcept {
     return delete static_cast<Promised*>(block);
   if (static_cast<Classed*>(block)->size_class != kBorrowed) {
     auto* pooled = static_cast<Pooled*>(block);
-    if (!pooled->accelerator) return host_pool.give_back(pooled);
-    // A fork does not wait for an accelerator's pool, which is of no use in the child.
-    return pooled->accelerator->is_abandoned() ? delete pooled
-                                               : pool_of(*pooled->accelerator).give_back(pooled);
+    return (pooled->accelerator ? pool_of(*pooled->accelerator) : host_pool).give_back(pooled);
   }
   // Its owner may have borrowed it in turn.
   delete_in_turn(static_cast<Borrowed*>(block));
@@ -317,7 +319,9 @@ PoolCounts pool_counts(const Device& device) { return pool_of(device).counts(); 
 
 void reset_peaks(const Device& device) { pool_of(device).reset_peaks(); }
 
-void trim_pool() { host_pool.evict_down_to(0, kStaleAge); }
+void trim_pool() {
+  for (Pool& pool : pools) pool.evict_down_to(0, kStaleAge);
+}
 
 void empty_pool(Device& device) {
   pool_of(device).evict_down_to(0);
