@@ -58,6 +58,7 @@ void ExprWriter::block(const std::string& head, const Body& body) {
 
 void ExprWriter::count(const std::string& begin, const std::string& end,
                        const std::function<void(const std::string&)>& body) {
+  // The underscore keeps it apart from the names of types.
   const std::string i = format("i{}_", variables_++);
   block(format("for ({} {} = {}; {} < {}; ++{})", index_type(), i, begin, i, end, i),
         [&] { body(i); });
