@@ -1,5 +1,6 @@
 """What makes a training step fast and small, by counts of kernels, compiles and bytes."""
 
+import gc
 import subprocess
 import sys
 
@@ -146,6 +147,18 @@ def test_a_step_is_one_pass_and_other_parameters_compile_nothing():
     assert counts(range(2000, 2200)) == (200, 0, 0)
 
 
+def test_a_cleared_leaf_takes_its_next_gradient_without_a_pass():
+    layer, x = nn.Linear(30, 20), paddle.randn([9, 30])
+    y = layer(x).sum()
+
+    def into_leaves():
+        y.backward(retain_graph=True)
+        layer.clear_gradients()
+
+    alone = kernels(lambda: paddle.grad(y, layer.parameters(), retain_graph=True))
+    assert kernels(into_leaves) == alone
+
+
 @pytest.mark.cpu_only("packed parameters")
 def test_a_parameter_is_not_packed_again_for_every_step():
     layer, x = nn.Linear(200, 200), paddle.randn([9, 200])
@@ -157,6 +170,7 @@ def test_a_parameter_is_not_packed_again_for_every_step():
         assert all(paddle.equal_all(y, results[0]) for y in results)
         return count("packed_bytes") > before
 
+    gc.collect()
     before = count("packed_bytes")
     assert [is_packed(1) for _ in range(40)] == [True] * 32 + [False] * 8
     assert [is_packed(20), is_packed(20)] == [False, True]

@@ -12,18 +12,18 @@
 namespace proa::cpu {
 namespace {
 
-int64_t chunk_count(int64_t results, int64_t depth, bool has_weight, bool sums_rows = false) {
+int64_t chunk_count(int64_t results, int64_t depth, bool has_weight, bool sums_rows) {
   constexpr int64_t kMostChunks = 64;
   // Short chunks are worth having while all their results stay in cache; long ones, while those
   // take little memory.
-  constexpr int64_t kShortDepth = 512, kCachedResults = 1 << 16;
+  constexpr int64_t kShortDepth = 256, kCachedResults = 1 << 16;
   constexpr int64_t kLongDepth = 4096, kMostResults = 1 << 22;
   int64_t count = std::min(depth / kLongDepth, kMostResults / results);
   // A weight's panels are tasks enough.
   if (!has_weight) count = std::max(count, std::min(depth / kShortDepth, kCachedResults / results));
   // A weight's gradient sums over the rows of both operands, and each core made only some of those.
-  constexpr int64_t kLocalResults = 1 << 19;
-  if (sums_rows) count = std::max(count, std::min(depth / kShortDepth, kLocalResults / results));
+  constexpr int64_t kLocalDepth = 512, kLocalResults = 1 << 19;
+  if (sums_rows) count = std::max(count, std::min(depth / kLocalDepth, kLocalResults / results));
   return std::bit_floor<uint64_t>(std::clamp<int64_t>(count, 1, kMostChunks));
 }
 
@@ -53,8 +53,8 @@ Chunks::Chunks(DType dtype, int64_t rows, int64_t columns, int64_t depth, const 
       stride_(round_up(rows * columns * size_of(dtype), kCacheLine) + kCacheLine),
       are_apart_(count_ > 1 || always_apart) {
   // Other sizes may have chunks, unless the sums are a weight's, and short.
-  const bool may_be_apart =
-      site && site->sizes_vary() && chunk_count(1, site->weight() ? depth : INT64_MAX, true) > 1;
+  const bool may_be_apart = site && site->sizes_vary() &&
+                            chunk_count(1, site->weight() ? depth : INT64_MAX, true, false) > 1;
   if (!are_apart_ && !may_be_apart) return;
   const auto fetch = [&] {
     return code_for(format("add chunks {}", dtype), [&] { generate_add(dtype); });
