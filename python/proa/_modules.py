@@ -54,9 +54,30 @@ def lazy_names(module_name: str, sources: dict[str, str] | None = None) -> Calla
         except ModuleNotFoundError as error:
             if error.name != submodule:
                 raise
+        return left_out_names(module_name)(name)
+
+    return load
+
+
+def left_out_names(module_name: str) -> Callable[[str], Any]:
+    """A `__getattr__` for the names that Paddle has in this module and proa leaves out."""
+
+    def load(name: str) -> Any:
+        if not name.startswith("__"):
+            left_out = importlib.import_module("proa._left_out")
+            if (full_name := f"{module_name}.{name}") in left_out.ADVICE:
+                return left_out.stand_in(full_name)
         raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
 
     return load
+
+
+class _LeftOutModules:
+    """The last finder, which Python asks only about modules that have no file."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        is_own = name.startswith("proa.")
+        return importlib.import_module("proa._left_out").spec_of(name) if is_own else None
 
 
 def _signature(function: Any) -> inspect.Signature:
@@ -89,6 +110,7 @@ def _op_at(path: str) -> Any:
     return _core.functions[path]
 
 
+sys.meta_path.append(_LeftOutModules())
 _BY_PREFIX = _group_by_prefix()
 _core.OpFunction.__signature__ = property(_signature)
 _core.OpFunction.__reduce__ = lambda function: (_op_at, (function.path,))

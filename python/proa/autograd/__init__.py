@@ -1,5 +1,6 @@
 """Gradients: running the tape backwards, and adding one's own steps to it."""
 
+from proa._modules import lazy_names
 from proa.autograd.engine import backward, grad, saved_tensors_hooks
 from proa.autograd.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from proa.autograd.py_layer import PyLayer, PyLayerContext
@@ -18,3 +19,4 @@ __all__ = [
     "saved_tensors_hooks",
     "set_grad_enabled",
 ]
+__getattr__ = lazy_names(__name__)

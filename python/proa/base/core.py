@@ -1,8 +1,9 @@
 """The names that Paddle's own extension has."""
 
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 from proa import _core
+from proa._modules import left_out_names
 from proa._types import VarType
 from proa._types import dtype as DataType
 from proa.device import (
@@ -33,7 +34,9 @@ from proa.tensor.dense import DenseTensor
 
 LoDTensor = Tensor = DenseTensor
 VarDesc = SimpleNamespace(VarType=VarType)
-eager = SimpleNamespace(Tensor=_core.Tensor)
+eager = ModuleType(f"{__name__}.eager")
+vars(eager).update(Tensor=_core.Tensor, __getattr__=left_out_names(eager.__name__))
+__getattr__ = left_out_names(__name__)
 
 
 def is_float16_supported(place: Place) -> bool:

@@ -12,7 +12,9 @@ from proa._core import Tensor
 from proa._modules import lazy_names
 from proa.device import plugins
 from proa.device.place import CPUPlace as CPUPlace
+from proa.device.place import IPUPlace as IPUPlace
 from proa.device.place import Place, accelerator_kind, device_of, parse_device, place_of
+from proa.device.place import XPUPlace as XPUPlace
 
 
 def set_device(device: object) -> Place:

@@ -3,6 +3,8 @@
 import os
 import warnings
 
+from proa._modules import lazy_names
+
 __all__ = [
     "ParallelEnv",
     "get_rank",
@@ -11,6 +13,7 @@ __all__ = [
     "is_available",
     "is_initialized",
 ]
+__getattr__ = lazy_names(__name__)
 
 
 class ParallelEnv:

@@ -1,5 +1,6 @@
 """Runs saved models."""
 
+from proa._modules import left_out_names
 from proa.inference.config import Config, PrecisionType, XpuConfig
 from proa.inference.predictor import (
     DataType,
@@ -31,3 +32,4 @@ __all__ = [
     "get_trt_runtime_version",
     "get_version",
 ]
+__getattr__ = left_out_names(__name__)

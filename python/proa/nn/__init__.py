@@ -1,5 +1,7 @@
 """Neural networks: layers, their parameters, and the functions behind them."""
 
+from proa._modules import lazy_names
+
 from . import functional, init, initializer, utils
 from .clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from .layer import *
@@ -20,3 +22,4 @@ ReflectionPad2d, ReplicationPad2d = ReflectionPad2D, ReplicationPad2D
 ReflectionPad3d, ReplicationPad3d = ReflectionPad3D, ReplicationPad3D
 UpsamplingBilinear2d, UpsamplingNearest2d = UpsamplingBilinear2D, UpsamplingNearest2D
 ZeroPad1d, ZeroPad2d, ZeroPad3d = ZeroPad1D, ZeroPad2D, ZeroPad3D
+__getattr__ = lazy_names(__name__)

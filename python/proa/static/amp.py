@@ -2,7 +2,10 @@
 
 from contextlib import AbstractContextManager
 
+from proa._modules import left_out_names
 from proa.static.extras import name_scope
+
+__getattr__ = left_out_names(__name__)
 
 
 def fp16_guard() -> AbstractContextManager[None]:

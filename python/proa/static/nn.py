@@ -8,6 +8,7 @@ from typing import Any
 
 import proa
 from proa import Tensor, nn
+from proa._modules import left_out_names
 from proa.base.layer_helper import LayerHelper
 from proa.nn import functional as F
 from proa.nn.param_attr import AttrLike
@@ -15,6 +16,7 @@ from proa.static.control_flow import case, cond, switch_case, while_loop
 from proa.static.extras import py_func
 
 __all__ = ["case", "cond", "py_func", "switch_case", "while_loop"]
+__getattr__ = left_out_names(__name__)
 
 
 def _activated(x: Tensor, act: str | None) -> Tensor:

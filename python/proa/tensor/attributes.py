@@ -161,3 +161,18 @@ def __iter__(self: Tensor) -> Iterator[Tensor]:
 alias("dim", "ndimension")
 alias("stride", "get_strides")
 alias("is_sparse", "is_sparse_coo", "is_sparse_csr", "is_selected_rows", "is_dist")
+
+
+class _LeftOutError(NotImplementedError, AttributeError):
+    """So that `hasattr` says no."""
+
+
+def _left_out(name: str, self: Tensor) -> None:
+    raise _LeftOutError(f"proa leaves out Tensor.{name}; use plain dense tensors, in one process")
+
+
+for _name in (
+    *("block", "get_map_tensor", "get_selected_rows", "grad_", "num_shard", "placements"),
+    *("process_mesh", "reconstruct_from_", "rows", "set_string_list", "set_vocab"),
+):
+    setattr(Tensor, _name, property(functools.partial(_left_out, _name)))
