@@ -1,5 +1,7 @@
 """The image classifiers."""
 
+import hashlib
+
 import pytest
 
 import proa as paddle
@@ -13,6 +15,33 @@ from proa.vision import models
 def test_parameter_counts(name, published):
     parameters = getattr(models, name)().parameters()
     assert sum(each.size for each in parameters if each.trainable) == published
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "digest"),  # From Paddle 3.3.1.
+    [
+        ("vgg11", {"batch_norm": True, "num_classes": 0}, "b2958acce484"),
+        ("squeezenet1_0", {}, "ba8f446b2e1e"),
+        ("densenet121", {"dropout": 0.1}, "71a7d58746ae"),
+        ("googlenet", {}, "654fa427b804"),
+        ("inception_v3", {}, "80e60db9ad14"),
+        ("mobilenet_v1", {"scale": 0.33}, "bd67e6a406f9"),
+        ("mobilenet_v2", {"scale": 0.5}, "ab0ef49bbf7b"),
+        ("mobilenet_v3_small", {}, "e1fa5a377cc1"),
+        ("mobilenet_v3_large", {"scale": 0.75}, "b991c04668cf"),
+        ("shufflenet_v2_swish", {}, "1cf965bea0e6"),
+    ],
+)
+def test_checkpoints_have_paddles_keys_names_and_shapes(name, options, digest):
+    state = getattr(models, name)(**options).state_dict()
+    listed = [(key, value.name, list(value.shape)) for key, value in state.items()]
+    assert hashlib.sha256(repr(listed).encode()).hexdigest()[:12] == digest
+
+
+def test_a_head_can_be_replaced_and_an_added_layer_is_not_applied():
+    model = models.shufflenet_v2_x0_25().eval()
+    model._fc, model.unused = paddle.nn.Linear(512, 3), paddle.nn.Linear(1, 1)
+    assert model(paddle.rand([1, 3, 32, 32])).shape == [1, 3]
 
 
 def test_a_shortcut_is_named_before_its_block():

@@ -54,6 +54,49 @@ def test_geometry(kind, transform, expected):
     np.testing.assert_array_equal(pixels_of(out), expected, strict=True)
 
 
+CORNERS = np.array([[0, 0], [8, 0], [8, 6], [0, 6]])
+MOVED = np.pad(PIXELS, [(1, 0), (2, 0), (0, 0)], constant_values=9)[:6, :8]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda img: T.affine(img, 180, (0, 0), 1, 0), PIXELS[::-1, ::-1]),
+        (lambda img: T.affine(img, 0, (2, 1), 1, 0, fill=9), MOVED),
+        (lambda img: T.perspective(img, CORNERS, CORNERS + np.array([2, 1]), fill=9), MOVED),
+        (lambda img: T.adjust_brightness(img, 2), np.minimum(PIXELS * 2.0, 255)),
+        (T.RandomErasing(1, (1, 1)), PIXELS),
+        (T.ColorJitter(), PIXELS),
+        (T.Grayscale(3), (PIXELS @ [0.299, 0.587, 0.114])[..., None].repeat(3, 2)),
+    ],
+)
+def test_warps_and_colours(kind, function, expected):
+    out = pixels_of(function(KINDS[kind](PIXELS)))
+    assert out.dtype == np.uint8
+    np.testing.assert_allclose(out, expected, atol=0.6)
+
+
+@pytest.mark.parametrize("kind", ["pil", "tensor"])
+def test_a_quarter_turn(kind):
+    out = T.RandomRotation((90, 90), expand=True)(KINDS[kind](PIXELS))
+    np.testing.assert_array_equal(pixels_of(out), np.rot90(PIXELS))
+
+
+def test_a_third_of_the_colour_wheel_moves_each_channel_on():
+    out = T.adjust_hue(KINDS["tensor"](PIXELS), 1 / 3)
+    np.testing.assert_array_equal(pixels_of(out), np.roll(PIXELS, 1, 2))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_erasing_leaves_its_input(kind):
+    np.random.seed(0)
+    img = KINDS[kind](PIXELS)
+    out = pixels_of(T.RandomErasing(1, (0.25, 0.25), (0.75, 0.75), (1, 2, 3))(img))
+    assert (out == (1, 2, 3)).all(2).sum() == 12
+    np.testing.assert_array_equal(pixels_of(img), PIXELS)
+
+
 def test_halving_an_array_averages_it():
     means = PIXELS.reshape(3, 2, 4, 2, 3).mean(axis=(1, 3))
     np.testing.assert_allclose(T.resize(PIXELS, 3), means, atol=0.5)
@@ -92,6 +135,9 @@ def test_keys_choose_the_fields():
         (lambda: T.resize(PIXELS, 2, "magic"), ValueError, "got 'magic'"),
         (lambda: T.RandomCrop(7)(PIXELS), ValueError, "beyond"),
         (lambda: T.Pad((1, 2, 3)), ValueError, "2 or 4"),
+        (lambda: T.HueTransform(0.6), ValueError, "got 0.6"),
+        (lambda: T.RandomAffine(10, translate=(2, 0)), ValueError, "two shares"),
+        (lambda: T.adjust_hue(PIXELS[..., :2], 0.1), ValueError, "1 or 3 channels"),
     ],
 )
 def test_bad_arguments(call, error, words):

@@ -1,14 +1,19 @@
 """Models, datasets and transforms for images. Each loads when first used."""
 
+from importlib import import_module
+from typing import Any
+
 from proa._modules import lazy_names
 
-_SOURCES = {
-    "proa.vision.image": "get_image_backend image_load set_image_backend",
-    "proa.vision.datasets": "FashionMNIST MNIST",
-    "proa.vision.models": "LeNet ResNet resnet18 resnet34 resnet50 resnet101 resnet152",
-    "proa.vision.transforms": "Compose Normalize Resize ToTensor Transpose",
-}
+_submodule = lazy_names(__name__)
 
-__getattr__ = lazy_names(
-    __name__, {name: module for module, names in _SOURCES.items() for name in names.split()}
-)
+
+def __getattr__(name: str) -> Any:
+    """Paddle repeats here what the submodules offer."""
+    try:
+        return _submodule(name)
+    except AttributeError:
+        for part in () if name.startswith("_") else ("image", "transforms", "datasets", "models"):
+            if hasattr(module := import_module(f"{__name__}.{part}"), name):
+                return getattr(module, name)
+        raise

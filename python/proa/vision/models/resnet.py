@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from proa import Tensor, nn
+
+from ._parts import conv, variant
 
 __all__ = [
     "ResNet",
@@ -33,13 +34,6 @@ _BLOCKS_PER_STAGE = {
 }
 
 
-def _conv(
-    inputs: int, outputs: int, size: int, stride: int = 1, dilation: int = 1, groups: int = 1
-) -> nn.Conv2D:
-    padding = size // 2 * dilation
-    return nn.Conv2D(inputs, outputs, size, stride, padding, dilation, groups, bias_attr=False)
-
-
 class BasicBlock(nn.Layer):
     """Two 3x3 convolutions beside a shortcut."""
 
@@ -63,10 +57,10 @@ class BasicBlock(nn.Layer):
                 f"got {groups}, {base_width} and {dilation}"
             )
         norm_layer = norm_layer or nn.BatchNorm2D
-        self.conv1 = _conv(inplanes, planes, 3, stride)
+        self.conv1 = conv(inplanes, planes, 3, stride)
         self.bn1 = norm_layer(planes)
         self.relu = nn.ReLU()
-        self.conv2 = _conv(planes, planes, 3)
+        self.conv2 = conv(planes, planes, 3)
         self.bn2 = norm_layer(planes)
         self.downsample = downsample
         self.stride = stride
@@ -96,11 +90,13 @@ class BottleneckBlock(nn.Layer):
         super().__init__()
         norm_layer = norm_layer or nn.BatchNorm2D
         width = planes * base_width // 64 * groups
-        self.conv1 = _conv(inplanes, width, 1)
+        self.conv1 = conv(inplanes, width, 1)
         self.bn1 = norm_layer(width)
-        self.conv2 = _conv(width, width, 3, stride, dilation, groups)
+        self.conv2 = conv(
+            width, width, 3, stride, padding=dilation, dilation=dilation, groups=groups
+        )
         self.bn2 = norm_layer(width)
-        self.conv3 = _conv(width, planes * self.expansion, 1)
+        self.conv3 = conv(width, planes * self.expansion, 1)
         self.bn3 = norm_layer(planes * self.expansion)
         self.relu = nn.ReLU()
         self.downsample = downsample
@@ -134,7 +130,7 @@ class ResNet(nn.Layer):
         self.with_pool = with_pool
         self.inplanes = 64
 
-        self.conv1 = _conv(3, self.inplanes, 7, 2)
+        self.conv1 = conv(3, self.inplanes, 7, 2)
         self.bn1 = nn.BatchNorm2D(self.inplanes)
         self.relu = nn.ReLU()
         self.maxpool = nn.MaxPool2D(3, 2, 1)
@@ -155,7 +151,7 @@ class ResNet(nn.Layer):
         downsample = None
         if stride != 1 or inputs != self.inplanes:
             downsample = nn.Sequential(
-                _conv(inputs, self.inplanes, 1, stride), nn.BatchNorm2D(self.inplanes)
+                conv(inputs, self.inplanes, 1, stride), nn.BatchNorm2D(self.inplanes)
             )
         stage = [block(inputs, planes, stride, downsample, self.groups, self.base_width)]
         for _ in range(1, blocks):
@@ -170,30 +166,16 @@ class ResNet(nn.Layer):
         return self.fc(x.flatten(1)) if self.num_classes > 0 else x
 
 
-def _variant(name: str, depth: int, **settings: Any) -> Callable[..., ResNet]:
-    def build(pretrained: bool = False, **kwargs: Any) -> ResNet:
-        if pretrained:
-            raise NotImplementedError(
-                f"{name}: proa downloads no weights. Leave pretrained=False, and load a file with "
-                f"model.set_state_dict(paddle.load('{name}.pdparams'))"
-            )
-        return ResNet(BasicBlock if depth < 50 else BottleneckBlock, depth, **kwargs | settings)
-
-    build.__name__ = build.__qualname__ = name
-    build.__doc__ = f"A new {name}. Other arguments go to `ResNet`."
-    return build
-
-
-resnet18 = _variant("resnet18", 18)
-resnet34 = _variant("resnet34", 34)
-resnet50 = _variant("resnet50", 50)
-resnet101 = _variant("resnet101", 101)
-resnet152 = _variant("resnet152", 152)
-resnext50_32x4d = _variant("resnext50_32x4d", 50, groups=32, width=4)
-resnext50_64x4d = _variant("resnext50_64x4d", 50, groups=64, width=4)
-resnext101_32x4d = _variant("resnext101_32x4d", 101, groups=32, width=4)
-resnext101_64x4d = _variant("resnext101_64x4d", 101, groups=64, width=4)
-resnext152_32x4d = _variant("resnext152_32x4d", 152, groups=32, width=4)
-resnext152_64x4d = _variant("resnext152_64x4d", 152, groups=64, width=4)
-wide_resnet50_2 = _variant("wide_resnet50_2", 50, width=128)
-wide_resnet101_2 = _variant("wide_resnet101_2", 101, width=128)
+resnet18 = variant("resnet18", ResNet, BasicBlock, 18)
+resnet34 = variant("resnet34", ResNet, BasicBlock, 34)
+resnet50 = variant("resnet50", ResNet, BottleneckBlock, 50)
+resnet101 = variant("resnet101", ResNet, BottleneckBlock, 101)
+resnet152 = variant("resnet152", ResNet, BottleneckBlock, 152)
+resnext50_32x4d = variant("resnext50_32x4d", ResNet, BottleneckBlock, 50, groups=32, width=4)
+resnext50_64x4d = variant("resnext50_64x4d", ResNet, BottleneckBlock, 50, groups=64, width=4)
+resnext101_32x4d = variant("resnext101_32x4d", ResNet, BottleneckBlock, 101, groups=32, width=4)
+resnext101_64x4d = variant("resnext101_64x4d", ResNet, BottleneckBlock, 101, groups=64, width=4)
+resnext152_32x4d = variant("resnext152_32x4d", ResNet, BottleneckBlock, 152, groups=32, width=4)
+resnext152_64x4d = variant("resnext152_64x4d", ResNet, BottleneckBlock, 152, groups=64, width=4)
+wide_resnet50_2 = variant("wide_resnet50_2", ResNet, BottleneckBlock, 50, width=128)
+wide_resnet101_2 = variant("wide_resnet101_2", ResNet, BottleneckBlock, 101, width=128)

@@ -6,11 +6,12 @@ Each gives an image of the kind that it got, except `to_tensor` and `normalize`.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageEnhance, ImageOps
 
 import proa
 from proa import Tensor
@@ -113,15 +114,21 @@ def resize(img: Picture, size: Size, interpolation: str = "bilinear") -> Picture
         filters = [name for name in INTERPOLATIONS if name != "area"]
         check_choice("resize", "a PIL image's interpolation", interpolation, filters, ValueError)
         return img.resize(target[::-1], Image.Resampling[interpolation.upper()])
-    return (_resize_tensor if _is_tensor_image(img) else _resize_array)(img, target, interpolation)
+    if _is_numpy_image(img) and (flag := _opencv_flag("resize", interpolation)) is not None:
+        out = _opencv().resize(img, target[::-1], interpolation=flag)
+        return out.reshape(target + img.shape[2:])
+    return _on_floats(img, lambda x: proa.nn.functional.interpolate(x, target, mode=interpolation))
 
 
-def _resize_tensor(img: Tensor, size: tuple[int, int], interpolation: str) -> Tensor:
+def _on_floats(img: Picture, function: Callable[[Tensor], Tensor]) -> Picture:
+    """Applies a function of a batch of floats to a tensor or an array. Integers are rounded."""
+    if _is_numpy_image(img):
+        tensor = proa.to_tensor(np.atleast_3d(img), place="cpu")
+        planes = _on_floats(tensor.moveaxis(-1, 0), function)
+        return (planes[0] if img.ndim == 2 else planes.moveaxis(0, -1)).numpy()
     batch = img if img.ndim == 4 else img.unsqueeze(0)
     exact = img.is_floating_point()
-    out = proa.nn.functional.interpolate(
-        batch if exact else batch.astype("float32"), size, mode=interpolation
-    )
+    out = function(batch if exact else batch.astype("float32"))
     if not exact:
         limits = proa.iinfo(img.dtype)
         out = out.round().clip(limits.min, limits.max).astype(img.dtype)
@@ -137,27 +144,21 @@ def _opencv() -> Any:
     return cv2
 
 
-def _resize_array(img: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
-    """Paddle needs OpenCV here. Without it, bytes can round to a neighbour of Paddle's value."""
+def _opencv_flag(caller: str, interpolation: str) -> int | None:
+    """None without OpenCV. Paddle needs it for arrays; bytes may then round otherwise."""
     flags = {"nearest": "NEAREST", "bilinear": "LINEAR", "bicubic": "CUBIC"}
     if cv2 := _opencv():
         flags |= {"area": "AREA", "lanczos": "LANCZOS4"}
-    check_choice("resize", "an array's interpolation", interpolation, list(flags), ValueError)
-    if cv2:
-        out = cv2.resize(
-            img, size[::-1], interpolation=getattr(cv2, f"INTER_{flags[interpolation]}")
-        )
-    else:
-        planes = proa.to_tensor(np.atleast_3d(img), place="cpu").moveaxis(-1, 0)
-        out = _resize_tensor(planes, size, interpolation).moveaxis(0, -1).numpy()
-    return out.reshape(size + img.shape[2:])
+    check_choice(caller, "an array's interpolation", interpolation, list(flags), ValueError)
+    return getattr(cv2, f"INTER_{flags[interpolation]}") if cv2 else None
 
 
 def crop(img: Picture, top: int, left: int, height: int, width: int) -> Picture:
     """The part whose top left corner is at (top, left)."""
     image_size("crop", img)
     if _is_pil_image(img):
-        return img.crop((left, top, left + width, top + height))
+        # Pillow refuses NumPy's numbers.
+        return img.crop(np.array([left, top, left + width, top + height]).tolist())
     rows, columns = slice(top, top + height), slice(left, left + width)
     return img[..., rows, columns] if _is_tensor_image(img) else img[rows, columns]
 
@@ -232,3 +233,246 @@ def pad(img: Picture, padding: Size, fill: Any = 0, padding_mode: str = "constan
     if img.mode == "P":
         out.putpalette(img.getpalette())
     return out
+
+
+def erase(img: Picture, i: int, j: int, h: int, w: int, v: Any, inplace: bool = False) -> Picture:
+    """Writes `v` over `h` rows from `i` and `w` columns from `j`. A PIL image is always copied."""
+    image_size("erase", img)
+    if _is_tensor_image(img):
+        out = img if inplace else img.clone()
+        out[..., i : i + h, j : j + w] = v
+        return out
+    out = img if inplace and _is_numpy_image(img) else np.array(img)
+    out[i : i + h, j : j + w] = v
+    return Image.fromarray(out) if _is_pil_image(img) else out
+
+
+def _is_coloured(caller: str, img: Picture) -> bool:
+    image_size(caller, img)
+    if _is_pil_image(img):
+        return img.mode not in ("1", "L", "I", "F")
+    channels = img.shape[-3] if _is_tensor_image(img) else np.atleast_3d(img).shape[2]
+    if channels not in (1, 3):
+        raise ValueError(f"{caller}: img must have 1 or 3 channels, got shape {list(img.shape)}")
+    return channels == 3
+
+
+def _luma(caller: str, img: Picture) -> Picture:
+    """One channel, of floats if `img` has three."""
+    if not _is_coloured(caller, img):
+        return img
+    if _is_numpy_image(img):
+        return img @ np.array([[0.299], [0.587], [0.114]])
+    red, green, blue = (img if img.is_floating_point() else img.astype("float32")).chunk(3, -3)
+    return 0.2989 * red + 0.587 * green + 0.114 * blue
+
+
+def to_grayscale(img: Picture, num_output_channels: int = 1) -> Picture:
+    """The brightness of an RGB image, in one channel or in three equal ones."""
+    if num_output_channels not in (1, 3):
+        raise ValueError(
+            f"to_grayscale: num_output_channels must be 1 or 3, got {num_output_channels}"
+        )
+    if _is_pil_image(img):
+        return img.convert("L").convert("L" if num_output_channels == 1 else "RGB")
+    grey = _luma("to_grayscale", img)
+    if _is_tensor_image(img):
+        grey = grey if img.is_floating_point() else grey.astype("float32").round()
+        return grey.astype(img.dtype).tile([num_output_channels, 1, 1])
+    grey = grey if img.dtype.kind == "f" else np.rint(grey)
+    return np.atleast_3d(grey).astype(img.dtype).repeat(num_output_channels, 2)
+
+
+def _blend(caller: str, img: Picture, base: Any, factor: float) -> Picture:
+    """Moves a tensor or an array `factor` times as far from `base`."""
+    image_size(caller, img)
+    if factor < 0:
+        raise AssertionError(f"{caller}: the factor must not be negative, got {factor}")
+    is_unit = _is_tensor_image(img) and img.is_floating_point()
+    pixels = img if is_unit else img.astype("float64" if _is_numpy_image(img) else "float32")
+    return (base + (pixels - base) * float(factor)).clip(0, 1 if is_unit else 255).astype(img.dtype)
+
+
+def adjust_brightness(img: Picture, brightness_factor: float) -> Picture:
+    """Multiplies the pixels. A tensor of floats stays within [0, 1], and others within [0, 255]."""
+    if _is_pil_image(img):
+        return ImageEnhance.Brightness(img).enhance(brightness_factor)
+    return _blend("adjust_brightness", img, 0, brightness_factor)
+
+
+def adjust_contrast(img: Picture, contrast_factor: float) -> Picture:
+    """Scales the distance from the mean grey, for which an array takes 74, as in Paddle."""
+    if _is_pil_image(img):
+        return ImageEnhance.Contrast(img).enhance(contrast_factor)
+    middle: Any = 74
+    if _is_tensor_image(img):
+        grey = _luma("adjust_contrast", img)
+        grey = grey if grey.is_floating_point() else grey.astype("float32")
+        middle = grey.mean([-3, -2, -1], keepdim=True)
+    return _blend("adjust_contrast", img, middle, contrast_factor)
+
+
+def adjust_saturation(img: Picture, saturation_factor: float) -> Picture:
+    """Scales each pixel's distance from its grey. An array is taken as BGR, as in Paddle."""
+    if _is_pil_image(img):
+        return ImageEnhance.Color(img).enhance(saturation_factor)
+    if not _is_coloured("adjust_saturation", img):
+        return img
+    grey = _luma("adjust_saturation", img[..., ::-1] if _is_numpy_image(img) else img)
+    return _blend("adjust_saturation", img, grey, saturation_factor)
+
+
+def _turn_hue(rgb: Tensor, turns: float) -> Tensor:
+    red, green, blue = rgb.chunk(3, 1)
+    high = rgb.max(1, keepdim=True)
+    chroma = high - rgb.min(1, keepdim=True)
+    rest = proa.where(high == green, blue - red + 2 * chroma, red - green + 4 * chroma)
+    sixths = proa.where(high == red, green - blue, rest) / proa.where(chroma > 0, chroma, 1.0)
+    angles = proa.concat([sixths + (6 * turns + offset) for offset in (5, 3, 1)], 1) % 6
+    return high - chroma * proa.minimum(angles, 4 - angles).clip(0, 1)
+
+
+def adjust_hue(img: Picture, hue_factor: float) -> Picture:
+    """Turns the colour wheel by up to half a turn. An array is taken as BGR, as in Paddle."""
+    if not -0.5 <= hue_factor <= 0.5:
+        raise (AssertionError if _is_tensor_image(img) else ValueError)(
+            f"adjust_hue: hue_factor must be in [-0.5, 0.5], got {hue_factor}"
+        )
+    if not _is_coloured("adjust_hue", img):
+        return img
+    steps = int(hue_factor * 255)
+    if _is_pil_image(img):
+        hue, *others = img.convert("HSV").split()
+        turned = hue.point([(level + steps) % 256 for level in range(256)])
+        return Image.merge("HSV", [turned, *others]).convert(img.mode)
+    # With red and blue swapped, the wheel runs the other way.
+    turns = hue_factor if _is_tensor_image(img) else -steps / 256
+    return _on_floats(img, lambda rgb: _turn_hue(rgb, turns))
+
+
+def _shift(x: float, y: float) -> np.ndarray:
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]])
+
+
+def _turn(degrees: float) -> np.ndarray:
+    """Clockwise on the screen, and exact at right angles."""
+    cos, sin = (round(of(math.radians(degrees)), 15) for of in (math.cos, math.sin))
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+
+def _pil_options(caller: str, img: Picture, interpolation: str, fill: Any) -> dict[str, Any]:
+    check_choice(caller, "interpolation", interpolation, INTERPOLATIONS[:3], ValueError)
+    if isinstance(fill, int | float) and len(img.getbands()) > 1:
+        fill = [int(fill)] * len(img.getbands())
+    colour = tuple(fill) if isinstance(fill, list) else fill
+    return {"resample": Image.Resampling[interpolation.upper()], "fillcolor": colour}
+
+
+def _warp(
+    caller: str, img: Picture, source: np.ndarray, size: Sequence[int], mode: str, fill: Any
+) -> Picture:
+    """`source` maps each (x, y, 1) of the result to `img`. Pixels' corners are whole numbers."""
+    (height, width), (rows, columns) = image_size(caller, img), size
+    if _is_pil_image(img):
+        method = Image.Transform.PERSPECTIVE if source[2, :2].any() else Image.Transform.AFFINE
+        options = _pil_options(caller, img, mode, fill)
+        return img.transform((columns, rows), method, source.ravel()[:8].tolist(), **options)
+    source = source @ _shift(0.5, 0.5)
+    if _is_numpy_image(img) and (flag := _opencv_flag(caller, mode)) is not None:
+        cv2, source = _opencv(), _shift(-0.5, -0.5) @ source
+        warp, used = (cv2.warpPerspective, 3) if source[2, :2].any() else (cv2.warpAffine, 2)
+        flag, border = flag | cv2.WARP_INVERSE_MAP, np.resize(fill or 0, 4).tolist()
+        out = warp(img, source[:used], (columns, rows), flags=flag, borderValue=border)
+        return out.reshape(rows, columns, *img.shape[2:])
+    check_choice(caller, "interpolation", mode, INTERPOLATIONS[:2], ValueError)
+    to_grid = _shift(-1, -1) @ np.diag([2 / width, 2 / height, 1]) @ source
+
+    def sample(batch: Tensor) -> Tensor:
+        across, down, origin = proa.to_tensor(to_grid.T, "float32", batch.place)
+        x, y = (proa.arange(n, dtype="float32", device=batch.place) for n in (columns, rows))
+        points = x[:, None] * across + y[:, None, None] * down + origin
+        grid = (points[..., :2] / points[..., 2:]).astype(batch.dtype)
+        marked = proa.concat([batch, proa.ones_like(batch[:, :1])], 1)
+        grids = grid.expand([batch.shape[0], rows, columns, 2])
+        out = proa.nn.functional.grid_sample(marked, grids, mode, align_corners=False)
+        pixels, inside = out[:, :-1], out[:, -1:]
+        if fill is None:
+            return pixels
+        # Paddle fades a tensor's edge twice.
+        pixels = pixels * inside if _is_tensor_image(img) else pixels
+        colour = proa.to_tensor(fill, batch.dtype, batch.place).reshape([-1, 1, 1])
+        return pixels + (1 - inside) * colour
+
+    return _on_floats(img, sample)
+
+
+def _as_opencv_reads(img: Picture, source: np.ndarray) -> np.ndarray:
+    """In Paddle, the whole numbers of an array's coordinates are its pixels' middles."""
+    return _shift(0.5, 0.5) @ source @ _shift(-0.5, -0.5) if _is_numpy_image(img) else source
+
+
+def rotate(
+    img: Picture,
+    angle: float,
+    interpolation: str = "nearest",
+    expand: bool = False,
+    center: Sequence[float] | None = None,
+    fill: Any = 0,
+) -> Picture:
+    """Turns anticlockwise by `angle` degrees about (x, y). `expand` makes room for the corners."""
+    size = height, width = image_size("rotate", img)
+    x, y = (width / 2, height / 2) if center is None else center
+    if _is_pil_image(img):
+        options = _pil_options("rotate", img, interpolation, fill)
+        return img.rotate(angle, expand=expand, center=center and (x, y), **options)
+    source = _shift(x, y) @ _turn(angle) @ _shift(-x, -y)
+    if expand:
+        corners = (source @ [[0, width, width, 0], [0, 0, height, height], [1] * 4])[:2]
+        if _is_tensor_image(img):
+            corners -= [[width / 2], [height / 2]]
+        size = pair((np.ceil(corners.max(1)) - np.floor(corners.min(1)))[::-1])
+        source = source @ _shift((width - size[1]) / 2, (height - size[0]) / 2)
+    return _warp("rotate", img, _as_opencv_reads(img, source), size, interpolation, fill)
+
+
+def affine(
+    img: Picture,
+    angle: float,
+    translate: Sequence[float],
+    scale: float,
+    shear: float | Sequence[float],
+    interpolation: str = "nearest",
+    fill: Any = 0,
+    center: Sequence[float] | None = None,
+) -> Picture:
+    """Shears, turns clockwise and scales about (x, y), and then moves. Angles are in degrees."""
+    size = height, width = image_size("affine", img)
+    if np.shape(translate) != (2,) or np.shape(shear) not in ((), (1,), (2,)) or scale <= 0:
+        raise ValueError(
+            "affine: translate must be two numbers, shear one or two, and scale positive; "
+            f"got {translate}, {shear} and {scale}"
+        )
+    along_x, along_y = np.tan(np.radians(np.resize(shear, 2) if np.ndim(shear) else [shear, 0]))
+    unshear = np.array([[1 + along_x * along_y, along_x, 0], [along_y, 1, 0], [0, 0, 1]])
+    undo = np.diag([1 / scale, 1 / scale, 1]) @ unshear @ _turn(-angle)
+    x, y = (width / 2, height / 2) if center is None else center
+    source = _shift(x, y) @ undo @ _shift(-x - translate[0], -y - translate[1])
+    return _warp("affine", img, source, size, interpolation, fill)
+
+
+def perspective(
+    img: Picture,
+    startpoints: Sequence[Sequence[float]],
+    endpoints: Sequence[Sequence[float]],
+    interpolation: str = "nearest",
+    fill: Any = 0,
+) -> Picture:
+    """The projection that takes four points (x, y) to four others."""
+    if not np.shape(startpoints) == np.shape(endpoints) == (4, 2):
+        raise ValueError(f"perspective: needs four (x, y) each, got {startpoints} and {endpoints}")
+    equations = []
+    for (u, v), (x, y) in zip(startpoints, endpoints, strict=True):
+        equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
+    solution = np.linalg.lstsq(np.array(equations, float), np.ravel(startpoints), rcond=None)[0]
+    source = _as_opencv_reads(img, np.append(solution, 1).reshape(3, 3))
+    return _warp("perspective", img, source, image_size("perspective", img), interpolation, fill)

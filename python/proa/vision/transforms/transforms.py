@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+import proa
 from proa.vision.transforms import functional as F
 from proa.vision.transforms.functional import Picture, Size
 
 Keys = Sequence[str] | None
+Range = float | Sequence[float]
 
 
 class Compose:
@@ -252,3 +254,258 @@ class RandomVerticalFlip(_ByChance):
 
     def _apply_image(self, img: Picture) -> Picture:
         return F.vflip(img) if random.random() < self.prob else img
+
+
+class Grayscale(BaseTransform):
+    """Keeps the brightness of an RGB image, in one channel or in three equal ones."""
+
+    def __init__(self, num_output_channels: int = 1, keys: Keys = None) -> None:
+        super().__init__(keys)
+        self.num_output_channels = num_output_channels
+
+    def _apply_image(self, img: Picture) -> Picture:
+        return F.to_grayscale(img, self.num_output_channels)
+
+
+def _range(owner: object, name: str, value: Range, middle: float = 0) -> list[float]:
+    """(least, most), from those or from how far each lies from `middle`."""
+    given: Any = value
+    bounds = [middle - given, middle + given] if np.ndim(given) == 0 else list(given)
+    if len(bounds) != 2 or (np.ndim(given) == 0 and given < 0):
+        raise ValueError(
+            f"{type(owner).__name__}: {name} must be a number that is not negative, "
+            f"or (least, most), got {value!r}"
+        )
+    return bounds
+
+
+class _Jitter(BaseTransform):
+    _adjust: Any
+    _NEUTRAL, _LEAST, _MOST = 1.0, 0.0, math.inf
+
+    def __init__(self, value: Range, keys: Keys = None) -> None:
+        super().__init__(keys)
+        least, most = _range(self, "value", value, self._NEUTRAL)
+        least = least if np.ndim(value) else max(least, self._LEAST)
+        if not self._LEAST <= least <= most <= self._MOST:
+            raise ValueError(
+                f"{type(self).__name__}: value must give a range within "
+                f"[{self._LEAST}, {self._MOST}], got {value!r}"
+            )
+        self.value = None if least == most == self._NEUTRAL else [least, most]
+
+    def _apply_image(self, img: Picture) -> Picture:
+        return type(self)._adjust(img, random.uniform(*self.value)) if self.value else img
+
+
+class BrightnessTransform(_Jitter):
+    """`adjust_brightness` by a factor within `value` of 1, or from the range `value`."""
+
+    _adjust = F.adjust_brightness
+
+
+class ContrastTransform(_Jitter):
+    """`adjust_contrast` by a factor within `value` of 1, or from the range `value`."""
+
+    _adjust = F.adjust_contrast
+
+
+class SaturationTransform(_Jitter):
+    """`adjust_saturation` by a factor within `value` of 1, or from the range `value`."""
+
+    _adjust = F.adjust_saturation
+
+
+class HueTransform(_Jitter):
+    """`adjust_hue` by up to `value` either way, or by a factor from the range `value`."""
+
+    _adjust = F.adjust_hue
+    _NEUTRAL, _LEAST, _MOST = 0.0, -0.5, 0.5
+
+
+class ColorJitter(BaseTransform):
+    """The four transforms of colour, in a random order."""
+
+    def __init__(
+        self,
+        brightness: Range | None = 0,
+        contrast: Range | None = 0,
+        saturation: Range | None = 0,
+        hue: Range | None = 0,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        self.brightness, self.contrast = brightness, contrast
+        self.saturation, self.hue = saturation, hue
+
+    def _apply_image(self, img: Picture) -> Picture:
+        values = {
+            BrightnessTransform: self.brightness,
+            ContrastTransform: self.contrast,
+            SaturationTransform: self.saturation,
+            HueTransform: self.hue,
+        }
+        steps = [kind(value) for kind, value in values.items() if value is not None]
+        random.shuffle(steps)
+        return Compose(steps)(img)
+
+
+class RandomRotation(BaseTransform):
+    """`rotate` by up to `degrees` either way, or by an angle from the range `degrees`."""
+
+    def __init__(
+        self,
+        degrees: Range,
+        interpolation: str = "nearest",
+        expand: bool = False,
+        center: Sequence[float] | None = None,
+        fill: Any = 0,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        self.degrees = _range(self, "degrees", degrees)
+        self.interpolation, self.expand, self.center, self.fill = (
+            interpolation,
+            expand,
+            center,
+            fill,
+        )
+
+    def _apply_image(self, img: Picture) -> Picture:
+        angle = random.uniform(*self.degrees)
+        return F.rotate(img, angle, self.interpolation, self.expand, self.center, self.fill)
+
+
+class RandomAffine(BaseTransform):
+    """`affine` with random arguments.
+
+    `translate` bounds the move as shares of (width, height). `scale` is a range. `degrees` and
+    `shear` are bounds or ranges, and a `shear` of four numbers has a second range, along y.
+    """
+
+    def __init__(
+        self,
+        degrees: Range,
+        translate: Sequence[float] | None = None,
+        scale: Sequence[float] | None = None,
+        shear: Range | None = None,
+        interpolation: str = "nearest",
+        fill: Any = 0,
+        center: Sequence[float] | None = None,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        F.check_choice("RandomAffine", "interpolation", interpolation, F.INTERPOLATIONS[:3])
+        if translate is not None and not (len(translate) == 2 and _are_shares(*translate)):
+            raise ValueError(f"RandomAffine: translate must be two shares, got {translate}")
+        if scale is not None and not (len(scale) == 2 and min(scale) > 0):
+            raise ValueError(f"RandomAffine: scale must be two positive numbers, got {scale}")
+        self.degrees = _range(self, "degrees", degrees)
+        self.shear: Any = shear
+        if shear is not None and np.shape(shear) != (4,):
+            self.shear = _range(self, "shear", shear)
+        self.translate, self.scale = translate, scale
+        self.interpolation, self.fill, self.center = interpolation, fill or 0, center
+
+    def _apply_image(self, img: Picture) -> Picture:
+        angle, move, shear = random.uniform(*self.degrees), [0, 0], [0.0, 0.0]
+        if self.translate is not None:
+            limits = np.multiply(self.translate, F.image_size("RandomAffine", img)[::-1])
+            move = [int(random.uniform(-limit, limit)) for limit in limits]
+        scale = 1.0 if self.scale is None else random.uniform(*self.scale)
+        if self.shear is not None:
+            for axis, bounds in enumerate(np.reshape(self.shear, (-1, 2))):
+                shear[axis] = random.uniform(*bounds)
+        return F.affine(img, angle, move, scale, shear, self.interpolation, self.fill, self.center)
+
+
+def _are_shares(*values: float) -> bool:
+    return all(0 <= value <= 1 for value in values)
+
+
+class RandomPerspective(_ByChance):
+    """With probability `prob`, moves each corner in by up to `distortion_scale` of half a side."""
+
+    def __init__(
+        self,
+        prob: float = 0.5,
+        distortion_scale: float = 0.5,
+        interpolation: str = "nearest",
+        fill: Any = 0,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(prob, keys)
+        F.check_choice("RandomPerspective", "interpolation", interpolation, F.INTERPOLATIONS[:3])
+        if not _are_shares(distortion_scale):
+            raise AssertionError(
+                f"RandomPerspective: distortion_scale must be in [0, 1], got {distortion_scale}"
+            )
+        self.distortion_scale, self.interpolation, self.fill = distortion_scale, interpolation, fill
+
+    def get_params(self, width: int, height: int, distortion_scale: float) -> tuple[Any, Any]:
+        """The corners, clockwise from the top left, and where they go."""
+
+        def near(is_far: int, side: int) -> int:
+            reach = int(distortion_scale * (side // 2)) + 1
+            return int(random.uniform(side - reach, side) if is_far else random.uniform(0, reach))
+
+        corners = (0, 0), (1, 0), (1, 1), (0, 1)
+        starts = [[x * (width - 1), y * (height - 1)] for x, y in corners]
+        return starts, [[near(x, width), near(y, height)] for x, y in corners]
+
+    def _apply_image(self, img: Picture) -> Picture:
+        height, width = F.image_size("RandomPerspective", img)
+        if random.random() >= self.prob:
+            return img
+        starts, ends = self.get_params(width, height, self.distortion_scale)
+        return F.perspective(img, starts, ends, self.interpolation, self.fill)
+
+
+class RandomErasing(_ByChance):
+    """With probability `prob`, fills a rectangle with `value`: a colour, or 'random' for noise.
+
+    `scale` bounds its share of the area, and `ratio` its height / width.
+    """
+
+    _ATTEMPTS = 10
+
+    def __init__(
+        self,
+        prob: float = 0.5,
+        scale: Sequence[float] = (0.02, 0.33),
+        ratio: Sequence[float] = (0.3, 3.3),
+        value: Any = 0,
+        inplace: bool = False,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(prob, keys)
+        if not (0 <= scale[0] <= scale[1] <= 1 and 0 < ratio[0] <= ratio[1]):
+            raise AssertionError(
+                f"RandomErasing: scale and ratio must be (least, most), got {scale} and {ratio}"
+            )
+        if isinstance(value, str):
+            F.check_choice("RandomErasing", "a value in words", value, ["random"], ValueError)
+        self.scale, self.ratio, self.value, self.inplace = scale, ratio, value, inplace
+
+    def _patch(self, img: Picture, rows: int, columns: int) -> Any:
+        is_noise = isinstance(self.value, str)
+        if not F._is_tensor_image(img):
+            shape = rows, columns, *np.shape(img)[2:]
+            return np.random.normal(size=shape) * 255 if is_noise else self.value
+        if is_noise:
+            return proa.randn([img.shape[-3], rows, columns], device=img.place).astype(img.dtype)
+        return proa.to_tensor(self.value, img.dtype, img.place).reshape([-1, 1, 1])
+
+    def _apply_image(self, img: Picture) -> Picture:
+        height, width = F.image_size("RandomErasing", img)
+        if random.random() >= self.prob:
+            return img
+        for _ in range(self._ATTEMPTS):
+            area = np.random.uniform(self.scale[0], self.scale[1]) * height * width
+            ratio = math.exp(np.random.uniform(*np.log(self.ratio)))
+            rows, columns = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+            if rows < height and columns < width:
+                patch = self._patch(img, rows, columns)
+                top, left = (np.random.randint(n + 1) for n in (height - rows, width - columns))
+                return F.erase(img, top, left, rows, columns, patch, self.inplace)
+        return img
