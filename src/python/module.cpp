@@ -8,6 +8,7 @@
 #include "device/kernel_cache.h"
 #include "ops/matrices/lapack.h"
 #include "python/capture.h"
+#include "run/call_log.h"
 #include "run/chain.h"
 #include "run/dispatch.h"
 #include "run/executable.h"
@@ -69,6 +70,21 @@ nb::dict counts() {
   counted["peak_live_bytes"] = pool_counts(cpu_device()).peak_live_bytes;
   counted["packed_bytes"] = packed_parameter_bytes();
   return counted;
+}
+
+/// Starts or stops the log, and returns what it held.
+nb::list log_calls(bool on) {
+  logs_calls = on;
+  nb::list calls;
+  for (const LoggedCall& call : take_logged_calls()) {
+    nb::list shapes;
+    for (const std::vector<int64_t>& shape : call.input_shapes) {
+      shapes.append(owned(size_object(shape)));
+    }
+    calls.append(nb::make_tuple(call.name.c_str(), call.start_ns, call.end_ns, call.thread, shapes,
+                                call.live_bytes));
+  }
+  return calls;
 }
 
 std::string user_line() {
@@ -182,6 +198,7 @@ void bind_basics(nb::module_& module) {
   module.def("fusion", [] { return static_cast<int>(fusion()); });
   module.def("set_fusion",
              [](int mode) { set_fusion(static_cast<Fusion>(std::clamp(mode, 0, 2))); });
+  module.def("log_calls", log_calls);
   module.def("checks_numbers", checks_numbers);
   module.def("check_numbers", [](bool on) { check_numbers(on ? user_line : nullptr); });
   module.def("default_dtype", ops::default_dtype);

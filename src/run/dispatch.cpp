@@ -8,6 +8,7 @@
 #include "ops/signature.h"
 #include "run/binding.h"
 #include "run/cache.h"
+#include "run/call_log.h"
 #include "run/history.h"
 #include "run/lock.h"
 #include "run/number_check.h"
@@ -399,6 +400,12 @@ void run(OpCall& call, CallResults& results, Gathering* gathering) {
   if (trace.keeps_lod) pass_lod(call, results.tensors[0]);
 }
 
+[[gnu::noinline]] void run_logged(OpCall& call, CallResults& results, Gathering* gathering) {
+  CallTimer timer(call);
+  run(call, results, gathering);
+  timer.log();
+}
+
 [[noreturn]] void fail_in(const OpCall& call, ErrorKind kind, std::string_view message) {
   if (call.op) fail(kind, "{}{}: {}", name_of(*call.op), call.twin ? "_" : "", message);
   fail(kind, "the gradient of {}: {}", call.forward->trace->name, message);
@@ -407,7 +414,7 @@ void run(OpCall& call, CallResults& results, Gathering* gathering) {
 CallResults run_named(OpCall& call, Gathering* gathering) {
   CallResults results;
   try {
-    run(call, results, gathering);
+    logs_calls ? run_logged(call, results, gathering) : run(call, results, gathering);
   } catch (const Error& error) {
     fail_in(call, error.kind(), error.what());
   } catch (const std::bad_alloc&) {

@@ -14,6 +14,7 @@ from proa.io.dataloader.collate import to_tensors
 from proa.io.dataloader.dataset import IterableDataset
 from proa.io.dataloader.fetcher import EndOfStream, Fetcher
 from proa.io.dataloader.sampler import RandomSampler, SequenceSampler
+from proa.profiler.events import RecordEvent, TracerEventType
 from proa.utils.nest import flatten
 
 if TYPE_CHECKING:
@@ -44,7 +45,8 @@ class _DataLoaderIterBase:
 
     @capturing(None)
     def __next__(self) -> Any:
-        batch = to_tensors(next(self._batches), self._loader.places[0])
+        with RecordEvent("Dataloader", TracerEventType.Dataloader):
+            batch = to_tensors(next(self._batches), self._loader.places[0])
         if not (names := self._loader._feed_names):
             return batch
         fields = flatten(batch)
