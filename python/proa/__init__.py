@@ -46,8 +46,10 @@ if TYPE_CHECKING:
     from proa._stubs.top import *
     from proa.distributed.parallel import DataParallel
     from proa.framework.io import load, save
+    from proa.hapi import Model, flops, summary
     from proa.nn.param_attr import ParamAttr
     from proa.nn.parameter import create_parameter
+    from proa.reader import batch
 
 __version__ = version.full_version
 __git_commit__ = version.commit
@@ -75,6 +77,10 @@ newaxis = None
 __getattr__ = _modules.lazy_names(
     __name__,
     {
+        "Model": "proa.hapi",
+        "flops": "proa.hapi",
+        "summary": "proa.hapi",
+        "batch": "proa.reader",
         "load": "proa.framework.io",
         "save": "proa.framework.io",
         "DataParallel": "proa.distributed.parallel",

@@ -1,5 +1,7 @@
 """The version of Paddle that proa stands in for, and proa's own."""
 
+from proa._modules import left_out_names
+
 full_version = "3.3.1"
 major, minor, patch = full_version.split(".")
 rc = "0"
@@ -7,16 +9,22 @@ proa_version = "0.1.0"
 commit = f"proa-{proa_version}"
 
 
-def _not_built_with() -> str:
-    """Paddle's answer for a library that a build lacks."""
-    return "False"
+class _Answer(str):
+    """The version of a library, which programs both read and call."""
+
+    def __call__(self) -> str:
+        return str(self)
 
 
-cuda = cudnn = cinn = xpu = _not_built_with
+# Paddle's answers for libraries that a build lacks.
+cuda = cudnn = cinn = xpu = _Answer("False")
+nccl, tensorrt, hip = _Answer("0"), _Answer("None"), None
+__getattr__ = left_out_names(__name__)
 
 
-def nccl() -> str:
-    return "0"
+def cuda_archs() -> list[int]:
+    """None are built in, since kernels are made as they are needed."""
+    return []
 
 
 def show() -> None:

@@ -93,13 +93,13 @@ class Accuracy(Metric):
         for i, k in enumerate(self.topk):
             right = float(hits[..., :k].sum(dtype=np.float64))
             self.total[i] += right
-            self.count[i] += int(samples)
+            self.count[i] += samples
             shares.append(right / np.maximum(samples, 1))
         return shares[0] if len(shares) == 1 else shares
 
     def reset(self) -> None:
         self.total = [0.0] * len(self.topk)
-        self.count = [0] * len(self.topk)
+        self.count: list[Any] = [0] * len(self.topk)
 
     def accumulate(self) -> Any:
         shares = [

@@ -1,0 +1,3 @@
+"""What remains of Paddle's older data sets."""
+
+from proa.dataset import common
