@@ -7,6 +7,7 @@
 #include "ops/manipulation.h"
 #include "ops/op.h"
 #include "ops/promotion.h"
+#include "ops/special.h"
 #include "ops/unary.h"
 #include "ops/views.h"
 
@@ -141,17 +142,29 @@ Value normal_in_place(Value& x, const Operand& mean, const Operand& std, const S
 PROA_OP(normal_in_place, "normal_(x, mean=0.0, std=1.0, name=None)",
         "Fills `x` from a normal distribution.", kMethod);
 
-/// To about seven digits: Winitzki's closed form, then one step of Halley's method.
-Value inverse_erf(const Value& p) {
-  constexpr double kShape = 0.147;
-  const Value tail = prim::log1p(-p * p);
-  const Value middle = tail * 0.5 + 2 / (std::numbers::pi * kShape);
-  const Value square = prim::sqrt(middle * middle - tail / kShape) - middle;
-  const Value guess = prim::sign(p) * prim::sqrt(prim::maximum(square, 0));
-  const Value error = prim::erf(guess) - p;
-  const Value slope = prim::exp(-guess * guess) * (2 * std::numbers::inv_sqrtpi);
-  return guess - error / (slope + guess * error);
+Value log_normal(const Operand& mean, const Operand& std, const std::optional<Dims>& shape,
+                 const Seed& seed) {
+  return prim::exp(normal(mean, std, shape, seed));
 }
+PROA_OP(log_normal, "log_normal(mean=1.0, std=2.0, shape=None, name=None)", "exp(normal(...)).");
+
+Value log_normal_in_place(Value& x, const Operand& mean, const Operand& std, const Seed& seed) {
+  Value wide = prim::widen(x);
+  return x = cast(prim::exp(normal_in_place(wide, mean, std, seed)), x.dtype());
+}
+PROA_OP(log_normal_in_place, "log_normal_(x, mean=1.0, std=2.0, name=None)",
+        "Fills `x` with exp(normal(mean, std)).", kMethod);
+
+Value cauchy_in_place(Value& x, const Operand& loc, const Operand& scale, const Seed& seed) {
+  check_float("x", x);
+  const DType wide = wide_of(x.dtype());
+  const Value angle = (random_uniform(seed, x.shape(), wide) - 0.5) * std::numbers::pi;
+  const Value width = as_scalar("scale", scale, wide);
+  const Value centre = checked_expand("loc", as_dtype(loc, wide), x.shape());
+  return x = cast(prim::sin(angle) / prim::cos(angle) * width + centre, x.dtype());
+}
+PROA_OP(cauchy_in_place, "cauchy_(x, loc=0, scale=1, name=None)",
+        "Fills `x` from the Cauchy distribution.", kMethod);
 
 Value truncated_gaussian(const Dims& shape, const Operand& mean, const Operand& std,
                          const Operand& own_seed, const Operand& a, const Operand& b,
@@ -252,6 +265,19 @@ Value exponential_in_place(Value& x, const Operand& lam, const Seed& seed) {
 PROA_OP(exponential_in_place,
         "Tensor.exponential_ _C_ops.exponential_(x, lam|lambd=1.0, name=None)",
         "Fills `x` from the exponential distribution of rate `lam`.");
+
+Value geometric_in_place(Value& x, const Operand& probs, const Seed& seed) {
+  check_float("x", x);
+  const Value chance = checked_expand("probs", as_dtype(probs, wide_of(x.dtype())), x.shape());
+  prim::check((chance > 0) & (chance <= 1), chance, ErrorKind::Value,
+              "probs must be above 0 and at most 1, got {}");
+  return x = cast(random_exponential(seed, x.shape(), chance.dtype()) / -prim::log1p(-chance),
+                  x.dtype());
+}
+PROA_OP(
+    geometric_in_place, "geometric_(x, probs, name=None)",
+    "Fills `x` with waiting times, not rounded, whose ceilings count the trials up to a success.",
+    kMethod);
 
 /// For each of `points`, how many of the same row's `edges` are not above it.
 Value edges_passed(const Value& edges, const Value& points) {

@@ -63,6 +63,29 @@ def in_each_float(*args):
     return [Case(*args, dtype=dtype) for dtype in FLOATS]
 
 
+def counts_follow(distribution):
+    def check(out, *args):
+        edges = np.unique(distribution.ppf(np.linspace(0.02, 0.98, 20)))
+        has_counts(*np.diff([0, *distribution.cdf(edges), 1]))(np.searchsorted(edges, out))
+
+    return check
+
+
+def all_of(number):
+    return T.of(np.full(MANY, number))
+
+
+def nucleus(*shares):
+    def check(out, x, *args, **kwargs):
+        has_counts(*shares)(out[1])
+        np.testing.assert_array_equal(out[0], np.take_along_axis(x, out[1], 1))
+        for top in out[3:]:
+            np.testing.assert_array_equal(top, [[2, 0]] * len(x))
+
+    return check
+
+
+CHANCES, TOP = T.of([[0.25, 0.125, 0.5, 0.125]] * 2000), T.of([0.625] * 2000)
 WEIGHTS = T.of([[1, 2, 0, 5]] * 2000)
 
 ROWS = [
@@ -181,5 +204,66 @@ ROWS = [
             Raises(ValueError, "num_samples", Case(T.of([1, 1]), 0)),
         ],
         FLOATS,
+    ),
+    draw(
+        "log_normal",
+        follows(stats.lognorm(2, scale=np.e)),
+        [Case(shape=MANY)],
+        [Raises(ValueError, "shape is needed", Case())],
+    ),
+    draw(
+        "log_normal_",
+        follows(stats.lognorm(0.5)),
+        [Case(T(*MANY), 0, 0.5)],
+        [NO_INTEGERS],
+        updates=[0],
+    ),
+    draw(
+        "cauchy_", follows(stats.cauchy(1, 2)), [Case(T(*MANY), 1, 2)], [NO_INTEGERS], updates=[0]
+    ),
+    draw(
+        "geometric_",
+        lambda out, *args: counts_follow(stats.geom(0.2))(np.ceil(out[0])),
+        [Case(T(*MANY), 0.2)],
+        [Raises(ValueError, "probs", Case(T(2), 0))],
+        updates=[0],
+    ),
+    draw(
+        "standard_gamma",
+        follows(stats.gamma(1)),
+        [Case(all_of(a)).using(check=follows(stats.gamma(a))) for a in (1, 0.2, 7.5, 1e6)],
+        [NO_INTEGERS, Raises(ValueError, "got -1", Case(T.of([-1])))],
+    ),
+    draw(
+        "poisson",
+        counts_follow(stats.poisson(3)),
+        [Case(all_of(m)).using(check=counts_follow(stats.poisson(m))) for m in (3, 9.9, 10, 1e6)],
+        [NO_INTEGERS, Raises(ValueError, "got -1", Case(T.of([-1])))],
+    ),
+    draw(
+        "binomial",
+        counts_follow(stats.binom(9, 0.25)),
+        [
+            Case(np.full(MANY, n), T.of(p)).using(check=counts_follow(stats.binom(n, p)))
+            for n, p in [(9, 0.25), (20, 0.5), (90, 0.875), (10**12, 0.25)]
+        ],
+        [Raises(ValueError, "prob must", Case(T.of([1]), T.of([2])))],
+    ),
+    draw(
+        "top_p_sampling",
+        nucleus(1, 0, 4, 0),
+        [
+            Case(CHANCES, TOP),
+            Case(CHANCES, TOP, None, np.arange(2000), k=2, return_top=True),
+            Case(CHANCES, TOP, seed=3, mode="non-truncated").using(check=nucleus(1, 0, 2, 0)),
+            Case(CHANCES, T.of([1] * 2000), T.of([0.2] * 2000)).using(check=nucleus(1, 0, 2, 0)),
+        ],
+        [Raises(ValueError, "ps must have 2", Case(T(2, 3), T(3)))],
+    ),
+    draw(
+        "_C_ops.top_p_sampling",
+        nucleus(1, 0, 4, 0),
+        [Case(CHANCES, TOP, k=2)],
+        [Raises(ValueError, "k must", Case(T(2, 3), T(2), k=4))],
     ),
 ]
