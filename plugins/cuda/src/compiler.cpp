@@ -48,11 +48,11 @@ Compiled compile(const std::string& target, const char* source) {
   const Owned<nvrtcProgram> owner(program,
                                   [&](nvrtcProgram dead) { api.nvrtcDestroyProgram(&dead); });
 
-  // proa keeps its own cache, and NVRTC's would start the driver. The two warnings are of names
-  // that go unused, as they will in generated code.
+  // proa keeps its own cache, and NVRTC's would start the driver. Generated code may leave a name
+  // unused, or ask whether an unsigned number is negative, so those warnings are off.
   const std::string architecture = "--gpu-architecture=" + target;
   std::vector<const char*> options = {architecture.c_str(), "--minimal", "--no-cache",
-                                      "--diag-suppress=177,550",
+                                      "--diag-suppress=177,186,550",
                                       "--ptxas-options=--warn-on-spills"};
   options.insert(options.end(), kArithmetic.begin(), kArithmetic.end());
   const nvrtcResult result = api.nvrtcCompileProgram(program, options.size(), options.data());
