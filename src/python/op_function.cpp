@@ -263,28 +263,6 @@ PyObject* describe(PyObject* self, PyObject* /*unused*/) {
   });
 }
 
-void call_each(nb::handle op, const nb::list& rows) {
-  if (!op.type().is(reinterpret_cast<PyObject*>(function_type)))
-    fail(ErrorKind::Type, "call_each takes an op, got {}", brief(op));
-  Function& function = function_of(op.ptr());
-  const nb::tuple all(rows);
-  std::vector<OpCall> calls;
-  calls.reserve(all.size());
-  for (const nb::handle row : all) {
-    const nb::tuple arguments(row);
-    Matched matched(function.parameters(function.overloads[0]));
-    OpCall& call = calls.emplace_back(*function.overloads[0].op, function.twin);
-    Mismatch mismatch =
-        matched.match({PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()}, nullptr);
-    if (mismatch.reason == Mismatch::kNone) {
-      naming_errors(name_of(*call.op), [&] { mismatch = matched.fill(call); });
-    }
-    if (mismatch.reason != Mismatch::kNone) refuse(function, mismatch);
-  }
-  if (!open_graph) return dispatch_each(calls);
-  for (const OpCall& call : calls) capture_call(call);
-}
-
 PyObject* text_object(std::string_view text) {
   return PyUnicode_FromStringAndSize(text.data(), std::ssize(text));
 }
@@ -413,8 +391,6 @@ void bind_ops(nb::module_& module) {
   for (const ops::Op& op : ops::op_table()) add_functions(op);
   module.attr("OpFunction") = nb::handle(reinterpret_cast<PyObject*>(function_type));
   module.attr("functions") = nb::handle(functions);
-  module.def("call_each", call_each,
-             "Calls an op, for what it writes in place, with each tuple of arguments in a list.");
   module.def("op_table", op_table, "The paths and traits of each op.");
 }
 

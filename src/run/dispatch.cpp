@@ -1,7 +1,5 @@
 #include "run/dispatch.h"
 
-#include <deque>
-
 #include "device/cpu/threads.h"
 #include "device/plugin.h"
 #include "graph/primitives.h"
@@ -232,55 +230,7 @@ class InputsInUse {
   SmallVector<std::pair<Ref<Storage>, bool>, 8> uses_;
 };
 
-/// Small calls that only write in place, put off so that the threads can share them out.
-class Gathering {
- public:
-  /// Takes a call that is ready to launch, if it is one of those.
-  bool take(const OpCall& call, const Ref<Binding>& binding,
-            std::span<std::byte* const> addresses) {
-    const auto is_in_place = [](const Binding::Output& output) {
-      return output.kind == Kind::InPlace || output.kind == Kind::Unchanged;
-    };
-    if (!binding->device->is_cpu() || binding->executable->work() >= kWorkWorthUnlocking ||
-        !binding->planned->graph.effects.empty() ||
-        !std::ranges::all_of(binding->outputs, is_in_place)) {
-      return false;
-    }
-    Taken& taken = taken_.emplace_back(call, binding);
-    for (size_t index = 0; index < addresses.size(); ++index) {
-      taken.addresses.emplace_back(addresses[index]);
-      const Tensor& x = call.inputs[index].tensor;
-      if (x && !binding->inputs[index].written) taken.read.emplace_back(x->storage->buffer());
-    }
-    return true;
-  }
-
-  void run() {
-    const std::deque<Taken> taken = std::exchange(taken_, {});
-    std::vector<BoundExecutable::Run> runs;
-    for (const Taken& each : taken)
-      runs.push_back({each.binding->executable.get(), each.addresses});
-    BoundExecutable::run_together(runs);
-  }
-
- private:
-  struct Taken {
-    Taken(const OpCall& call, const Ref<Binding>& binding)
-        : binding(binding), in_use(call, *binding) {}
-
-    Ref<Binding> binding;
-    InputsInUse in_use;
-    SmallVector<std::byte*, 16> addresses;
-    /// Shared, so that a later write copies them first.
-    SmallVector<Buffer, 4> read;
-  };
-
-  std::deque<Taken> taken_;
-};
-
-void launch(OpCall& call, const Ref<Binding>& bound, std::span<Buffer> buffers, Ints* symbols,
-            Gathering* gathering) {
-  const Binding& binding = *bound;
+void launch(OpCall& call, const Binding& binding, std::span<Buffer> buffers, Ints* symbols) {
   SmallVector<std::byte*, 8> addresses;
   std::byte** address = addresses.extend(call.inputs.size());
   for (size_t index = 0; index < call.inputs.size(); ++index) {
@@ -294,7 +244,6 @@ void launch(OpCall& call, const Ref<Binding>& bound, std::span<Buffer> buffers, 
                        (input.tensor->offset + use.shift);
     }
   }
-  if (gathering && gathering->take(call, bound, addresses)) return;
   const BoundExecutable& executable = *binding.executable;
   if (executable.work() < kWorkWorthUnlocking || call.atomic) {
     return executable.run(addresses, buffers, symbols);
@@ -311,8 +260,7 @@ Tensor computed_tensor(Device& device, const Binding::Output& output, Buffer& bu
 }
 
 /// Fills in one tensor for each of the trace's outputs. `instance` receives the sizes from data.
-void compute(OpCall& call, const Ref<Binding>& bound, Tensors& outputs, Ref<Instance>& instance,
-             Gathering* gathering) {
+void compute(OpCall& call, const Ref<Binding>& bound, Tensors& outputs, Ref<Instance>& instance) {
   const Binding& binding = *bound;
   const Trace& trace = *instance->trace;
   // Views come first, while the inputs are sure to be as the binding saw them.
@@ -327,7 +275,7 @@ void compute(OpCall& call, const Ref<Binding>& bound, Tensors& outputs, Ref<Inst
   SmallVector<Buffer, 4> buffers(binding.executable_outputs);
   Ints symbols;
   if (binding.executable && !defer(call, bound, buffers))
-    launch(call, bound, buffers, trace.has_data_sizes ? &symbols : nullptr, gathering);
+    launch(call, binding, buffers, trace.has_data_sizes ? &symbols : nullptr);
   for (size_t index = 0; index < outputs.size(); ++index) {
     const Binding::Output& output = binding.outputs[index];
     if (output.kind == Kind::Copy) outputs[index] = whole_copy(outputs[index]);
@@ -377,7 +325,7 @@ void pass_lod(const OpCall& call, const Tensor& result) {
   }
 }
 
-void run(OpCall& call, CallResults& results, Gathering* gathering) {
+void run(OpCall& call, CallResults& results) {
   std::optional<NumberCheck> numbers;
   if (checks_numbers() && !call.atomic) [[unlikely]]
     numbers.emplace(call);
@@ -385,7 +333,7 @@ void run(OpCall& call, CallResults& results, Gathering* gathering) {
   Ref<Instance> instance = binding->instance;
   const Trace& trace = *instance->trace;
   Tensors outputs;
-  compute(call, binding, outputs, instance, numbers ? nullptr : gathering);
+  compute(call, binding, outputs, instance);
   if (numbers) {
     instance = make_ref<Instance>(instance->trace, instance->symbols);
     instance->line = numbers->line();
@@ -400,29 +348,15 @@ void run(OpCall& call, CallResults& results, Gathering* gathering) {
   if (trace.keeps_lod) pass_lod(call, results.tensors[0]);
 }
 
-[[gnu::noinline]] void run_logged(OpCall& call, CallResults& results, Gathering* gathering) {
+[[gnu::noinline]] void run_logged(OpCall& call, CallResults& results) {
   CallTimer timer(call);
-  run(call, results, gathering);
+  run(call, results);
   timer.log();
 }
 
 [[noreturn]] void fail_in(const OpCall& call, ErrorKind kind, std::string_view message) {
   if (call.op) fail(kind, "{}{}: {}", name_of(*call.op), call.twin ? "_" : "", message);
   fail(kind, "the gradient of {}: {}", call.forward->trace->name, message);
-}
-
-CallResults run_named(OpCall& call, Gathering* gathering) {
-  CallResults results;
-  try {
-    logs_calls ? run_logged(call, results, gathering) : run(call, results, gathering);
-  } catch (const Error& error) {
-    fail_in(call, error.kind(), error.what());
-  } catch (const std::bad_alloc&) {
-    fail_in(call, ErrorKind::Memory, "out of memory");
-  } catch (const std::length_error&) {
-    fail_in(call, ErrorKind::Memory, "out of memory");
-  }
-  return results;
 }
 
 }  // namespace
@@ -432,23 +366,18 @@ void set_thread_count(int count) {
   *exact_calls = Cache<Ref<Binding>>(kExactCalls);
 }
 
-CallResults dispatch(OpCall& call) { return run_named(call, nullptr); }
-
-void dispatch_each(std::span<OpCall> calls) {
-  const auto is_being_written = [](const CallInput& input) {
-    return input.tensor && !input.tensor->storage->is_shareable();
-  };
-  Gathering gathering;
+CallResults dispatch(OpCall& call) {
+  CallResults results;
   try {
-    for (OpCall& call : calls) {
-      if (std::ranges::any_of(call.inputs, is_being_written)) gathering.run();
-      run_named(call, &gathering);
-    }
-  } catch (...) {
-    gathering.run();
-    throw;
+    logs_calls ? run_logged(call, results) : run(call, results);
+  } catch (const Error& error) {
+    fail_in(call, error.kind(), error.what());
+  } catch (const std::bad_alloc&) {
+    fail_in(call, ErrorKind::Memory, "out of memory");
+  } catch (const std::length_error&) {
+    fail_in(call, ErrorKind::Memory, "out of memory");
   }
-  gathering.run();
+  return results;
 }
 
 }  // namespace proa

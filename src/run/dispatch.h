@@ -14,10 +14,6 @@ struct CallResults {
 /// Runs the call, and records it on the tape if an input needs a gradient. All work starts here.
 CallResults dispatch(OpCall& call);
 
-/// The same for each call in turn, for what it writes in place. Small ones that touch nothing of
-/// each other's are shared out among the threads.
-void dispatch_each(std::span<OpCall> calls);
-
 /// For an op with one result.
 inline Tensor dispatch_one(OpCall& call) { return std::move(dispatch(call).tensors[0]); }
 

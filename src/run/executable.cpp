@@ -17,8 +17,6 @@ namespace {
 constexpr int64_t kDoubtfulBytes = int64_t{1} << 30;
 /// One op's few kernels are mostly in the cache, and do not repay waking the threads.
 constexpr size_t kStepsWorthThreads = 8;
-/// In the units of Launch::work.
-constexpr int64_t kWorkWorthThreads = 1 << 17;
 /// Fewer are launched as soon as their recording would be.
 constexpr size_t kKernelsWorthReplaying = 4;
 
@@ -265,18 +263,6 @@ void BoundExecutable::run(std::span<std::byte* const> inputs, std::span<Buffer> 
     end = stage.end;
   }
   if (symbols) *symbols = std::move(known);
-}
-
-void BoundExecutable::run_together(std::span<const Run> runs) {
-  int64_t work = 0, steps = steps_so_far;
-  for (const Run& run : runs) {
-    work += run.executable->work_;
-    steps += run.executable->first_.kernel_count;
-  }
-  const cpu::ThreadLimit limit(work < kWorkWorthThreads ? 1 : 0);
-  cpu::parallel_for(std::ssize(runs),
-                    [&](int64_t index) { runs[index].executable->run(runs[index].inputs, {}); });
-  steps_so_far = steps;
 }
 
 void BoundExecutable::run_stage(const Stage& stage, std::byte* arena, std::byte** addresses) const {

@@ -61,13 +61,6 @@ class BoundExecutable {
   void run(std::span<std::byte* const> inputs, std::span<Buffer> outputs, Ints* symbols = nullptr,
            double* seconds = nullptr) const;
 
-  struct Run {
-    const BoundExecutable* executable;
-    std::span<std::byte* const> inputs;
-  };
-  /// Each on one thread, in any order. All of their outputs are written over inputs.
-  static void run_together(std::span<const Run> runs);
-
   /// For the body of a nested step. `addresses` has room for all buffers, and holds the inputs'.
   void run_in(std::byte* arena, std::byte** addresses) const {
     run_stage(first_, arena, addresses);

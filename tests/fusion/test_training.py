@@ -9,7 +9,7 @@ import pytest
 
 import proa as paddle
 import proa.nn.functional as F
-from proa import _C_ops, _core, nn
+from proa import _core, nn
 
 
 def count(name):
@@ -107,30 +107,6 @@ def test_the_gradient_of_an_activation_is_part_of_the_next_convolution(fusion):
 
     # The one more works out a gain for each channel.
     assert backward_kernels(F.hardswish) == backward_kernels(lambda x: x) + 1
-
-
-def test_calls_in_a_list_act_as_they_would_in_turn():
-    def outcome(call_each):
-        paddle.seed(0)
-        xs = [paddle.randn([size]) for size in [900] * 60 + [200_000, 1800]]
-        whole = xs.pop()
-        xs += [xs[0], whole[:900], whole[450:1350]]
-        # Each is moved by its neighbour, which is written before or after it.
-        rows = [(x, y, None, 0.5, None) for x, y in zip(xs, xs[::-1]) if x.size == y.size]  # noqa: B905
-        call_each(_C_ops.sgd_step, [*rows, (xs[60], xs[60] * 2, None, 0.1, 0.3)])
-        return [x.tolist() for x in xs]
-
-    assert outcome(_core.call_each) == outcome(lambda op, rows: [op(*row) for row in rows])
-
-
-def test_an_error_in_a_list_of_calls_names_the_op_and_follows_the_calls_before_it():
-    xs = [paddle.ones([3]) for _ in range(3)]
-    grads = [paddle.ones([size]) for size in (3, 4, 3)]
-    with pytest.raises(ValueError, match="sgd_step: grad has shape"):
-        _core.call_each(
-            _C_ops.sgd_step, [(*pair, None, 1.0, None) for pair in zip(xs, grads, strict=True)]
-        )
-    assert [x[0].item() for x in xs] == [0, 1, 1]
 
 
 def test_a_step_is_one_pass_and_other_parameters_compile_nothing():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import proa
-from proa import _C_ops, _core
+from proa import _C_ops
 
 if TYPE_CHECKING:
     from proa import Tensor
@@ -85,11 +85,12 @@ class ClipGradByGlobalNorm(ClipGradBase):
         return f"Gradient Clip By GlobalNorm, global_norm={self.clip_norm:f}"
 
     def _dygraph_clip(self, params_grads: Pairs) -> Pairs:
-        pairs = [pair for pair in params_grads if pair[1] is not None]
-        grads = [grad for param, grad in pairs if getattr(param, "need_clip", True)]
         squares: Tensor | float = 0.0
-        for grad in grads:
-            squares = _C_ops.add_squares(grad, squares)
-        if not self.auto_skip_clip or not float(squares) <= self.clip_norm**2:
-            _core.call_each(_C_ops.limit_norm_, [(grad, squares, self.clip_norm) for grad in grads])
-        return pairs
+        for param, grad in params_grads:
+            if grad is not None and getattr(param, "need_clip", True):
+                squares = _C_ops.add_squares(grad, squares)
+        if self.auto_skip_clip and float(squares) <= self.clip_norm**2:
+            return _clip_each(params_grads, lambda grad: grad)
+        return _clip_each(
+            params_grads, lambda grad: _C_ops.limit_norm_(grad, squares, self.clip_norm)
+        )

@@ -253,7 +253,8 @@ class Optimizer(Accumulators):
             if clip is not None:
                 pairs = clip(pairs)
             if type(self)._append_optimize_op is Optimizer._append_optimize_op:
-                self._regularize_and_update(pairs)
+                for param, grad in pairs:
+                    self._regularize_and_update(param, grad)
             else:
                 pairs = self.append_regularization_ops(pairs, self.regularization)
                 self._create_accumulators(None, [param for param, _ in pairs])
@@ -261,24 +262,20 @@ class Optimizer(Accumulators):
                     self._append_optimize_op(None, pair)
             self._finish_update(None, pairs)
 
-    def _regularize_and_update(self, pairs: Pairs) -> None:
-        rows = []
-        for param, grad in pairs:
-            regularizer = getattr(param, "regularizer", None) or self.regularization
-            if regularizer is None:
-                rows.append(self._arguments(param, grad, None))
-            elif type(regularizer) is L2Decay:  # The update applies it in the same pass.
-                rows.append(self._arguments(param, grad, regularizer._coeff or None))
-            else:
-                self._append_optimize_op(None, (param, grad + regularizer(param, grad, None)))
-        if rows:
-            _core.call_each(self._op, rows)
+    def _regularize_and_update(self, param: Tensor, grad: Tensor) -> None:
+        regularizer = getattr(param, "regularizer", None) or self.regularization
+        decay = None
+        if type(regularizer) is L2Decay:
+            decay = regularizer._coeff or None  # The update applies it in the same pass.
+        elif regularizer is not None:
+            grad = grad + regularizer(param, grad, None)
+        self._update(param, grad, decay)
 
-    def _arguments(self, param: Tensor, grad: Tensor, decay: float | None) -> tuple[Any, ...]:
+    def _update(self, param: Tensor, grad: Tensor, decay: float | None) -> None:
         if self._op is None:
             raise NotImplementedError(f"{type(self).__name__} does not define _append_optimize_op")
         master, state = self._state_of(param)
-        return (param, grad, master, self._rate_of(param), decay, *state, *self._options(param))
+        self._op(param, grad, master, self._rate_of(param), decay, *state, *self._options(param))
 
     def append_regularization_ops(
         self, parameters_and_grads: Pairs, regularization: WeightDecayRegularizer | None = None
@@ -307,8 +304,7 @@ class Optimizer(Accumulators):
             self._state_of(param)
 
     def _append_optimize_op(self, block: object, param_and_grad: tuple[Tensor, Tensor]) -> None:
-        arguments = self._arguments(*param_and_grad, None)
-        self._op(*arguments)
+        self._update(*param_and_grad, None)
 
     def _finish_update(self, block: object, parameters_and_grads: Pairs) -> None:
         pass
