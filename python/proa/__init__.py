@@ -44,6 +44,13 @@ from proa_launcher.alias import install_alias
 
 if TYPE_CHECKING:
     from proa._stubs.top import *
+    from proa.amp import (
+        autocast,
+        get_autocast_cpu_dtype,
+        get_autocast_dtype,
+        get_autocast_gpu_dtype,
+        is_autocast_enabled,
+    )
     from proa.distributed.parallel import DataParallel
     from proa.framework.io import load, save
     from proa.hapi import Model, flops, summary
@@ -81,6 +88,11 @@ __getattr__ = _modules.lazy_names(
         "flops": "proa.hapi",
         "summary": "proa.hapi",
         "batch": "proa.reader",
+        "autocast": "proa.amp",
+        "get_autocast_cpu_dtype": "proa.amp",
+        "get_autocast_dtype": "proa.amp",
+        "get_autocast_gpu_dtype": "proa.amp",
+        "is_autocast_enabled": "proa.amp",
         "load": "proa.framework.io",
         "save": "proa.framework.io",
         "DataParallel": "proa.distributed.parallel",

@@ -1,4 +1,4 @@
-// The optimizers' updates, each one pass over a parameter and its state, and gradient clipping.
+// The optimizers' updates, each one pass over a parameter and its state, and gradient scaling.
 //
 // Every update starts with the same five arguments. `master` is the float32 twin of a half
 // parameter, if it has one, and `decay` is the coefficient of L2 regularization.
@@ -60,6 +60,17 @@ class Step {
     const Value now = number(name, power);
     write(power, prim::reshape(now * beta, power.shape()));
     return 1 - now;
+  }
+
+  /// The number that fills `state`, which Paddle's files give the parameter's shape.
+  Value filling(std::string_view name, const Value& state) const {
+    std::vector<Range> first;
+    for (const Dim& size : state.shape()) first.push_back({0, size.is(0) ? 0 : 1});
+    return prim::slice(read(name, state), first);
+  }
+  static Value refill(Value& state, const Value& next) {
+    write(state, prim::expand(next, state.shape()));
+    return next;
   }
 
   static Value write(Value& state, const Value& next) {
@@ -235,6 +246,106 @@ PROA_OP(rmsprop_step,
         "_C_ops.rmsprop_step(param, grad, master, rate, decay, velocity, mean_square, mean_grad, "
         "rho, epsilon, momentum)",
         "Divides the gradient by its recent root mean square, or with `mean_grad` its deviation.");
+
+void nadam_step(Value& param, const Value& grad, Value* master, const Operand& rate,
+                const OptionalOperand& decay, Value& decay_pow, Value& beta2_pow, Value& mu_product,
+                Value& moment1, Value& moment2, const Operand& beta1, const Operand& beta2,
+                const Operand& epsilon, const Operand& momentum_decay) {
+  constexpr double kBase = 0.96;
+  Step step(param, grad, master, rate, decay);
+  const Value keep1 = step.number("beta1", beta1);
+  const Value keep2 = step.number("beta2", beta2);
+  const Value exponent = step.number("momentum_decay", momentum_decay);
+  const auto advance = [&](std::string_view name, Value& state, const auto& factor) {
+    return Step::refill(state, step.filling(name, state) * factor);
+  };
+  const Value fading = prim::pow(advance("decay_pow", decay_pow, kBase), exponent);
+  const Value mu = keep1 * (1 - fading / 2);
+  const Value next_mu = keep1 * (1 - fading * prim::pow(kBase, exponent) / 2);
+  const Value product = advance("mu_product", mu_product, mu);
+  const Value root = sqrt(1 - advance("beta2_pow", beta2_pow, keep2));
+  const Value mean = step.average("moment1", moment1, keep1, step.grad);
+  const Value square = step.average("moment2", moment2, keep2, step.grad * step.grad);
+  const Value ahead =
+      fma(next_mu / (1 - product * next_mu), mean, (1 - mu) / (1 - product) * step.grad);
+  step.descend(step.rate * root, ahead / (sqrt(square) + step.number("epsilon", epsilon) * root));
+}
+PROA_OP(nadam_step,
+        "_C_ops.nadam_step(param, grad, master, rate, decay, decay_pow, beta2_pow, mu_product, "
+        "moment1, moment2, beta1, beta2, epsilon, momentum_decay)",
+        "Adam's update with Nesterov's momentum, which grows over the steps.");
+
+void radam_step(Value& param, const Value& grad, Value* master, const Operand& rate,
+                const OptionalOperand& decay, Value& beta1_pow, Value& beta2_pow, Value& rho,
+                Value& moment1, Value& moment2, const Operand& beta1, const Operand& beta2,
+                const Operand& epsilon) {
+  Step step(param, grad, master, rate, decay);
+  const Value keep1 = step.number("beta1", beta1);
+  const Value keep2 = step.number("beta2", beta2);
+  const Value power1 = Step::refill(beta1_pow, step.filling("beta1_pow", beta1_pow) * keep1);
+  const Value power2 = Step::refill(beta2_pow, step.filling("beta2_pow", beta2_pow) * keep2);
+  // At step t, rho is t * power2 / (1 - power2). The average spans about `span` gradients.
+  const Value lack =
+      Step::refill(rho, (step.filling("rho", rho) * (keep2 - power2) + power2) / (1 - power2));
+  const Value limit = 2 / (1 - keep2) - 1;
+  const Value span = limit - 2 * lack;
+  const Value trust =
+      sqrt((1 - power2) * (span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span));
+  const Value mean = step.average("moment1", moment1, keep1, step.grad);
+  const Value square = step.average("moment2", moment2, keep2, step.grad * step.grad);
+  const Value adapted = mean * trust / (sqrt(square) + step.number("epsilon", epsilon));
+  step.descend(step.rate / (1 - power1), prim::select(span > 5, adapted, mean));
+}
+PROA_OP(radam_step,
+        "_C_ops.radam_step(param, grad, master, rate, decay, beta1_pow, beta2_pow, rho, moment1, "
+        "moment2, beta1, beta2, epsilon)",
+        "Adam's update, damped while the second moment rests on few gradients.");
+
+void asgd_step(Value& param, const Value& grad, Value* master, const Operand& rate,
+               const OptionalOperand& decay, Value& total, Value& history, Value& count) {
+  Step step(param, grad, master, rate, decay);
+  require(history.rank() > 0 && !history.dim(0).is(0), "history needs a row, got shape {}",
+          history.shape());
+  const Value length = prim::size_value(history.dim(0));
+  const Value seen = as_scalar("count", count, DType::Int64);
+  const Value turn = prim::reshape(seen % length, Shape(history.rank(), 1));
+  const Value oldest = step.read("history", prim::squeeze(prim::gather(history, {0}, {turn}), {0}));
+  const Value sum = Step::write(total, step.read("total", total) - oldest + step.grad);
+  const Value newest = prim::unsqueeze(prim::cast(step.grad, history.dtype()), 0);
+  history = prim::scatter(history, {0}, {turn}, newest, Combine::Replace);
+  Step::refill(count, seen + 1);
+  step.descend(step.rate / prim::cast(prim::minimum(seen + 1, length), sum.dtype()), sum);
+}
+PROA_OP(asgd_step, "_C_ops.asgd_step(param, grad, master, rate, decay, total, history, count)",
+        "Moves `param` against the mean of its last gradients, which `history` has a row for.");
+
+void rprop_step(Value& param, const Value& grad, Value* master, const Operand& rate,
+                const OptionalOperand& decay, Value& previous, Value& rates, const Operand& least,
+                const Operand& most, const Operand& shrink, const Operand& grow) {
+  Step step(param, grad, master, rate, decay);
+  const Value trend = step.grad * step.read("previous", previous);
+  const Value factor = prim::select(trend < 0, step.number("shrink", shrink),
+                                    prim::select(trend > 0, step.number("grow", grow), 1));
+  const Value size = prim::maximum(step.read("rates", rates) * factor, step.number("least", least));
+  step.descend(Step::write(rates, prim::minimum(size, step.number("most", most))),
+               prim::sign(Step::write(previous, prim::select(trend < 0, 0, step.grad))));
+}
+PROA_OP(rprop_step,
+        "_C_ops.rprop_step(param, grad, master, rate, decay, previous, rates, least, most, shrink, "
+        "grow)",
+        "Moves each element by its own rate, which grows while its gradient keeps its sign.");
+
+void unscale(Value& grad, Value& found, const Operand& scale) {
+  check_float("grad", grad);
+  const Value wide = prim::widen(grad);
+  const Value is_bad =
+      prim::is_nan(wide) | (prim::abs(wide) == std::numeric_limits<double>::infinity());
+  const Value any = prim::reshape(prim::reduce(is_bad, Combine::Max, all_axes(grad.rank())), {});
+  Step::refill(found, as_scalar("found", found, DType::Bool) | any);
+  Step::write(grad, wide * (1 / as_scalar("scale", scale, wide.dtype())));
+}
+PROA_OP(unscale, "_C_ops.unscale(grad, found, scale)",
+        "Divides `grad` by `scale`, and sets the flag `found` if it held a NaN or an infinity.");
 
 Value add_squares(const Value& x, const Operand& total) {
   check_float("x", x);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/primitives.h"
+#include "ops/casting.h"
 #include "program/host_values.h"
 
 namespace proa::program {
@@ -264,7 +265,7 @@ class Tracer {
       }
     }
     const std::vector<ops::Argument> given = arguments;
-    const ops::Results results = apply.op->body(arguments);
+    const ops::Results results = run_body(*apply.op, arguments);
     keep_effects(label);
 
     bool is_sized = true;

@@ -7,6 +7,7 @@
 #include "device/cpu/threads.h"
 #include "device/kernel_cache.h"
 #include "ops/matrices/lapack.h"
+#include "python/amp.h"
 #include "python/capture.h"
 #include "run/call_log.h"
 #include "run/chain.h"
@@ -225,6 +226,7 @@ NB_MODULE(_core, module) {
   bind_exchange(module);
   bind_autograd(module);
   bind_capture(module);
+  bind_amp(module);
   bind_report(module);
   bind_predictor(module);
   bind_model_files(module);

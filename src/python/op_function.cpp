@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "device/device.h"
+#include "python/amp.h"
 #include "python/arguments.h"
 #include "python/capture.h"
 #include "python/data.h"
@@ -376,6 +377,8 @@ PyObject* call_op(PyObject* self, PyObject* const* arguments, size_t count, PyOb
         fail(error.kind(), "{}: {}", function.name(), error.what());
       }
       if (mismatch.reason == Mismatch::kNone) {
+        if (autocast) [[unlikely]]
+          choose_casts(call);
         return result_object(object, matched.has_options() ? dispatch_with_options(call, matched)
                                                            : run_or_capture(call));
       }

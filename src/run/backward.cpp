@@ -18,6 +18,11 @@ namespace {
 
 void add_to_cell(GradCell& cell, const Tensor& gradient) {
   const GradMode no_grad(false);
+  // A half parameter may gather its gradient in float32.
+  if (const DType wide = wide_of(gradient->dtype());
+      wide != gradient->dtype() && cell.tensor && cell.tensor->dtype() == wide) {
+    return add_to_cell(cell, converted(gradient, wide));
+  }
   const auto is_alike = [&] {
     const Tensor& old = cell.tensor;
     return old && old->geometry.same_type(gradient->geometry) &&

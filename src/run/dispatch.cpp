@@ -377,6 +377,8 @@ CallResults dispatch(OpCall& call) {
   } catch (const std::length_error&) {
     fail_in(call, ErrorKind::Memory, "out of memory");
   }
+  if (call_watcher && !call.atomic) [[unlikely]]
+    call_watcher(call, results.tensors);
   return results;
 }
 

@@ -11,6 +11,9 @@ using FindLine = std::string (*)();
 void check_numbers(FindLine find_line);
 bool checks_numbers();
 
+/// Unless null, it is shown the results of each call, for checks of the embedding program's own.
+inline void (*call_watcher)(const OpCall& call, const Tensors& results) = nullptr;
+
 /// Watches one call, from before it runs.
 class NumberCheck {
  public:

@@ -8,6 +8,7 @@
 
 #include "graph/graph.h"
 #include "graph/prim.h"
+#include "ops/casting.h"
 #include "run/capture.h"
 #include "run/generator.h"
 
@@ -69,7 +70,7 @@ ResultTypes trace_types(const OpCall& call, SizeScope& scope, const Ints& values
   DecodedArguments decoded = decode_arguments(*call.op, call.words, inputs, [&](int64_t size) {
     return size == kFromVariable ? free_size() : size;
   });
-  const ops::Results results = call.op->body(decoded.arguments);
+  const ops::Results results = run_body(*call.op, decoded.arguments);
 
   // A size that had to be 0 or 1 is more likely one way of several to suit the op.
   std::vector<std::optional<Dim>> forced = scope.forced_values();

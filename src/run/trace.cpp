@@ -6,6 +6,7 @@
 #include "graph/differentiate.h"
 #include "graph/prim.h"
 #include "graph/rewrite.h"
+#include "ops/casting.h"
 #include "ops/signature.h"
 #include "run/cache.h"
 #include "run/lock.h"
@@ -190,7 +191,7 @@ Trace trace_op(const OpCall& call, IntSpan words, const std::vector<InputFacts>&
         decode_arguments(*call.op, words, trace.graph.inputs,
                          [&](int64_t size) { return has_weight(inputs) ? Dim(size) : dim(size); });
     const size_t given_symbols = sizes.values().size();
-    const ops::Results results = call.op->body(decoded.arguments);
+    const ops::Results results = run_body(*call.op, decoded.arguments);
 
     Forced forced = sizes.forced_values();
     forced.resize(given_symbols);

@@ -114,8 +114,8 @@ def test_metrics_reach_other_packages(monkeypatch):
 
 
 def test_refusals(monkeypatch):
-    with pytest.raises(NotImplementedError, match="mixed precision"):
-        prepared().prepare(amp_configs="O1")
+    with pytest.raises(ValueError, match="use_pure_fp16"):
+        prepared().prepare(amp_configs={"use_pure_fp16": True})
     monkeypatch.setenv("PADDLE_TRAINERS_NUM", "2")
     with pytest.raises(NotImplementedError, match="one process"):
         prepared()

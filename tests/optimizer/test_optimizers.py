@@ -19,6 +19,9 @@ STATE = {
     "Adagrad": ["moment"],
     "Adadelta": ["_avg_squared_grad", "_avg_squared_update"],
     "RMSProp": ["momentum", "mean_square", "mean_grad"],
+    "NAdam": ["momentum_decay_pow", "beta2_pow", "mu_product", "moment1", "moment2"],
+    "RAdam": ["beta1_pow", "beta2_pow", "rho", "moment1", "moment2"],
+    "ASGD": ["d", "y", "m"],
 }
 
 
@@ -61,6 +64,38 @@ def test_resumes_exactly_from_a_file(kind):
     descend(opt, param)
     descend(resumed, twin)
     assert twin.tolist() == param.tolist()
+
+
+def test_rprop_speeds_up_until_the_sign_turns():
+    param = parameter([1.0, -2.0])
+    opt = optimizer.Rprop(0.5, parameters=[param])
+    descend(opt, param, steps=3)
+    close(param, [-0.1, -0.18])
+    close(opt.state_dict()["w_learning_rates_0"], [0.3, 0.72])
+    close(opt.state_dict()["w_prevs_0"], [0, -0.9])
+
+
+@pytest.mark.parametrize("search", [None, "strong_wolfe"])
+def test_lbfgs_solves_rosenbrock_and_resumes(search):
+    def start(values):
+        x = parameter(values, dtype="float64")
+        opt = optimizer.LBFGS(max_iter=10, history_size=5, line_search_fn=search, parameters=[x])
+
+        def closure():
+            opt.clear_grad()
+            loss = 10 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2
+            loss.backward()
+            return loss
+
+        return x, opt, closure
+
+    x, opt, closure = start([-1.0, 2.0])
+    assert opt.step(closure).item() == 14
+    twin, resumed, twin_closure = start(x.tolist())
+    resumed.set_state_dict(opt.state_dict())
+    for _ in range(4):
+        assert opt.step(closure).item() == resumed.step(twin_closure).item()
+    np.testing.assert_allclose(twin.numpy(), [1, 1], atol=1e-4)
 
 
 def test_loaded_state_is_a_copy():

@@ -13,6 +13,17 @@ from proa._core import Tensor
 Tensors = Tensor | Iterable[Tensor]
 Seeds = Tensor | Iterable[Tensor | None] | None
 
+#: Each is called when a pass over the tape ends, even by an error.
+after_backward: list[Callable[[], None]] = []
+
+
+def _run_pass(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    finally:
+        for callback in after_backward[::-1]:
+            callback()
+
 
 def _listed(where: str, given: Any, allow_none: bool = False) -> list[Any]:
     items = list(given) if isinstance(given, (list, tuple, set)) else [given]
@@ -54,7 +65,7 @@ def backward(
     _refuse_dump(dump_backward_graph_path)
     outputs = _listed("backward: tensors", tensors)
     seeds = _seeds("backward: grad_tensors", grad_tensors, outputs)
-    _core.backward(outputs, seeds, bool(retain_graph))
+    _run_pass(_core.backward, outputs, seeds, bool(retain_graph))
 
 
 def grad(
@@ -87,7 +98,8 @@ def grad(
         return backward.gradients(
             results, sources, grad_outputs, no_grad_vars, create_graph=create_graph
         )
-    gradients = _core.gradients(
+    gradients = _run_pass(
+        _core.gradients,
         results,
         sources,
         _seeds("grad: grad_outputs", grad_outputs, results),

@@ -10,6 +10,7 @@ from typing import Any
 from proa import _core
 from proa._core import Tensor
 from proa.autograd.mode import no_grad
+from proa.framework.settings import casting
 
 
 class PyLayerContext:
@@ -175,6 +176,7 @@ class PyLayer:
         stops = not _core.grad_enabled() or all(x.stop_gradient for x in sources)
         results = [graph.like(x, stops) for x in _tensors_in(_items(returned))]
 
+        @casting(_core.autocast())
         def apply(given: list[Tensor]) -> list[Tensor]:
             values = _replace_tensors(inputs, given)
             named = dict(zip(kwargs, values[len(args) :], strict=True))

@@ -32,6 +32,7 @@ _HINTS: dict[str, Flag] = {
     "FLAGS_use_onednn": False,
     "FLAGS_use_system_allocator": False,
 }
+_OPTIONS: dict[str, Flag] = {"FLAGS_amp_on_cpu": False}
 # These would change what a program does, and proa has only the one behaviour.
 _FIXED: dict[str, Flag] = {
     "FLAGS_check_nan_inf_level": 0,
@@ -40,6 +41,11 @@ _FIXED: dict[str, Flag] = {
 }
 # How each of these is read and set, and its greatest value.
 _SWITCHES: dict[str, tuple[Callable[[], Flag], Callable[[int], None], int]] = {
+    "FLAGS_amp_on_cpu": (
+        lambda: _OPTIONS["FLAGS_amp_on_cpu"],
+        lambda on: _OPTIONS.update(FLAGS_amp_on_cpu=bool(on)),
+        1,
+    ),
     "FLAGS_check_nan_inf": (_core.checks_numbers, lambda on: _core.check_numbers(bool(on)), 1),
     "FLAGS_fusion": (_core.fusion, _core.set_fusion, 2),
 }
@@ -115,6 +121,17 @@ def _capturing(graph: object) -> Iterator[None]:
         yield
     finally:
         _core.set_open_graph(before)
+
+
+@contextlib.contextmanager
+def casting(mode: object) -> Iterator[None]:
+    """Has this thread's ops cast their tensors by a mode of amp/auto_cast.py, or with None not."""
+    before = _core.autocast()
+    try:
+        _core.set_autocast(mode)
+        yield
+    finally:
+        _core.set_autocast(before)
 
 
 def disable_static(place: object = None) -> None:

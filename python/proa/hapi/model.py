@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import os
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 import proa
-from proa import Tensor, nn
+from proa import Tensor, amp, nn
 from proa.framework.settings import capturing
 from proa.hapi.callbacks import CallbackList, EarlyStopping
 from proa.hapi.model_summary import summary
@@ -70,17 +72,30 @@ class Model:
     def prepare(
         self, optimizer: Any = None, loss: Any = None, metrics: Any = None, amp_configs: Any = None
     ) -> None:
-        """Sets the optimizer, the metrics, and `loss`, which takes the outputs and the labels."""
-        level = amp_configs.get("level", "O1") if isinstance(amp_configs, dict) else amp_configs
-        if amp_configs and level != "O0":
-            raise NotImplementedError(
-                f"Model.prepare: mixed precision is not supported, got amp_configs={amp_configs!r}"
-            )
+        """Sets the optimizer, the metrics, and `loss`, which takes the outputs and the labels.
+
+        `amp_configs` is a level of `amp.auto_cast`, or a dict with "level", its custom lists, and
+        the settings of `amp.GradScaler`.
+        """
         if loss is not None and not callable(loss):
             raise TypeError(f"Model.prepare: loss must be a Layer or a function, got {loss!r}")
         if not all(isinstance(metric, Metric) for metric in _as_list(metrics)):
             raise AssertionError(f"Model.prepare: metrics must be Metrics, got {metrics!r}")
         self._optimizer, self._loss, self._metrics = optimizer, loss, _as_list(metrics)
+        self._prepare_amp({"level": amp_configs} if isinstance(amp_configs, str) else amp_configs)
+
+    def _prepare_amp(self, configs: dict[str, Any] | None) -> None:
+        settings = dict(configs or {"level": "O0"})
+        self._amp_level = settings.pop("level", "O1")
+        if self._amp_level not in ("O0", "O1", "O2"):
+            raise ValueError(f"Model.prepare: level must be O0, O1 or O2, got {self._amp_level!r}")
+        white, black = (settings.pop(f"custom_{kind}_list", None) for kind in ("white", "black"))
+        self._auto_cast = functools.partial(amp.auto_cast, True, white, black, self._amp_level)
+        if unknown := settings.keys() - inspect.signature(amp.GradScaler).parameters.keys():
+            raise ValueError(f"Model.prepare: amp_configs has the unknown keys {sorted(unknown)}")
+        self._scaler = amp.GradScaler(self._amp_level != "O0", **settings)
+        if self._amp_level == "O2":
+            amp.decorate(self.network, self._optimizer, "O2")
 
     def parameters(self, *args: Any, **kwargs: Any) -> list[Any]:
         """The network's."""
@@ -94,7 +109,10 @@ class Model:
             named = itertools.zip_longest(tensors, self._input_names[: len(tensors)])
             self._inputs = [InputSpec(x.shape, x.dtype, name) for x, name in named]
             self._is_shape_inferred = True
-        return _as_list(self.network(*tensors))
+        # Half weights need the casts in evaluation too.
+        casts = self._amp_level == "O2" or (self._amp_level == "O1" and mode == "train")
+        with self._auto_cast() if casts else nullcontext():
+            return _as_list(self.network(*tensors))
 
     def _judge(self, mode: str, inputs: Any, labels: Any) -> tuple[list[Tensor], Any]:
         """The losses, and what a batch method returns."""
@@ -113,12 +131,13 @@ class Model:
             raise AssertionError("Model: training needs an optimizer and a loss; call prepare")
         losses, result = self._judge("train", inputs, labels)
         total = sum(losses[1:], losses[0])
-        total.backward()
+        self._scaler.scale(total).backward()
         if update:
             if self._optimizer._parameter_list:
-                self._optimizer.step()
+                self._scaler.step(self._optimizer)
+                self._scaler.update()
             else:  # It was made in static mode.
-                self._optimizer.minimize(total, parameters=self.parameters())
+                self._scaler.minimize(self._optimizer, total, parameters=self.parameters())
             self.network.clear_gradients()
         return result
 
@@ -261,6 +280,8 @@ class Model:
             proa.save(self.network.state_dict(), f"{path}.pdparams")
             if self._optimizer is not None and (state := self._optimizer.state_dict()):
                 proa.save(state, f"{path}.pdopt")
+            if state := self._scaler.state_dict():
+                proa.save(state, f"{path}.pdscaler")
             return
         if not self._inputs:
             raise RuntimeError("Model.save: give the Model its inputs, or run a batch first")
@@ -295,6 +316,8 @@ class Model:
             target.set_value(value)
         if self._optimizer and not reset_optimizer and os.path.exists(f"{prefix}.pdopt"):
             self._optimizer.set_state_dict(proa.load(f"{prefix}.pdopt"))
+        if os.path.exists(f"{prefix}.pdscaler"):
+            self._scaler.load_state_dict(proa.load(f"{prefix}.pdscaler"))
 
     def summary(self, input_size: Any = None, dtype: Any = None) -> dict[str, Any]:
         """`paddle.summary` of the network, by default for the Model's inputs."""

@@ -101,7 +101,7 @@ class StaticFunction:
         given = map_leaves(trace.array_as_tensor, (args, kwargs))
         self.last_call = specs = _fitted(given, [self.input_spec])
         owner = getattr(function, "__self__", None)
-        key = _key((specs, owner, _core.grad_enabled(), _core.default_dtype()))
+        key = _key((specs, owner, _core.grad_enabled(), _core.default_dtype(), _core.autocast()))
         if key not in self._traced:
             if len(self._traced) == _MOST_PROGRAMS:
                 del self._traced[next(iter(self._traced))]

@@ -42,6 +42,10 @@ class _WithMoments(Optimizer):
             self._add_wide(self._beta2_pow_acc_str, owner, float(self._beta2), [1]),
         ]
 
+    def _products_and_moments(self, owner: Tensor, *names: str) -> Sequence[Tensor | None]:
+        products = [self._add_wide(name, owner, 1.0) for name in names]
+        return [*products, self._add_wide("moment1", owner), self._add_wide("moment2", owner)]
+
 
 class Adam(_WithMoments):
     """Divides the average gradient by the root of its average square.
@@ -206,3 +210,60 @@ class Lamb(_WithMoments):
         shrink = 0.0 if excludes and excludes(param) else self._lamb_weight_decay
         adapt = bool(self.always_adapt or shrink > 0)
         return [self._beta1, self._beta2, self._epsilon, shrink, adapt]
+
+
+class NAdam(_WithMoments):
+    """Adam with Nesterov's momentum, which nears `beta1` at the pace of `momentum_decay`."""
+
+    _op = staticmethod(_C_ops.nadam_step)
+    _momentum_decay: float
+
+    def __init__(
+        self,
+        learning_rate: Rate = 0.002,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float = 1e-8,
+        momentum_decay: float = 0.004,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: ClipGradBase | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._configure_moments(beta1, beta2, epsilon)
+        self._check_range(learning_rate=self.get_lr(), momentum_decay=momentum_decay)
+        self._configure(momentum_decay=momentum_decay)
+
+    def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
+        return self._products_and_moments(owner, "momentum_decay_pow", "beta2_pow", "mu_product")
+
+    def _options(self, param: Tensor) -> Sequence[Any]:
+        return [self._beta1, self._beta2, self._epsilon, self._momentum_decay]
+
+
+class RAdam(_WithMoments):
+    """Adam that starts with plain momentum, until the average square can be trusted."""
+
+    _op = staticmethod(_C_ops.radam_step)
+
+    def __init__(
+        self,
+        learning_rate: Rate = 0.001,
+        beta1: float | Tensor = 0.9,
+        beta2: float | Tensor = 0.999,
+        epsilon: float = 1e-8,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: ClipGradBase | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._configure_moments(beta1, beta2, epsilon)
+        self._check_range(learning_rate=self.get_lr())
+
+    def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
+        return self._products_and_moments(owner, "beta1_pow", "beta2_pow", "rho")
+
+    def _options(self, param: Tensor) -> Sequence[Any]:
+        return [self._beta1, self._beta2, self._epsilon]

@@ -104,3 +104,41 @@ class RMSProp(Optimizer):
 
     def _options(self, param: Tensor) -> Sequence[Any]:
         return [self._rho, self._epsilon, self._momentum]
+
+
+class Rprop(Optimizer):
+    """Moves each element by a rate of its own, against the sign of its gradient.
+
+    The rate is multiplied by etas[1] while the sign holds, and by etas[0] when it turns.
+    """
+
+    _op = staticmethod(_C_ops.rprop_step)
+
+    def __init__(
+        self,
+        learning_rate: float = 0.001,
+        learning_rate_range: tuple[float, float] = (1e-5, 50),
+        parameters: Parameters = None,
+        etas: tuple[float, float] = (0.5, 1.2),
+        grad_clip: ClipGradBase | None = None,
+        multi_precision: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, None, grad_clip, name)
+        if not 0 < learning_rate_range[0] <= learning_rate <= learning_rate_range[1]:
+            raise ValueError(
+                f"Rprop: {learning_rate=} must be in a positive {learning_rate_range=}"
+            )
+        if not 0 < etas[0] < 1 < etas[1]:
+            raise ValueError(f"Rprop: etas must be one in (0, 1) and one above 1, got {etas}")
+        self._initial_learning_rate, self._multi_precision = learning_rate, multi_precision
+        self._learning_rate_range, self._etas = learning_rate_range, etas
+
+    def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
+        return [
+            self._add_wide("prevs", owner),
+            self._add_wide("learning_rates", owner, self._initial_learning_rate),
+        ]
+
+    def _options(self, param: Tensor) -> Sequence[Any]:
+        return [*self._learning_rate_range, *self._etas]

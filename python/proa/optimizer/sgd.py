@@ -71,3 +71,31 @@ class Momentum(Optimizer):
 
     def _options(self, param: Tensor) -> Sequence[Any]:
         return [self._momentum, self._rescale_grad, self._use_nesterov]
+
+
+class ASGD(Optimizer):
+    """Steps against the mean of the last `batch_num` gradients, all of which it keeps."""
+
+    _op = staticmethod(_C_ops.asgd_step)
+
+    def __init__(
+        self,
+        learning_rate: Rate = 0.001,
+        batch_num: int = 1,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: ClipGradBase | None = None,
+        multi_precision: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        if batch_num is None or batch_num < 1:
+            raise ValueError(f"ASGD: batch_num must be at least 1, got {batch_num}")
+        self._n, self._multi_precision = batch_num, multi_precision
+
+    def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
+        return [
+            self._add_wide("d", owner),
+            self._add_wide("y", owner, shape=[self._n, *param.shape]),
+            self._add_accumulator("m", owner, "int64", shape=[1]),
+        ]

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "model/export/routes.h"
+#include "ops/casting.h"
 #include "ops/signature.h"
 #include "run/host.h"
 
@@ -146,7 +147,8 @@ class Exporter {
     const ResultTypes types = result_types(apply, pir_.types());
     if (const std::optional<Variable> joined = join_array(apply, types))
       return set(given.results, {*joined});
-    const std::optional<Variables> saved = write_saved(pir_, apply, types);
+    const std::optional<Variables> saved =
+        is_casting(*apply.op) ? std::nullopt : write_saved(pir_, apply, types);
     const Variables values = saved ? *saved : write_traced(pir_, apply, types);
     for (size_t index = types.results.size(); const auto& update : types.updates) {
       set({std::get<Variable>(given.arguments[update.argument].content)}, {values.at(index++)});

@@ -7,6 +7,7 @@
 
 #include "graph/primitives.h"
 #include "model/export/routes.h"
+#include "ops/casting.h"
 #include "run/capture.h"
 #include "run/generator.h"
 
@@ -121,7 +122,7 @@ class CallTracer final : CallSource {
       const bool is_symbol = size >= kFirstSymbol && size < kFirstSymbol + std::ssize(least_);
       return is_symbol ? assumed.sizes[size - kFirstSymbol] : size;
     });
-    for (const Value& result : apply_.op->body(decoded.arguments).values) {
+    for (const Value& result : run_body(*apply_.op, decoded.arguments).values) {
       if (result.defined()) graph.outputs.push_back(result);
     }
     for (const auto& update : types_.updates) {

@@ -72,6 +72,50 @@ def rmsprop(param, grad, master, rate, decay, velocity, square, mean, rho, epsil
     return None, param - velocity, velocity, square, *means
 
 
+def nadam(param, grad, master, rate, decay, fade, power, product, m1, m2, beta1, beta2, eps, pace):
+    fade, power = fade * 0.96, power * beta2
+    mu, next_mu = (beta1 * (1 - (fade * later) ** pace / 2) for later in (1, 0.96))
+    m1, m2 = beta1 * m1 + (1 - beta1) * grad, beta2 * m2 + (1 - beta2) * grad**2
+    product = product * mu
+    ahead = next_mu * m1 / (1 - product * next_mu) + (1 - mu) * grad / (1 - product)
+    param = param - rate * ahead / (np.sqrt(m2 / (1 - power)) + eps)
+    return None, param, fade, power, product, m1, m2
+
+
+def radam(param, grad, master, rate, decay, power1, power2, rho, m1, m2, beta1, beta2, eps):
+    power1, power2 = power1 * beta1, power2 * beta2
+    rho = (rho * (beta2 - power2) + power2) / (1 - power2)
+    m1, m2 = beta1 * m1 + (1 - beta1) * grad, beta2 * m2 + (1 - beta2) * grad**2
+    limit, change = 2 / (1 - beta2) - 1, m1 / (1 - power1)
+    if ((span := limit - 2 * rho) > 5).all():
+        trust = (span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span)
+        change = change * np.sqrt(trust * (1 - power2)) / (np.sqrt(m2) + eps)
+    return None, param - rate * change, power1, power2, rho, m1, m2
+
+
+def asgd(param, grad, master, rate, decay, total, history, count):
+    turn, history = count.item() % len(history), history.copy()
+    total, history[turn] = total - history[turn] + grad, grad
+    return (
+        None,
+        param - rate * total / min(count.item() + 1, len(history)),
+        total,
+        history,
+        count + 1,
+    )
+
+
+def rprop(param, grad, master, rate, decay, previous, rates, least, most, shrink, grow):
+    trend = grad * previous
+    rates = np.clip(rates * np.select([trend < 0, trend > 0], [shrink, grow], 1), least, most)
+    grad = np.where(trend < 0, 0, grad)
+    return None, param - rates * np.sign(grad), grad, rates
+
+
+def filled(*values):
+    return [T.of(np.full((5, 7), value)) for value in values]
+
+
 def signed():
     return T(5, 7, low=-1, high=1)
 
@@ -139,6 +183,43 @@ ROWS = [
             case(signed(), positive(), None, 0.75, 0.01, 0.5),
             case(signed(), positive(), signed(), 0.75, 0.01, 0.5).using(updates=[0, 5, 6, 7]),
         ],
+    ),
+    step(
+        "nadam_step",
+        nadam,
+        5,
+        [case(*filled(0.5, 0.25, 0.125), signed(), positive(), 0.5, 0.75, 0.01, 0.25)],
+        None,
+    ),
+    step(
+        "radam_step",
+        radam,
+        5,
+        [
+            case(*filled(0.5, 0.25, rho), signed(), positive(), 0.5, 0.875, 0.01)
+            for rho in (1.0, 7.0)
+        ],
+        None,
+    ),
+    step(
+        "asgd_step",
+        asgd,
+        3,
+        [case(signed(), T(3, 5, 7), T.of([count], "int64")) for count in (4, 1)],
+        None,
+    ),
+    step("rprop_step", rprop, 2, [case(signed(), positive(), 1.25, 3.0, 0.5, 1.25)]),
+    Op(
+        "_C_ops.unscale",
+        lambda grad, found, scale: (None, grad / scale, found | ~np.isfinite(grad).all()),
+        [
+            Case(T(5, 7), T.of([False], "bool"), 4.0),
+            Case(T(3), T.of([True], "bool"), 4.0),
+            *(Case(T.of([1.0, bad]), T.of([False], "bool"), 4.0) for bad in (np.nan, -np.inf)),
+        ],
+        [Raises(RuntimeError, "grad", Case(T(2, dtype="int32"), T.of([False], "bool"), 1.0))],
+        grad=0,
+        updates=[0, 1],
     ),
     Op(
         "_C_ops.add_squares",
