@@ -14,8 +14,9 @@
 namespace proa {
 namespace {
 
-/// It counts the bytes of source.
-using LoadedKernels = SharedCache<Accelerator::Code, 64 << 20>;
+using LoadedKernels = SharedCache<Accelerator::Code, 512 << 20>;
+/// A driver does not say what a kernel costs it. This is about what PoCL keeps.
+constexpr int64_t kKernelBytes = 192 << 10;
 
 /// A thread records for one device at a time, and does nothing else meanwhile.
 constinit thread_local ProaStream* recording_stream = nullptr;
@@ -78,7 +79,7 @@ Accelerator::Code Accelerator::code_for(const std::string& source) const {
   const std::string circumstances = format("{} {} {} {}\n", kind(), std::string(info_.target),
                                            std::string(info_.compiler), digest(plugin_.prelude));
   load_kernel({source, circumstances, ".kernel", compile, load});
-  LoadedKernels::insert(key, loaded, 0);
+  LoadedKernels::insert(key, loaded, kKernelBytes);
   return loaded;
 }
 
