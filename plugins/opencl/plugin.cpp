@@ -19,6 +19,9 @@
 
 struct ProaStream {
   cl::CommandQueue queue;
+  /// For `paced_queue`, under the device's mutex.
+  uint64_t commands = 0;
+  cl::Event milestone{};
 };
 
 struct ProaEvent {
@@ -91,6 +94,22 @@ Result guarded(Arguments... arguments) noexcept {
 
 const cl::CommandQueue& queue_of(ProaDevice* device, ProaStream* stream) {
   return (stream ? stream : device->first)->queue;
+}
+
+/// A driver need not bound its queues, and a host that outruns the device would fill its memory
+/// with commands. So it waits when it is two batches ahead.
+const cl::CommandQueue& paced_queue(ProaDevice* device, ProaStream* stream) {
+  constexpr uint64_t kBatch = 128;
+  ProaStream& paced = stream ? *stream : *device->first;
+  std::unique_lock lock(device->mutex);
+  if (++paced.commands % kBatch == 0) {
+    const cl::Event last = paced.milestone;
+    paced.queue.enqueueMarkerWithWaitList(nullptr, &paced.milestone);
+    lock.unlock();
+    paced.queue.flush();
+    if (last()) last.wait();
+  }
+  return paced.queue;
 }
 
 void synchronize(ProaDevice* device, ProaStream* stream) { queue_of(device, stream).finish(); }
@@ -275,7 +294,7 @@ void upload(ProaDevice* device, ProaStream* stream, ProaAddress to, const void* 
   const bool waits =
       !locate(device, device->host_blocks, reinterpret_cast<uintptr_t>(from)).buffer();
   const auto [buffer, offset] = locate(device, to);
-  queue_of(device, stream).enqueueWriteBuffer(buffer, waits, offset, bytes, from);
+  paced_queue(device, stream).enqueueWriteBuffer(buffer, waits, offset, bytes, from);
 }
 
 void download(ProaDevice* device, ProaStream* stream, void* to, ProaAddress from, int64_t bytes) {
@@ -285,13 +304,13 @@ void download(ProaDevice* device, ProaStream* stream, void* to, ProaAddress from
 
 void copy(ProaDevice* device, ProaStream* stream, ProaAddress to, ProaAddress from, int64_t bytes) {
   const Location source = locate(device, from), target = locate(device, to);
-  queue_of(device, stream)
+  paced_queue(device, stream)
       .enqueueCopyBuffer(source.buffer, target.buffer, source.offset, target.offset, bytes);
 }
 
 void zero(ProaDevice* device, ProaStream* stream, ProaAddress to, int64_t bytes) {
   const auto [buffer, offset] = locate(device, to);
-  queue_of(device, stream).enqueueFillBuffer(buffer, cl_uchar{0}, offset, bytes);
+  paced_queue(device, stream).enqueueFillBuffer(buffer, cl_uchar{0}, offset, bytes);
 }
 
 // Kernels.
@@ -330,6 +349,7 @@ void launch(ProaDevice* device, ProaStream* stream, ProaKernel* loaded, int64_t 
             int32_t group_size, const ProaAddress* buffers, int32_t buffer_count,
             const int64_t* numbers, int32_t number_count) {
   synchronize_at_exit(device);
+  const cl::CommandQueue& queue = paced_queue(device, stream);
   const std::lock_guard lock(loaded->mutex);
   cl::Kernel& kernel = loaded->kernel;
   cl_uint argument = 0;
@@ -339,8 +359,7 @@ void launch(ProaDevice* device, ProaStream* stream, ProaKernel* loaded, int64_t 
     kernel.setArg(argument++, offset);
   }
   for (int32_t i = 0; i < number_count; ++i) kernel.setArg(argument++, numbers[i]);
-  queue_of(device, stream)
-      .enqueueNDRangeKernel(kernel, cl::NullRange, groups * group_size, group_size);
+  queue.enqueueNDRangeKernel(kernel, cl::NullRange, groups * group_size, group_size);
 }
 
 }  // namespace

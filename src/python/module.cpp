@@ -6,6 +6,7 @@
 
 #include "device/cpu/threads.h"
 #include "device/kernel_cache.h"
+#include "device/plugin.h"
 #include "ops/matrices/lapack.h"
 #include "python/amp.h"
 #include "python/capture.h"
@@ -67,8 +68,8 @@ nb::dict counts() {
   counted["disk_reads"] = jit.read_from_disk;
   counted["traces"] = traces_made();
   counted["pending"] = Chain::pending_count();
-  counted["live_bytes"] = pool_counts(cpu_device()).live_bytes;
-  counted["peak_live_bytes"] = pool_counts(cpu_device()).peak_live_bytes;
+  counted["live_bytes"] = pool_counts(default_device()).live_bytes;
+  counted["peak_live_bytes"] = pool_counts(default_device()).peak_live_bytes;
   counted["packed_bytes"] = packed_parameter_bytes();
   return counted;
 }

@@ -69,6 +69,18 @@ print(paddle.ones([2**25]).sum().item() == 2**25)
     assert run(code, POCL_MEMORY_LIMIT="1").split() == ["True"] * 3
 
 
+def test_the_host_does_not_run_far_ahead():
+    code = """
+x = paddle.ones([20_000])
+for step in range(600):
+    x = x.sin()
+    if step == 300:
+        early = paddle.device.current_stream().record_event()
+print(early.query())
+"""
+    assert run(code) == "True"
+
+
 def test_threads_share_a_kernel():
     code = """
 from concurrent.futures import ThreadPoolExecutor

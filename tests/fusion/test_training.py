@@ -119,7 +119,7 @@ def test_a_step_is_one_pass_and_other_parameters_compile_nothing():
         passes = kernels(optimizer.step), kernels(optimizer.clear_grad)
         return *passes, count("compiles") - compiles
 
-    counts([5, 70_000])
+    counts([5, 1999, 70_000])
     assert counts(range(2000, 2200)) == (200, 0, 0)
 
 
