@@ -175,4 +175,6 @@ def test_kernel_count(op):
     tensors = trial.tensors()
     before = paddle._core.counts()["kernels"]
     trial.run(tensors)
-    assert paddle._core.counts()["kernels"] - before <= op.kernels
+    # Only the CPU's products take in the work that follows them.
+    for_bias = op.name == "nn.functional.linear" and paddle.get_device() != "cpu"
+    assert paddle._core.counts()["kernels"] - before <= op.kernels + for_bias

@@ -70,7 +70,8 @@ def ormqr(x, tau, y, left=True, transpose=False):
 def through_svd(svd):
     def call(x, full_matrices=False):
         u, s, vh = svd(x, full_matrices)
-        u, vh = u[..., : s.shape[-1]], vh[..., : s.shape[-1], :]
+        if full_matrices:
+            u, vh = u[..., : s.shape[-1]], vh[..., : s.shape[-1], :]
         return (
             s,
             u[..., :1] @ vh[..., :1, :],
