@@ -23,6 +23,7 @@ from proa.device import (
 from proa.device.place import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, XPUPlace
 from proa.framework.dtype import finfo, get_default_dtype, iinfo, set_default_dtype
 from proa.framework.random import (
+    Generator,
     get_cuda_rng_state,
     get_rng_state,
     seed,
@@ -51,6 +52,8 @@ if TYPE_CHECKING:
         get_autocast_gpu_dtype,
         is_autocast_enabled,
     )
+    from proa.common_ops_import import check_shape
+    from proa.compat.proxy import disable_compat, enable_compat
     from proa.distributed.parallel import DataParallel
     from proa.framework.io import load, save
     from proa.hapi import Model, flops, summary
@@ -77,6 +80,10 @@ float32 = float = dtype.FLOAT32
 float64 = double = dtype.FLOAT64
 complex64 = cfloat = dtype.COMPLEX64
 complex128 = cdouble = dtype.COMPLEX128
+float8_e4m3fn = dtype.FLOAT8_E4M3FN
+float8_e5m2 = dtype.FLOAT8_E5M2
+pstring = dtype.PSTRING
+raw = dtype.UNDEFINED
 
 e, pi, inf, nan = math.e, math.pi, math.inf, math.nan
 newaxis = None
@@ -93,6 +100,9 @@ __getattr__ = _modules.lazy_names(
         "get_autocast_dtype": "proa.amp",
         "get_autocast_gpu_dtype": "proa.amp",
         "is_autocast_enabled": "proa.amp",
+        "check_shape": "proa.common_ops_import",
+        "disable_compat": "proa.compat.proxy",
+        "enable_compat": "proa.compat.proxy",
         "load": "proa.framework.io",
         "save": "proa.framework.io",
         "DataParallel": "proa.distributed.parallel",

@@ -12,6 +12,7 @@ from typing import Any, SupportsIndex
 class dtype(enum.Enum):
     """The type of a tensor's elements. The values are those in Paddle's files."""
 
+    UNDEFINED = 0
     BOOL = 1
     UINT8 = 2
     INT8 = 3
@@ -25,8 +26,11 @@ class dtype(enum.Enum):
     FLOAT64 = 11
     COMPLEX64 = 12
     COMPLEX128 = 13
+    PSTRING = 14
     FLOAT16 = 15
     BFLOAT16 = 16
+    FLOAT8_E4M3FN = 17
+    FLOAT8_E5M2 = 18
 
     __hash__ = object.__hash__
 
@@ -50,6 +54,7 @@ class VarType(enum.Enum):
     FP16 = 4
     FP32 = 5
     FP64 = 6
+    DENSE_TENSOR = 7
     UINT8 = 20
     INT8 = 21
     BF16 = 22
@@ -71,15 +76,17 @@ class ArgumentError(TypeError, ValueError):
     """An argument of the wrong type. Paddle raises either of these, by op and by argument."""
 
 
-DTYPES = {member.name.lower(): member for member in dtype}
+# Programs compare with these, but no tensor has one.
+_UNHELD = (dtype.UNDEFINED, dtype.PSTRING, dtype.FLOAT8_E4M3FN, dtype.FLOAT8_E5M2)
+DTYPES = {member.name.lower(): member for member in dtype if member not in _UNHELD}
 FLOATS = frozenset({dtype.FLOAT16, dtype.BFLOAT16, dtype.FLOAT32, dtype.FLOAT64})
 COMPLEXES = frozenset({dtype.COMPLEX64, dtype.COMPLEX128})
-INTEGERS = frozenset(dtype) - FLOATS - COMPLEXES - {dtype.BOOL}
+INTEGERS = frozenset(DTYPES.values()) - FLOATS - COMPLEXES - {dtype.BOOL}
 
 # The short names mean what they do in NumPy, and uint16 is NumPy's stand-in for bfloat16.
 _SPELLINGS: dict[object, dtype] = {
     **dict(DTYPES.items()),
-    **{VarType.of(member): member for member in dtype},
+    **{VarType.of(member): member for member in DTYPES.values()},
     **dict.fromkeys(["uint16"], dtype.BFLOAT16),
     **dict.fromkeys(["half"], dtype.FLOAT16),
     **dict.fromkeys(["single"], dtype.FLOAT32),
@@ -94,6 +101,10 @@ def find_dtype(given: object) -> dtype | None:
     """The dtype that a name, a Python type or a NumPy type stands for, if any."""
     if isinstance(given, (str, type, VarType)) and given in _SPELLINGS:
         return _SPELLINGS[given]
+    if isinstance(given, (str, dtype)) and (
+        given in _UNHELD or given in ("float8_e4m3fn", "float8_e5m2")
+    ):
+        raise NotImplementedError(f"proa has no tensors of dtype {given}")
     numpy = sys.modules.get("numpy")
     if numpy and (
         isinstance(given, numpy.dtype)

@@ -56,3 +56,19 @@ def check_variable_and_dtype(
     """Outside eager mode, raises unless `input` is a tensor of one of those dtypes."""
     check_type(input, input_name, Tensor, op_name, extra_message)
     check_dtype(input.dtype, input_name, expected_dtype, op_name, extra_message)
+
+
+def check_shape(
+    shape: Any,
+    op_name: str,
+    expected_shape_type: Any = (list, tuple, Variable),
+    expected_element_type: Any = (int, Variable),
+    expected_tensor_dtype: Container[str] | None = ("int32", "int64"),
+) -> None:
+    """Outside eager mode, raises unless `shape` and its items have such types and dtypes."""
+    check_type(shape, "shape", expected_shape_type, op_name)
+    for item in shape if isinstance(shape, (list, tuple)) else [shape]:
+        if item is not shape and expected_element_type is not None:
+            check_type(item, "each of shape", expected_element_type, op_name)
+        if isinstance(item, Tensor) and expected_tensor_dtype is not None:
+            check_dtype(item.dtype, "shape", expected_tensor_dtype, op_name)

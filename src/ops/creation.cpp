@@ -134,6 +134,7 @@ PROA_OP(arange_of_sizes,
         "requires_grad=False, pin_memory=False)",
         "`arange` of Python integers, whose length is known without running a kernel.");
 
+template <bool kWithEnd>
 Value arange_of_data(const Operand& start, const Operand& end, const Operand& step,
                      MaybeDType asked) {
   const bool fractional = is_inexact(start.value.dtype()) || is_inexact(end.value.dtype()) ||
@@ -148,7 +149,7 @@ Value arange_of_data(const Operand& start, const Operand& end, const Operand& st
               "end is {}, too far from start");
   const Value stride = as_scalar("step", step, counted);
   prim::check(stride != 0, stride, ErrorKind::Value, "step must not be {}");
-  const Value count = is_float(counted) ? prim::ceil(span / stride) : -(-span / stride);
+  const Value count = kWithEnd ? prim::floor(span / stride) + 1 : -prim::floor(-span / stride);
   prim::check(count < int64_t{1} << 62, count, ErrorKind::Value, "the range has {} elements");
   const Value steps = prim::iota(prim::read_size(cast(prim::maximum(count, 0), DType::Int64)));
   const DType exact = is_float(counted) ? DType::Float64 : DType::Int64;
@@ -156,10 +157,21 @@ Value arange_of_data(const Operand& start, const Operand& end, const Operand& st
       as_scalar("start", start, exact) + cast(steps, exact) * as_scalar("step", step, exact);
   return prim::detach(cast(out, dtype));
 }
-PROA_OP(arange_of_data,
+PROA_OP(arange_of_data<false>,
         "_C_ops.arange(start, end, step, dtype=None, device|place=None, *, out=None, "
         "requires_grad=False, pin_memory=False)",
         "`arange` of floats or tensors, whose length a kernel computes.");
+
+Value range(const Operand& start, const std::optional<Operand>& end, const Operand& step,
+            MaybeDType dtype) {
+  return arange_of_data<true>(end ? start : Operand::number(0), end.value_or(start), step,
+                              dtype.value_or(default_dtype()));
+}
+PROA_OP(range,
+        "range(start=0, end=None, step=1, dtype=None, *, out=None, device=None, "
+        "requires_grad=False, name=None)",
+        "`arange` up to and with `end`, in the default dtype.");
+PROA_OP(range, "_C_ops.range_v2(start, end, step, dtype=None, device|place=None)", "`range`.");
 
 Value linspace(const Operand& start, const Operand& stop, const Dim& num, MaybeDType asked) {
   require(num >= 0, "num must not be negative, got {}", num);
@@ -179,6 +191,19 @@ PROA_OP(linspace,
         "`num` evenly spaced values, from `start` to exactly `stop`.");
 PROA_OP(linspace, "_C_ops.linspace(start, stop, number, dtype=None, device|place=None)",
         "`linspace`.");
+
+Value logspace(const Operand& start, const Operand& stop, const Dim& num, const Operand& base,
+               MaybeDType asked) {
+  const DType dtype = asked.value_or(default_dtype());
+  const Value powers = prim::pow(as_scalar("base", base, DType::Float64),
+                                 linspace(start, stop, num, DType::Float64));
+  // A whole power that came out a little short must not truncate to one less.
+  return prim::detach(cast(is_integer(dtype) ? powers * (1 + 0x1p-51) : powers, dtype));
+}
+PROA_OP(logspace, "logspace(start, stop|end, num|steps, base=10.0, dtype=None, name=None)",
+        "`base` to the powers that `linspace` gives.");
+PROA_OP(logspace, "_C_ops.logspace(start, stop, num, base, dtype=None, device|place=None)",
+        "`logspace`.");
 
 /// For each element of the matrices over the last two axes, how far it is above the diagonal.
 Value diagonal_offsets(const Shape& shape) {

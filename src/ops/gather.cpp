@@ -177,6 +177,49 @@ PROA_OP(put_in_corner,
         "_C_ops.put_along_axis(arr, indices, values, axis, reduce='assign', include_self=True)",
         "`put_along_axis`, with no broadcasting.", kInPlace);
 
+Value scatter_reduce(const Value& x, int64_t axis, const Value& index, const Value& source,
+                     const std::string& reduce, bool include_self) {
+  const std::string joined = reduce == "sum" ? "add" : reduce == "prod" ? "mul" : reduce;
+  return put_in_corner(x, index, source, axis, joined, include_self);
+}
+PROA_OP(scatter_reduce, "scatter_reduce(input, dim, index, src, reduce, *, include_self=True)",
+        "`put_along_axis` with no broadcasting, where `reduce` may also be 'sum' or 'prod'.",
+        kMethod);
+
+Value scatter_add(const Value& x, int64_t axis, const Value& index, const Value& source) {
+  return scatter_reduce(x, axis, index, source, "sum", true);
+}
+PROA_OP(scatter_add, "scatter_add(input, dim, index, src)", "`scatter_reduce` by 'sum'.",
+        kMethod | kInPlace);
+
+Value multiplex(const Values& inputs, const Value& index) {
+  const Value choices = stack(inputs, 0);
+  check_rank("each of inputs", inputs[0], 1, INT64_MAX);
+  const Value places = with_rank(checked_places(index, choices.dim(0), ErrorKind::Value), 1);
+  require(places.dim(0) == choices.dim(1), "index needs {} rows, got shape {}", choices.dim(1),
+          index.shape());
+  return pick(choices, 0, {places, prim::iota(places.dim(0))});
+}
+PROA_OP(multiplex, "multiplex _C_ops.multiplex(inputs, index, name=None)",
+        "Each row from the one of `inputs` that `index` names for it.");
+
+Value shard_index(const Value& input, const Dim& index_num, const Dim& nshards, const Dim& shard_id,
+                  const Operand& ignore_value) {
+  require(guard(shard_id >= 0) && guard(shard_id < nshards),
+          "shard_id must be from 0 to {}, got {}", nshards - 1, shard_id);
+  const Dim size = ceil_div(index_num, nshards);
+  const Value local =
+      checked_index("input", input, index_num, Negatives::Refused, ErrorKind::Value) -
+      size * shard_id;
+  return prim::select((local >= 0) & (local < size), prim::cast(local, input.dtype()),
+                      as_scalar("ignore_value", ignore_value, input.dtype()));
+}
+PROA_OP(shard_index,
+        "shard_index _C_ops.shard_index(input, index_num, nshards, shard_id, ignore_value=-1)",
+        "Each index's place within one of `nshards` equal shards of `index_num` places, or "
+        "`ignore_value` if it is in another.",
+        kMethod);
+
 Value index_sample(const Value& x, const Value& index) {
   check_rank("x", x, 2);
   check_rank("index", index, 2);

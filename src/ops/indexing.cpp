@@ -251,6 +251,19 @@ PROA_OP(set_value_with_tensor,
         "`x` with `values` in a slice, which lacks `decrease_axes` and gains `none_axes`.",
         kInPlace);
 
+Value slice_scatter(const Value& x, const Value& value, const Ints& axes, const Dims& starts,
+                    const Dims& ends, const Dims& strides) {
+  return set_value_with_tensor(x, value, starts, ends, strides, axes, {}, {});
+}
+PROA_OP(slice_scatter, "slice_scatter(x, value, axes, starts, ends, strides, name=None)",
+        "`x` with `value` in the places that `strided_slice` reads.", kMethod);
+
+Value select_scatter(const Value& x, const Value& values, int64_t axis, const Dim& index) {
+  return set_value_with_tensor(x, values, {index}, {index + 1}, {1}, {axis}, {axis}, {});
+}
+PROA_OP(select_scatter, "select_scatter(x|input, values|src, axis|dim, index, name=None)",
+        "`x` with `values` at the place `index` along `axis`.", kMethod);
+
 Value set_value(const Value& x, const Dims& starts, const Dims& ends, const Dims& steps,
                 const Ints& axes, const Ints& decrease_axes, const Ints& none_axes,
                 const Dims& shape, const Attribute& values) {
@@ -294,6 +307,23 @@ Value masked_fill(const Value& x, const Value& mask, const Operand& value) {
 }
 PROA_OP(masked_fill, "masked_fill _C_ops.masked_fill(x|input, mask, value, name=None)",
         "`x` with `value` wherever `mask` is true. All three broadcast.", kMethod | kInPlace);
+
+Value masked_scatter(const Value& x, const Value& mask, const Value& value) {
+  require(is_mask(mask), "mask must have dtype bool, got {}", mask.dtype());
+  check_same_dtype("x", x, "value", value);
+  const Shape shape = broadcast_shapes(x.shape(), mask.shape());
+  const Value taken =
+      prim::scan(prim::cast(ravel(prim::expand(mask, shape)), DType::Int64), Combine::Sum, 0);
+  prim::check(taken <= value.numel(), taken, ErrorKind::Value,
+              "mask has {} places to fill, and value {} elements", {value.numel()});
+  return prim::select(mask,
+                      pick(prim::pad(ravel(value), {1}, {0}), 0, {prim::reshape(taken, shape)}), x);
+}
+PROA_OP(masked_scatter, "masked_scatter(x|input, mask, value|source, name=None)",
+        "`x` with the elements of `value`, in order, wherever `mask` is true.", kMethod | kInPlace);
+
+Results argwhere(const Value& input) { return nonzero(input, false); }
+PROA_OP(argwhere, "argwhere(input)", "`nonzero`, as one tensor.", kMethod);
 
 }  // namespace
 

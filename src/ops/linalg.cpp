@@ -76,10 +76,11 @@ Value mv(const Value& x, const Value& vec) {
 }
 PROA_OP(mv, "mv _C_ops.mv(x, vec, name=None)", "The product of a matrix and a vector.", kMethod);
 
+template <int64_t kRank>
 Value addmm(const Value& input, const Value& x, const Value& y, const Operand& beta,
             const Operand& alpha) {
-  check_rank("x", x, 2);
-  check_rank("y", y, 2);
+  check_rank("x", x, kRank);
+  check_rank("y", y, kRank);
   check_same_dtype("x", x, "y", y);
   check_same_dtype("input", input, "x", x);
   const Value product = matmul(prim::widen(x), prim::widen(y));
@@ -88,9 +89,12 @@ Value addmm(const Value& input, const Value& x, const Value& y, const Operand& b
   const Value scaled = product * as_scalar("alpha", alpha, product.dtype());
   return prim::cast(prim::select(weight == 0, 0, base * weight) + scaled, x.dtype());
 }
-PROA_OP(addmm, "addmm _C_ops.addmm(input, x, y, beta=1.0, alpha=1.0, name=None)",
+PROA_OP(addmm<2>, "addmm _C_ops.addmm(input, x, y, beta=1.0, alpha=1.0, name=None)",
         "beta * input + alpha * (x @ y). With a `beta` of 0, NaN in `input` does not count.",
         kMethod | kInPlace);
+PROA_OP(addmm<3>,
+        "baddbmm _C_ops.baddbmm(input, x|batch1, y|batch2, beta=1.0, alpha=1.0, name=None)",
+        "`addmm` for batches of matrices.", kMethod | kInPlace);
 
 Value dot(const Value& x, const Value& y) {
   check_same_dtype("x", x, "y", y);
@@ -124,7 +128,7 @@ PROA_OP(
 Value outer(const Value& x, const Value& y) {
   return multiply(prim::unsqueeze(ravel(x), 1), ravel(y));
 }
-PROA_OP(outer, "outer(x|input, y|vec2, name=None, *, out=None)",
+PROA_OP(outer, "outer ger(x|input, y|vec2, name=None, *, out=None)",
         "The matrix of each element of `x` times each element of `y`.", kMethod);
 
 Value kron(const Value& x, const Value& y) {

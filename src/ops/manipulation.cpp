@@ -161,37 +161,10 @@ PROA_OP((saved_repeat<repeat_by_counts, Value>),
 /// number to trace. Past this many, a trace serves today's sizes alone.
 constexpr size_t kMostSymbolicParts = 512;
 
-Value concat(Values parts, int64_t axis) {
-  check_parts("x", parts);
-  const Value first = parts[0];
-  check_rank("x[0]", first, 1, INT64_MAX);
-  axis = checked_axis("axis", axis, first.rank());
-  for (Value& part : parts) {
-    require(part.rank() == first.rank() && guard_same(spliced(part.shape(), axis, axis + 1, {}),
-                                                      spliced(first.shape(), axis, axis + 1, {})),
-            "the shapes in x may differ only along axis {}, got {} and {}", axis, first.shape(),
-            part.shape());
-    if (parts.size() > kMostSymbolicParts) {
-      part = prim::slice(part, axis, {0, guard_value(part.dim(axis))});
-    }
-  }
-  return prim::concat(parts, axis);
-}
 PROA_OP(concat,
         "concat cat concatenate _C_ops.concat(x|tensors, axis|dim=0, name=None, *, out=None)",
         "Joins tensors along an axis that they have.");
 
-Value stack(Values parts, int64_t axis) {
-  check_parts("x", parts);
-  const Shape shape = parts[0].shape();
-  axis = checked_axis("axis", axis, std::ssize(shape) + 1);
-  for (Value& part : parts) {
-    require(part.shape().size() == shape.size() && guard_same(part.shape(), shape),
-            "the tensors in x must have one shape, got {} and {}", shape, part.shape());
-    part = prim::unsqueeze(part, axis);
-  }
-  return prim::concat(parts, axis);
-}
 PROA_OP(stack, "stack _C_ops.stack(x|tensors, axis|dim=0, name=None, *, out=None)",
         "Joins tensors of one shape along a new axis.");
 
@@ -209,6 +182,20 @@ Value vstack(Values parts) {
 }
 PROA_OP(vstack, "vstack row_stack(x|tensors, name=None)",
         "Joins tensors along their first axis, taking vectors as rows.");
+
+Value dstack(Values parts) {
+  for (Value& part : parts) part = part.rank() < 3 ? prim::unsqueeze(with_rank(part, 2), 2) : part;
+  return concat(parts, 2);
+}
+PROA_OP(dstack, "dstack(x|tensors, name=None)",
+        "Joins tensors along their third axis, taking vectors as rows.");
+
+Value column_stack(Values parts) {
+  for (Value& part : parts) part = part.rank() < 2 ? prim::reshape(part, {part.numel(), 1}) : part;
+  return concat(parts, 1);
+}
+PROA_OP(column_stack, "column_stack(x|tensors, name=None)",
+        "Joins tensors along their second axis, taking vectors as columns.");
 
 Values split_sections(const Value& x, Dims sections, int64_t axis) {
   check_rank("x", x, 1, INT64_MAX);
@@ -255,6 +242,51 @@ PROA_OP(split_evenly, "chunk(x|input, chunks, axis|dim=0, name=None)",
         "Copies of `chunks` equal parts of `x` along `axis`.", kMethod);
 PROA_OP(split_sections, "_C_ops.split(x, sections, axis)", "`split` by a list of sizes.");
 PROA_OP(split_evenly, "_C_ops.split_with_num(x, num, axis)", "`split` into equal parts.");
+PROA_OP(split_sections, "Tensor.split_with_sizes(x, split_sizes, dim=0)",
+        "Views of the parts with the given sizes.", kView);
+
+Results split_by_size(const Value& x, const Dim& size, int64_t axis) {
+  require(size > 0, "split_size_or_sections must be positive, got {}", size);
+  const Dim count = ceil_div(with_rank(x, 1).dim(checked_axis("axis", axis, x.rank())), size);
+  Dims sections(guard_value(max(count, 1)), size);
+  sections.back() = -1;
+  return Results::tuple(split_sections(x, sections, axis));
+}
+Results split_by_sizes(const Value& x, const Dims& sections, int64_t axis) {
+  check_sizes("split_size_or_sections", sections);
+  return Results::tuple(split_sections(x, sections, axis));
+}
+PROA_OP(split_by_size, "compat.split(tensor, split_size_or_sections, dim=0)",
+        "Copies of parts of one size, but for a smaller last one; or of a list of sizes.");
+PROA_OP(split_by_sizes, "compat.split(tensor, split_size_or_sections, dim=0)",
+        "Copies of the parts with the given sizes.");
+
+Values split_at(const Value& x, const Dims& indices, int64_t axis) {
+  check_rank("x", x, 1, INT64_MAX);
+  axis = checked_axis("axis", axis, x.rank());
+  Values parts;
+  IndexItem::Slice part;
+  for (const Dim& index : spliced({x.dim(axis)}, 0, 0, indices)) {
+    part.start = std::exchange(part.stop, index);
+    parts.push_back(prim::slice(x, axis, sliced_range(part, x.dim(axis))));
+  }
+  return parts;
+}
+Values split_nearly_evenly(const Value& x, int64_t count, int64_t axis) {
+  require(count > 0, "the number of parts must be positive, got {}", count);
+  const Dim size = with_rank(x, 1).dim(checked_axis("axis", axis, x.rank()));
+  Dims sections(count);
+  for (int64_t i = 0; i < count; ++i) sections[i] = ceil_div(size - i, count);
+  return split_sections(x, sections, axis);
+}
+PROA_OP(split_nearly_evenly,
+        "tensor_split(x|input, num_or_indices|indices_or_sections|sections, axis|dim=0, name=None)",
+        "Copies of a number of parts along `axis`, whose sizes differ by at most 1; or views of "
+        "the parts between a list of places.",
+        kMethod);
+PROA_OP(split_at,
+        "tensor_split(x|input, num_or_indices|indices_or_sections|indices, axis|dim=0, name=None)",
+        "Views of the parts between these places.", kMethod | kView);
 
 // Reordering.
 
@@ -293,6 +325,35 @@ Value rolled(const Value& x, const Dims& shifts, std::vector<Range> ranges, int6
 }
 
 }  // namespace
+
+Value concat(Values parts, int64_t axis) {
+  check_parts("x", parts);
+  const Value first = parts[0];
+  check_rank("x[0]", first, 1, INT64_MAX);
+  axis = checked_axis("axis", axis, first.rank());
+  for (Value& part : parts) {
+    require(part.rank() == first.rank() && guard_same(spliced(part.shape(), axis, axis + 1, {}),
+                                                      spliced(first.shape(), axis, axis + 1, {})),
+            "the shapes in x may differ only along axis {}, got {} and {}", axis, first.shape(),
+            part.shape());
+    if (parts.size() > kMostSymbolicParts) {
+      part = prim::slice(part, axis, {0, guard_value(part.dim(axis))});
+    }
+  }
+  return prim::concat(parts, axis);
+}
+
+Value stack(Values parts, int64_t axis) {
+  check_parts("x", parts);
+  const Shape shape = parts[0].shape();
+  axis = checked_axis("axis", axis, std::ssize(shape) + 1);
+  for (Value& part : parts) {
+    require(part.shape().size() == shape.size() && guard_same(part.shape(), shape),
+            "the tensors in x must have one shape, got {} and {}", shape, part.shape());
+    part = prim::unsqueeze(part, axis);
+  }
+  return prim::concat(parts, axis);
+}
 
 Value roll(const Value& x, const Dims& shifts, const std::optional<Ints>& axes) {
   if (!axes || axes->empty()) {

@@ -68,6 +68,21 @@ PROA_OP(saved_p_norm,
         "_C_ops.p_norm(x, porder=2.0, axis=-1, epsilon=1e-12, keepdim=False, asvector=False)",
         "`vector_norm`. The gradient at 0 is 0 whatever `epsilon` is.");
 
+Value renorm(const Value& x, double p, int64_t axis, const Operand& max_norm) {
+  check_float("x", x);
+  check_rank("x", x, 1, INT64_MAX);
+  Ints others = all_axes(x.rank());
+  std::erase(others, checked_axis("axis", axis, x.rank()));
+  const Value wide = prim::widen(x);
+  const Value norm = p_norm(wide, p, others);
+  const Value limit = as_scalar("max_norm", max_norm, wide.dtype());
+  return prim::cast(wide * select(norm > limit, limit / select(norm > limit, norm, 1), 1),
+                    x.dtype());
+}
+PROA_OP(renorm, "renorm _C_ops.renorm(x|input, p, axis|dim, max_norm|maxnorm)",
+        "`x` with each slice along `axis` scaled down until its `p`-norm is at most `max_norm`.",
+        kMethod | kInPlace);
+
 Value frobenius_norm(const Value& x, const Axes& axis, bool keepdim, bool reduce_all) {
   return vector_norm(x, 2, reduce_all ? Axes() : axis, keepdim, std::nullopt);
 }

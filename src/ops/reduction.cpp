@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ops/arithmetic.h"
+#include "ops/manipulation.h"
 #include "ops/op.h"
 #include "ops/promotion.h"
 #include "ops/unary.h"
@@ -49,6 +50,14 @@ Value sum_keepdim_first(const Value& x, const Axes& axis, bool keepdim,
 }
 PROA_OP(sum_keepdim_first, "sum(x|input, axis|dim, keepdim, dtype=None, *, out=None)",
         "`sum`, with PyTorch's order of arguments.", kMethod);
+
+Value reduce_as(const Value& x, const Value& target) {
+  checked_expand("target", target, x.shape());
+  const bool counts = x.dtype() == DType::Bool || x.dtype() == DType::Int32;
+  return prim::sum_to(counts ? cast(x, DType::Int64) : x, target.shape());
+}
+PROA_OP(reduce_as, "reduce_as _C_ops.reduce_as(x, target, name=None)",
+        "`sum` over the axes that broadcasting would add to the shape of `target`.", kMethod);
 
 Value mean(const Value& x, const Axes& axis, bool keepdim, std::optional<DType> dtype) {
   const Reduction reduce(x, axis, keepdim);
@@ -155,6 +164,30 @@ PROA_OP(extreme_position<Combine::Max>,
         "_C_ops.argmax(x, axis=None, keepdims=False, dtype='int64')", "`argmax`.");
 PROA_OP(extreme_position<Combine::Min>,
         "_C_ops.argmin(x, axis=None, keepdims=False, dtype='int64')", "`argmin`.");
+
+template <Combine kCombine>
+Value extreme_of_two(const Value& input, const Value& other) {
+  const auto [a, b, dtype] = promote(input, other);
+  check_real("input", a);
+  return kCombine == Combine::Max ? prim::maximum(a, b) : prim::minimum(a, b);
+}
+template <Combine kCombine>
+Results extreme_and_place(const Value& input, std::optional<int64_t> dim, bool keepdim) {
+  if (!dim) return extreme<kCombine>(input, std::nullopt, keepdim);
+  const auto [x, axis] = along(input, dim);
+  const Value place = extreme_position<kCombine>(input, dim, keepdim, DType::Int64);
+  const Value kept = prim::reshape(place, spliced(x.shape(), axis, axis + 1, {1}));
+  return Results::tuple({prim::reshape(prim::gather(x, {axis}, {kept}), place.shape()), place});
+}
+PROA_OP(extreme_of_two<Combine::Max>, "compat.max(input, other, *, out=None)",
+        "The larger of each pair; or the largest value along `dim` and its place; or that of all.");
+PROA_OP(extreme_and_place<Combine::Max>, "compat.max(input, dim=None, keepdim=False, *, out=None)",
+        "The largest value, with its place if there is a `dim`.");
+PROA_OP(
+    extreme_of_two<Combine::Min>, "compat.min(input, other, *, out=None)",
+    "The smaller of each pair; or the smallest value along `dim` and its place; or that of all.");
+PROA_OP(extreme_and_place<Combine::Min>, "compat.min(input, dim=None, keepdim=False, *, out=None)",
+        "The smallest value, with its place if there is a `dim`.");
 
 Value logsumexp(const Value& x, const Axes& axis, bool keepdim) {
   check_real("x", x);

@@ -1,21 +1,16 @@
 // The ops that rank elements: sorting, selecting by rank, finding distinct values and searching.
 // All use one order, which is stable and has NaN as the largest value.
+#include "ops/search.h"
+
 #include <limits>
 
 #include "ops/gather.h"
 #include "ops/op.h"
+#include "ops/promotion.h"
 #include "ops/views.h"
 
 namespace proa::ops {
 namespace {
-
-/// Where the first `count` elements along `axis` are, in sorted order.
-Value ranking(const Value& x, int64_t axis, const Dim& count, bool descending = false) {
-  check_real("x", x);
-  const int64_t last = x.rank() - 1;
-  return prim::move_axis(prim::arg_sort(prim::move_axis(x, axis, last), count, descending), last,
-                         axis);
-}
 
 Results topk(const Value& input, const Dim& k, std::optional<int64_t> given_axis, bool largest,
              bool /*sorted*/) {
@@ -61,6 +56,11 @@ Results sort_with_places(const Value& x, int64_t axis, bool descending, bool sta
 }
 PROA_OP(sort_with_places, "_C_ops.argsort(x, axis=-1, descending=False, stable=False)",
         "`sort` and `argsort`.");
+PROA_OP(sort_with_places, "compat.sort(input, dim=-1, descending=False, stable=False, out=None)",
+        "`sort` and `argsort`.");
+
+Value msort(const Value& input) { return sort(input, 0, false, true); }
+PROA_OP(msort, "msort(input, *, out=None)", "`sort` along the first axis.", kMethod);
 
 /// The shape that is left when one element is chosen along `axis`, or from all of `x`.
 Shape chosen_shape(const Value& x, std::optional<int64_t> axis, bool keepdim) {
@@ -112,6 +112,12 @@ PROA_OP(median, "median(x|input, axis=None, keepdim=False, mode='avg', name=None
 PROA_OP(median, "median(x|input, dim, keepdim=False, mode='min', name=None, *, out=None)",
         "The lower middle value, and its place.", kMethod);
 
+Results lower_median(const Value& input, std::optional<int64_t> dim, bool keepdim) {
+  return median(input, dim, keepdim, "min");
+}
+PROA_OP(lower_median, "compat.median(input, dim=None, keepdim=False, *, out=None)",
+        "The lower middle value, with its place if there is a `dim`.");
+
 /// The one axis in a saved op's list, if it has any.
 std::optional<int64_t> lone_axis(const Ints& axis) {
   require(axis.size() <= 1, "axis must name at most one axis, got {}", axis);
@@ -127,12 +133,6 @@ PROA_OP(saved_median, "_C_ops.median(x, axis=[], keepdim=True, mode='avg')",
         "`median`, and its place where that gives one.");
 
 // Distinct values.
-
-/// Whether each element differs from the one before it along `axis`; true for the first.
-Value starts_run(const Value& x, int64_t axis) {
-  const Value places = prim::positions(x.shape(), axis);
-  return (places == 0) | (x != prim::gather(x, {axis}, {prim::maximum(places - 1, 0)}));
-}
 
 /// Numbers the runs from 0, given where they start.
 Value run_numbers(const Value& starts, int64_t axis) {
@@ -202,6 +202,14 @@ PROA_OP(saved_unique,
         "is_sorted=True)",
         "`unique`, with all four results: the flags say only which ones the caller reads.");
 
+Results unique_sorted_first(const Value& input, bool sorted, bool return_inverse,
+                            bool return_counts, std::optional<int64_t> dim) {
+  return unique(input, false, return_inverse, return_counts, dim, DType::Int64, sorted);
+}
+PROA_OP(unique_sorted_first,
+        "compat.unique(input, sorted=True, return_inverse=False, return_counts=False, dim=None)",
+        "`unique`, with PyTorch's arguments.");
+
 Results unique_consecutive(const Value& input, bool return_inverse, bool return_counts,
                            std::optional<int64_t> given_axis, DType dtype) {
   const auto [x, axis] = along(prim::detach(input), given_axis);
@@ -264,6 +272,55 @@ Value searchsorted(Value sequence, Value values, bool out_int32, bool right,
     values = prim::cast(values, common);
   }
 
+  return prim::cast(sorted_places(sequence, values, right),
+                    out_int32 ? DType::Int32 : DType::Int64);
+}
+PROA_OP(
+    searchsorted,
+    "searchsorted _C_ops.searchsorted(sorted_sequence, values|input, out_int32=False, right=False, "
+    "name=None, *, "
+    "side=None, out=None, sorter=None)",
+    "Where each of `values` belongs along the last axis of `sorted_sequence`: before its equals, "
+    "or with `right` after them. `sorter` gives the order of a sequence that is not sorted.");
+
+Value bucketize(const Value& x, const Value& sequence, bool out_int32, bool right) {
+  check_rank("sorted_sequence", sequence, 1);
+  return searchsorted(sequence, x, out_int32, right, std::nullopt, std::nullopt);
+}
+PROA_OP(bucketize,
+        "bucketize(x|input, sorted_sequence|boundaries, out_int32=False, right=False, name=None, "
+        "*, out=None)",
+        "`searchsorted` in a vector.", kMethod);
+
+Value isin(const Value& x, const Value& test_x, bool /*assume_unique*/, bool invert) {
+  if (guard(test_x.numel() == 0)) return prim::full(x.shape(), invert, DType::Bool);
+  const DType dtype = common_dtype(x.dtype(), test_x.dtype());
+  const Value sorted = sort(prim::cast(ravel(test_x), dtype), 0, false, true);
+  const Value wanted = prim::cast(x, dtype);
+  const Value at = prim::minimum(sorted_places(sorted, wanted, false), test_x.numel() - 1);
+  return (pick(sorted, 0, {at}) == wanted) != invert;
+}
+PROA_OP(isin,
+        "isin(x|elements, test_x|test_elements, assume_unique=False, invert=False, name=None)",
+        "Whether each element of `x` is in `test_x`, or with `invert` is not.", kMethod);
+
+}  // namespace
+
+Value ranking(const Value& x, int64_t axis, const Dim& count, bool descending) {
+  check_real("x", x);
+  const int64_t last = x.rank() - 1;
+  return prim::move_axis(prim::arg_sort(prim::move_axis(x, axis, last), count, descending), last,
+                         axis);
+}
+
+Value starts_run(const Value& x, int64_t axis) {
+  const Value places = prim::positions(x.shape(), axis);
+  return (places == 0) | (x != prim::gather(x, {axis}, {prim::maximum(places - 1, 0)}));
+}
+
+Value sorted_places(const Value& sequence, const Value& values, bool right) {
+  const int64_t last = sequence.rank() - 1;
+  const Dim size = sequence.dim(last);
   // A binary search that settles one bit of the answer at each step, from the highest.
   int64_t step = 1;
   while (guard(step <= size)) step *= 2;
@@ -275,15 +332,7 @@ Value searchsorted(Value sequence, Value values, bool out_int32, bool right,
     const Value passed = right ? ~sorts_before(values, element) : sorts_before(element, values);
     found = prim::select(passed, probe, found);
   }
-  return prim::cast(found, out_int32 ? DType::Int32 : DType::Int64);
+  return found;
 }
-PROA_OP(
-    searchsorted,
-    "searchsorted _C_ops.searchsorted(sorted_sequence, values|input, out_int32=False, right=False, "
-    "name=None, *, "
-    "side=None, out=None, sorter=None)",
-    "Where each of `values` belongs along the last axis of `sorted_sequence`: before its equals, "
-    "or with `right` after them. `sorter` gives the order of a sequence that is not sorted.");
 
-}  // namespace
 }  // namespace proa::ops

@@ -238,6 +238,14 @@ PROA_OP(inexact<acosh>, "acosh _C_ops.acosh(x|input, name=None, *, out=None)",
 PROA_OP(inexact<atanh>, "atanh _C_ops.atanh(x|input, name=None, *, out=None)",
         "The inverse hyperbolic tangent.", kElementwise);
 
+Value stanh(const Value& x, const Operand& scale_a, const Operand& scale_b) {
+  const Value wide = prim::widen(to_inexact(x));
+  const Value curve = prim::tanh(wide * as_scalar("scale_a", scale_a, wide.dtype()));
+  return cast(curve * as_scalar("scale_b", scale_b, wide.dtype()), inexact_of(x.dtype()));
+}
+PROA_OP(stanh, "stanh _C_ops.stanh(x, scale_a=0.67, scale_b=1.7159, name=None)",
+        "scale_b * tanh(scale_a * x).", kMethod | kKeepsLod);
+
 Value atan2(const Operand& x, const Operand& y) {
   const auto [rise, run, promoted] = promote_wide(x, y);
   check_real("x", rise);

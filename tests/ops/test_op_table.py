@@ -17,7 +17,15 @@ FAMILIES = {
 DECLARED = {} if ON_PADDLE else {op.paths[0]: op for op in paddle._core.op_table()}
 # The number or the rank of their results, or the axis that they work on, follows from a size.
 # For the last, the search finds no sizes if some of the filter's are free.
-NEED_SIZES = ("unbind", "unstack", "_C_ops.unstack", "squeeze", "cross", "_C_ops.deformable_conv")
+NEED_SIZES = (
+    "compat.split",
+    "unbind",
+    "unstack",
+    "_C_ops.unstack",
+    "squeeze",
+    "cross",
+    "_C_ops.deformable_conv",
+)
 proa_only = pytest.mark.skipif(ON_PADDLE, reason="needs proa's own table or counters")
 
 

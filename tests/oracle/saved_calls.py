@@ -101,6 +101,9 @@ RANDOM = [
     "truncated_gaussian_random",
     "bernoulli",
     "multinomial",
+    "poisson",
+    "standard_gamma",
+    "binomial",
 ]
 
 
@@ -669,3 +672,39 @@ def cross_entropy_with_softmax(d):
     x, axis, soft = d.between(0.1, 1, d.n, 3, 3), d.pick(1, 2, -1), d.flag()
     label = d.between(0, 1, *x.shape) if soft else d.below(3, *x.sum(axis, keepdims=True).shape)
     return x, label, soft, d.flag(), True, -100 if soft else d.pick(-100, 1), axis
+
+
+calls("lgamma gammaln digamma erfinv i0 i0e i1 i1e poisson standard_gamma", lambda d: [positive(d)])
+calls("polygamma", lambda d: [positive(d), d.int(1, 3)])
+calls("gammaincc", lambda d: [d.between(0.1, 9, d.n, 3), d.between(0.1, 9, d.n, 3)])
+calls("binomial", lambda d: [d.below(9, d.n).astype("float32"), d.between(0, 1, d.n)])
+calls("copysign heaviside nextafter", pair)
+calls("stanh", lambda d: [d.x(), d.real(), d.real()])
+calls("cummax cummin", lambda d: [x := d.x(*REALS), d.axis(x), "int64"])
+calls("logcumsumexp", lambda d: [x := d.x(), d.axis(x), False, False, d.flag()])
+calls("mode", lambda d: [x := d.x(*REALS), d.axis(x), d.flag()])
+calls("nanmedian", lambda d: [x := d.x(), d.axes(x)[:1], d.flag(), d.pick("avg", "min")])
+calls("histogram", lambda d: [d.x(), None, d.int(1, 5), -d.real(), 9.0, d.flag()])
+calls("renorm", lambda d: [x := d.x(least=2), d.pick(1.0, 2.0), d.int(0, x.ndim - 1), d.real()])
+calls("reduce_as", lambda d: [x := d.x(), d.partner(x)])
+calls("diag_embed", lambda d: [d.x(most=3), d.int(-2, 2), d.pick(0, -2), -1])
+calls("fill_diagonal", lambda d: [d.floats(d.n + 4, 3), d.real(), d.int(-1, 1), d.flag()])
+calls("fill_diagonal_tensor", lambda d: [d.floats(d.n, 3, 4), d.floats(d.n, 3), d.int(0, 1), 1, 2])
+calls("tril_indices triu_indices", lambda d: [*d.ints(2, 1, 4), d.int(-2, 2), "int64", PLACE])
+calls(
+    "logspace",
+    lambda d: [d.floats(1), d.floats(1), np.int32([4]), d.between(1, 2, 1), "float32", PLACE],
+)
+calls(
+    "range_v2",
+    lambda d: [d.between(0, 1, 1), d.between(2, 9, 1), d.between(1, 2, 1), "float32", PLACE],
+)
+calls(
+    "baddbmm",
+    lambda d: [d.floats(d.n, 2, 2), d.floats(d.n, 2, 3), d.floats(d.n, 3, 2), d.real(), d.real()],
+)
+calls(
+    "multiplex",
+    lambda d: [[d.floats(d.n, 3), d.floats(d.n, 3)], d.below(2, d.n, 1).astype("int32")],
+)
+calls("shard_index", lambda d: [d.below(20, d.n, 1), 20, 3, d.int(0, 2), -1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,7 +23,15 @@ class GeneratorState(NamedTuple):
 
 
 class Generator:
-    """A handle to the process's one generator."""
+    """A handle to the process's one generator, which every device draws from."""
+
+    def __init__(self, device: object = None) -> None:
+        if device is not None:
+            device_of(device)
+
+    def seed(self) -> int:
+        """Starts again from a seed that the system makes up, and returns it."""
+        return self.manual_seed(int.from_bytes(os.urandom(7), "little")).initial_seed()
 
     def manual_seed(self, seed: int) -> Generator:
         _core.set_generator_state(operator.index(seed) % 2**64, 0)

@@ -39,7 +39,20 @@ from proa.tensor.creation import (  # noqa: E402
 )
 from proa.tensor.dlpack import from_dlpack, to_dlpack  # noqa: E402
 from proa.tensor.factories import arange, assign, atleast_1d, atleast_2d, atleast_3d  # noqa: E402
+from proa.tensor.mapped import MmapStorage  # noqa: E402
 from proa.tensor.printing import set_printoptions  # noqa: E402
+from proa.tensor.spellings import (  # noqa: E402
+    asarray,
+    bitwise_left_shift_,
+    bitwise_right_shift_,
+    broadcast_shapes,
+    create_tensor,
+    diag_embed,
+    dsplit,
+    histogramdd,
+    hsplit,
+    vsplit,
+)
 from proa.tensor.views import as_strided, view, view_as  # noqa: E402
 
 if TYPE_CHECKING:
@@ -55,17 +68,23 @@ __all__ = [
     "HalfTensor",
     "IntTensor",
     "LongTensor",
+    "MmapStorage",
     "ShortTensor",
     "arange",
     "as_strided",
     "as_tensor",
+    "asarray",
     "assign",
     "atleast_1d",
     "atleast_2d",
     "atleast_3d",
     "broadcast_shape",
+    "broadcast_shapes",
+    "dsplit",
     "from_dlpack",
     "from_numpy",
+    "histogramdd",
+    "hsplit",
     "is_complex",
     "is_floating_point",
     "is_integer",
@@ -76,6 +95,7 @@ __all__ = [
     "tolist",
     "view",
     "view_as",
+    "vsplit",
 ]
 __all__ += ops_under("")
 add_families(

@@ -128,6 +128,15 @@ def is_sparse(self: Tensor) -> bool:
     return not self.is_dense()
 
 
+def _kind(self: Tensor) -> _types.VarType:
+    """The kind of variable that it is."""
+    return _types.VarType.DENSE_TENSOR
+
+
+_kind.__name__ = "type"
+attribute(_kind)
+
+
 @attribute
 def layout(self: Tensor) -> str:
     """Paddle's name for row-major order."""

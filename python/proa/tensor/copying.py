@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from proa import _C_ops, _core
@@ -65,6 +66,50 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, non_blocking: bool
     else:
         self.data = placed(_core.whole_copy(other), self.place)
     return self
+
+
+@method
+def set_tensor(self: Tensor, value: Tensor) -> None:
+    """Takes a copy of the shape, the dtype and the elements of `value`."""
+    self.data = placed(_core.whole_copy(value), self.place)
+
+
+@method
+def set_(
+    x: Tensor,
+    source: Tensor | None = None,
+    shape: Sequence[int] | None = None,
+    stride: Sequence[int] | None = None,
+    offset: int = 0,
+    name: str | None = None,
+) -> Tensor:
+    """Makes `x` a view of `source`, or of its storage as `as_strided` is; or with none, empty."""
+    if not x.stop_gradient:
+        raise ValueError(f"set_: {x.name} must need no gradient")
+    if source is None:
+        source = x.new_zeros([0])
+    elif not isinstance(source, Tensor):
+        raise ValueError(f"set_: source must be a tensor, got {type(source).__name__}")
+    elif shape is not None or stride is not None or offset:
+        if stride is None and shape is not None:
+            stride = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        sizes = source.shape if shape is None else shape
+        source = source.as_strided(sizes, source.strides if stride is None else stride, offset)
+    x.data = source
+    return x
+
+
+@method
+def resize_(
+    x: Tensor, shape: Sequence[int], fill_zero: bool = False, name: str | None = None
+) -> Tensor:
+    """Gives `x` any shape. It keeps its first elements in row-major order; new ones are zeros."""
+    if min(shape, default=0) < 0:
+        raise ValueError(f"resize_: shape has a negative size: {shape}")
+    count, kept = math.prod(shape), x.ravel()
+    if count > x._numel():
+        kept = _C_ops.concat([kept, x.new_zeros([count - x._numel()])])
+    return x.set_(kept[:count].reshape(shape))
 
 
 @method

@@ -20,3 +20,5 @@ _core.functions["compat.slogdet"].result_type = SlogdetResult
 for _name in ("kthvalue", "median", "topk"):
     for _path in (_name, f"Tensor.{_name}"):
         _core.functions[_path].result_type = ValuesIndices
+for _name in ("max", "median", "min", "nanmedian", "sort"):
+    _core.functions[f"compat.{_name}"].result_type = ValuesIndices
