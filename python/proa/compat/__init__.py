@@ -12,6 +12,7 @@ from proa.framework.random import Generator
 if TYPE_CHECKING:
     from proa._stubs.compat import *
 
+__all__: list[str]
 expose_ops(__name__)
 __all__ += ["equal", "seed"]
 

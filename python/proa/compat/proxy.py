@@ -80,7 +80,8 @@ def enable_compat(
     elif not silent:
         warnings.warn("enable_compat: it is enabled already; the scopes are joined", stacklevel=2)
     joined = None if scope is None or old.scope is None else old.scope | _names(scope)
-    builtins.__import__ = _Importer(old.inner, joined, old.blocked | _names(blocked_modules))
+    importer: Any = _Importer(old.inner, joined, old.blocked | _names(blocked_modules))
+    builtins.__import__ = importer
 
 
 def disable_compat() -> None:
