@@ -138,10 +138,12 @@ Graph with_attention_bands(const Graph& graph, Machine machine) {
   };
   for (const Value& root : std::views::reverse(bander.sorted())) {
     const auto* concat = root.as<Concat>();
-    const Values last = concat && concat->axis == root.rank() - 1 ? root.inputs() : Values{root};
+    const Values last = concat ? root.inputs() : Values{root};
     if (!pairs_matrices(last[0])) continue;
-    Ints axes = all_axes(root.rank() - 1);
+    const int64_t whole_from = concat ? concat->axis : root.rank() - 1;
+    Ints axes = all_axes(whole_from);
     std::erase_if(axes, [&](int64_t axis) { return root.dim(axis).is(1); });
+    if (concat && axes.empty()) continue;
     Bander::Region region =
         bander.grow(root, axes, [&](const Value& user, size_t operand, const Cuts& cuts) {
           if (user.as<Matmul>())
@@ -155,7 +157,8 @@ Graph with_attention_bands(const Graph& graph, Machine machine) {
         std::ranges::count_if(last, pairs_matrices))
       continue;
     const int64_t scores = machine == Machine::Grid ? kLeastGridScores : kLeastScores;
-    const Dim block = max(scores / max(last[0].input(0).dim(-1), 1), kLeastQueries);
+    const Dim each = product(std::span(last[0].input(0).shape()).subspan(whole_from));
+    const Dim block = max(scores / max(each, 1), whole_from == root.rank() - 1 ? kLeastQueries : 1);
     if (machine == Machine::Grid && provable(last[0].input(0).numel() <= scores)) continue;
     bander.add(std::move(region), std::move(axes), block, false);
   }

@@ -26,7 +26,7 @@ struct Band final : Primitive {
 };
 
 /// A batched product, work on its rows, and a product of that: for each matrix and block of rows.
-/// The last may be several products and numbers, side by side in a concat.
+/// The last may be several products and numbers, in a concat, whose blocks follow its outer axes.
 Graph with_attention_bands(const Graph& graph, Machine machine);
 /// A network that leads to an output: for each block of its batch.
 Graph with_batch_bands(const Graph& graph);

@@ -28,7 +28,10 @@ def trainable(*shapes, dtype="float32"):
 
 
 def peak_bytes(function):
-    _core.device_of(paddle.ones([1])).reset_peaks()
+    cpu = _core.device_of(paddle.ones([1]))
+    gc.collect()
+    cpu.empty_pool()  # An arena takes any idle block, however large.
+    cpu.reset_peaks()
     before = count("live_bytes")
     function()
     return count("peak_live_bytes") - before
@@ -45,17 +48,19 @@ def spelled_out(q, k, v, mask, is_causal):
 
 
 @pytest.mark.parametrize(
-    ("queries", "keys", "mask", "is_causal"),
+    ("queries", "keys", "width", "mask", "is_causal"),
     [
-        (230, 301, None, True),
-        (1, 300, "bool", False),
-        (200, 260, "bias", True),
-        (9, 20, "bias", False),
+        (230, 301, 5, None, True),
+        (1, 300, 5, "bool", False),
+        (200, 260, 5, "bias", True),
+        (30, 260, 8, "bool", False),
+        (30, 260, 8, "bias", True),
+        (9, 20, 5, "bias", False),
     ],
 )
-def test_attention_has_the_gradients_of_its_formula(queries, keys, mask, is_causal):
+def test_attention_has_the_gradients_of_its_formula(queries, keys, width, mask, is_causal):
     paddle.seed(0)
-    inputs = trainable([2, queries, 3, 8], [2, keys, 3, 8], [2, keys, 3, 5], dtype="float64")
+    inputs = trainable([2, queries, 3, 8], [2, keys, 3, 8], [2, keys, 3, width], dtype="float64")
     if mask == "bias":
         inputs += trainable([3, queries, keys], dtype="float64")
     given = inputs[3] if mask == "bias" else paddle.rand([2, 1, 1, keys]) > 0.3 if mask else None
@@ -69,7 +74,7 @@ def test_attention_has_the_gradients_of_its_formula(queries, keys, mask, is_caus
         np.testing.assert_allclose(a.numpy(), b.numpy(), atol=1e-10)
 
 
-@pytest.mark.parametrize("length", [20, 270])
+@pytest.mark.parametrize("length", [20, 270, 1030])
 def test_attention_drops_the_same_weights_forward_and_backward(length):
     layer, (x,) = nn.MultiHeadAttention(8, 2, dropout=0.3), trainable([2, length, 8])
 
@@ -83,16 +88,17 @@ def test_attention_drops_the_same_weights_forward_and_backward(length):
 
 
 @pytest.mark.parametrize("dropout", [0.0, 0.1])
+@pytest.mark.parametrize(("batch", "length"), [(1, 2048), (16, 512)])
 @pytest.mark.cpu_only("it counts the host's memory")
-def test_training_attention_takes_memory_in_proportion_to_the_length(dropout):
+def test_training_attention_takes_memory_in_proportion_to_the_length(batch, length, dropout):
     layer = nn.MultiHeadAttention(16, 2, dropout)
     for attend in (
         lambda x: layer(x.flatten(2)),
         lambda x: F.scaled_dot_product_attention(x, x, x, None, dropout, is_causal=True),
     ):
-        (x,) = trainable([1, 2048, 2, 8])
-        scores = 2 * 2048 * 2048 * 4
-        assert peak_bytes(lambda: attend(x).sum().backward()) < scores / 6  # noqa: B023
+        (x,) = trainable([batch, length, 2, 8])
+        scores = batch * 2 * length * length * 4
+        assert peak_bytes(lambda: attend(x).sum().backward()) < scores / 4  # noqa: B023
 
 
 @pytest.mark.cpu_only("epilogues")

@@ -72,8 +72,10 @@ class Attention {
     const Value alive = dropout_ ? prim::keep(survivors()) : Value();
     // A kept value that the rule does not read is never stored.
     const auto rule = [*this, weights, alive](const Value&, const Value& grad) {
-      return guard(k_.dim(2) <= kMostKeptKeys) ? gradients_from(weights, alive, grad)
-                                               : gradients_by_blocks(grad);
+      if (guard(k_.dim(2) <= kMostKeptKeys)) return gradients_from(weights, alive, grad);
+      const bool takes_heads =
+          guard(q_.dim(2) * k_.dim(2) <= kMostHeadScores) && guard(k_.dim(3) == v_.dim(3));
+      return takes_heads ? gradients_by_heads(grad) : gradients_by_blocks(grad);
     };
     Values inputs{q_, k_, v_};
     if (bias_.defined()) inputs.push_back(bias_);
@@ -84,6 +86,8 @@ class Attention {
  private:
   /// So few weights for each query take no more memory than its other values do.
   static constexpr int64_t kMostKeptKeys = 256;
+  /// A thread can hold so many at a time.
+  static constexpr int64_t kMostHeadScores = 1 << 20;
 
   Value where_allowed(Value x, const Scalar& otherwise) const {
     if (allowed_.defined()) x = prim::select(allowed_, x, otherwise);
@@ -134,6 +138,19 @@ class Attention {
     return with_bias_gradient({prim::matmul(of_products, k_), prim::matmul(turned(of_products), q_),
                                prim::matmul(turned(thinned(weights, alive)), grad)},
                               of_scores);
+  }
+
+  /// One band, with its results end to end.
+  Values gradients_by_heads(const Value& grad) const {
+    const Value alive = dropout_ ? prim::materialize(survivors()) : Value();
+    Values gradients = gradients_from(prim::materialize(softmax_over(scores(), {3})), alive, grad);
+    const Value all = prim::concat({gradients[0], gradients[1], gradients[2]}, 2);
+    Dim start = 0;
+    for (Value& part : std::span(gradients).first(3)) {
+      part = prim::slice(all, 2, {start, part.dim(2)});
+      start += part.dim(2);
+    }
+    return gradients;
   }
 
   /// Two bands, each with its results side by side. The first takes blocks of queries, and leaves
