@@ -55,6 +55,7 @@ def test_an_activation_does_not_keep_the_result_of_a_norm(mode):
     x.stop_gradient = False
 
     def run(between):
+        paddle._core.device_of(x).empty_pool()  # An idle block may be twice as large as asked for.
         before = count("live_bytes")
         y = Calls(lambda: F.hardswish(between(norm(x))))()
         kept = (count("live_bytes") - before) // (4 * x.size)
