@@ -84,16 +84,21 @@ void find_fusions(const Values& computed, const std::unordered_map<const Node*, 
   for (size_t place = 0; place < computed.size(); ++place) {
     for (const Value& operand : operands_of(computed[place])) users.emplace(operand.node(), place);
   }
-  // What follows a product is left for that one's epilogue.
-  NodeSet early, late;
+  // What follows a product is left for that one's epilogue. A long function is faster in a kernel
+  // of its own, which has the registers to overlap two vectors.
+  NodeSet inlinable, late;
   for (const Value& value : computed) {
     const auto is_late = [&](const Value& operand) { return late.contains(operand.node()); };
-    (is_product(value) || std::ranges::any_of(operands_of(value), is_late) ? late : early)
-        .insert(value.node());
+    const auto* elementwise = value.as<Elementwise>();
+    if (is_product(value) || std::ranges::any_of(operands_of(value), is_late)) {
+      late.insert(value.node());
+    } else if (elementwise && !is_transcendental(elementwise->op)) {
+      inlinable.insert(value.node());
+    }
   }
   for (const Value& product : computed) {
     if (!is_product(product)) continue;
-    Draft draft(product, early);
+    Draft draft(product, inlinable);
     Values taken{product};
     std::optional<std::pair<FusedProduct, size_t>> longest;
     // The places of the uses still to be taken in. An output's use has none, and never is.
