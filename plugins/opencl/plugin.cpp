@@ -262,7 +262,7 @@ void allocate(ProaDevice* device, ProaStream* stream, int64_t bytes, ProaAddress
     throw OutOfMemory("the driver has no room");
   if (status != CL_SUCCESS) throw cl::Error(status, "clEnqueueMigrateMemObjects");
   *address = next_address.fetch_add((size / kAlignment + 1) * kAlignment);
-  device->blocks[*address] = {buffer, size};
+  device->blocks.insert({*address, {buffer, size}});
   device->free_bytes -= size;
 }
 
@@ -279,7 +279,7 @@ void allocate_host(ProaDevice* device, int64_t bytes, void** memory) {
   *memory =
       device->first->queue.enqueueMapBuffer(buffer, true, CL_MAP_READ | CL_MAP_WRITE, 0, size);
   const std::lock_guard lock(device->mutex);
-  device->host_blocks[reinterpret_cast<uintptr_t>(*memory)] = {buffer, size};
+  device->host_blocks.insert({reinterpret_cast<uintptr_t>(*memory), {buffer, size}});
 }
 
 void release_host(ProaDevice* device, void* memory) {

@@ -41,11 +41,12 @@ def run_python(code, **environment):
 def test_elementwise_calls_share_the_kernel_of_a_product():
     x, layer = paddle.randn([40, 30]), nn.Sequential(nn.Linear(30, 30), nn.GELU())
     residual = Calls(lambda x: layer(x) * x + x)
+    # On an accelerator the product has a kernel to itself.
+    apart = not x.place.is_cpu_place()
     with paddle.no_grad():
-        # On an accelerator they share one of their own.
-        assert kernels(residual, x) == (1 if x.place.is_cpu_place() else 2)
+        assert kernels(residual, x) == 1 + apart
         paddle.set_flags({"FLAGS_fusion": 0})
-        assert kernels(residual, x) == 4
+        assert kernels(residual, x) == 4 + apart
 
 
 @pytest.mark.parametrize("mode", [0, 2])
