@@ -302,22 +302,17 @@ PROA_OP(radam_step,
         "Adam's update, damped while the second moment rests on few gradients.");
 
 void asgd_step(Value& param, const Value& grad, Value* master, const Operand& rate,
-               const OptionalOperand& decay, Value& total, Value& history, Value& count) {
+               const OptionalOperand& decay, Value& total, Value& count, Value& oldest,
+               const Operand& most) {
   Step step(param, grad, master, rate, decay);
-  require(history.rank() > 0 && !history.dim(0).is(0), "history needs a row, got shape {}",
-          history.shape());
-  const Value length = prim::size_value(history.dim(0));
-  const Value seen = as_scalar("count", count, DType::Int64);
-  const Value turn = prim::reshape(seen % length, Shape(history.rank(), 1));
-  const Value oldest = step.read("history", prim::squeeze(prim::gather(history, {0}, {turn}), {0}));
-  const Value sum = Step::write(total, step.read("total", total) - oldest + step.grad);
-  const Value newest = prim::unsqueeze(prim::cast(step.grad, history.dtype()), 0);
-  history = prim::scatter(history, {0}, {turn}, newest, Combine::Replace);
-  Step::refill(count, seen + 1);
-  step.descend(step.rate / prim::cast(prim::minimum(seen + 1, length), sum.dtype()), sum);
+  const Value rest = step.read("total", total) - step.read("oldest", oldest);
+  const Value sum = Step::write(total, rest + Step::write(oldest, step.grad));
+  const Value seen = Step::refill(count, as_scalar("count", count, DType::Int64) + 1);
+  const Value length = prim::minimum(prim::cast(seen, sum.dtype()), step.number("most", most));
+  step.descend(step.rate / length, sum);
 }
-PROA_OP(asgd_step, "_C_ops.asgd_step(param, grad, master, rate, decay, total, history, count)",
-        "Moves `param` against the mean of its last gradients, which `history` has a row for.");
+PROA_OP(asgd_step, "_C_ops.asgd_step(param, grad, master, rate, decay, total, count, oldest, most)",
+        "Moves `param` against the mean of its last gradients, where `grad` replaces `oldest`.");
 
 void rprop_step(Value& param, const Value& grad, Value* master, const Operand& rate,
                 const OptionalOperand& decay, Value& previous, Value& rates, const Operand& least,

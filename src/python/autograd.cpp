@@ -91,7 +91,10 @@ struct LayerNode final : TapeNode, Held {
       const Tensor result =
           tensor_or_none("a result of PyLayer.backward", nb::object(returned[input]));
       if (!result || !wanted[input]) continue;
-      results[input] = own_copy(checked_like("a result of PyLayer.backward", result, types[input]));
+      Likeness type = types[input];
+      const auto* next = dynamic_cast<const LayerNode*>(inputs[input].node.get());
+      if (next && next->takes_any_dtype) type.geometry.dtype = result->dtype();
+      results[input] = own_copy(checked_like("a result of PyLayer.backward", result, type));
     }
     return results;
   }
@@ -103,17 +106,20 @@ struct LayerNode final : TapeNode, Held {
 
   std::vector<Likeness> types;
   std::vector<Saved> saved;
+  /// Only another layer can send a gradient that lacks its tensor's dtype.
+  bool takes_any_dtype = false;
 };
 
 /// The outputs as new tensors, whose gradients go through `function` to the inputs.
 std::vector<Tensor> record_layer(nb::object function, const std::vector<Tensor>& inputs,
                                  const std::vector<Tensor>& outputs,
                                  const std::vector<bool>& differentiable,
-                                 const std::vector<Tensor>& saved) {
+                                 const std::vector<Tensor>& saved, bool takes_any_dtype) {
   std::vector<Edge> edges;
   std::ranges::transform(inputs, std::back_inserter(edges), edge_of);
   const auto node = make_ref<LayerNode>(std::move(function), static_cast<int>(outputs.size()));
   node->inputs = std::move(edges);
+  node->takes_any_dtype = takes_any_dtype;
   for (const Tensor& input : inputs) node->types.emplace_back(input);
   std::vector<Tensor> known = inputs;
   std::vector<Tensor> results;

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "ops/promotion.h"
 #include "run/history.h"
 #include "run/host.h"
 #include "run/own_ops.h"
@@ -131,7 +132,9 @@ class Pass {
 
   static void receive(const Port& port, Tensor gradient) {
     Tensor& total = port.task->gradients[port.output];
-    total = total ? added(total, gradient) : std::move(gradient);
+    if (!total) return void(total = std::move(gradient));
+    const DType dtype = ops::common_dtype(total->dtype(), gradient->dtype());
+    total = added(converted(total, dtype), converted(gradient, dtype));
   }
 
   /// The newest node goes first, as it frees what was saved last, but a leaf as soon as it can.

@@ -85,6 +85,7 @@ Saved::Saved(const CallInput& value, int position) : value_(value), position_(po
   value_.tensor = snapshot(value.tensor);
   if (current_packer) {
     const GradMode no_grad(false);
+    value_.tensor->stop_gradient = value.tensor->stop_gradient;
     packed_ = (*current_packer)(value_.tensor);
     // Only the type stays, to check what comes back.
     value_.tensor = Likeness(value_.tensor).zeros();

@@ -85,6 +85,31 @@ def test_several_results(materialize):
     assert x.grad.item() == 5 and y.grad is None
 
 
+@pytest.mark.parametrize(
+    ("is_consistent", "is_shared", "dtype"),
+    [(True, False, "float32"), (False, False, "float16"), (False, True, "float32")],
+)
+def test_a_gradient_may_keep_its_dtype_between_layers(is_consistent, is_shared, dtype):
+    seen = []
+
+    class Narrowing(PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.set_grad_in_dtype_consistent(is_consistent)
+            return x + 1
+
+        @staticmethod
+        def backward(ctx, grad):
+            seen.append(grad.dtype)
+            return grad.astype("float16")
+
+    x = paddle.ones([1], requires_grad=True)
+    y = Narrowing.apply(x)
+    (Narrowing.apply(y) + (y if is_shared else 0)).backward()
+    assert seen[1] == getattr(paddle, dtype)
+    assert (x.grad.dtype, x.grad.item()) == (paddle.float32, 1 + is_shared)
+
+
 def test_backward_may_run_backward():
     weight = leaf(3)
 

@@ -18,7 +18,7 @@ class PyLayerContext:
 
     _saved: tuple[Any, ...] = ()
     _constants: tuple[Tensor, ...] = ()
-    materialize_grads = True
+    materialize_grads = grad_in_dtype_consistent = True
 
     def save_for_backward(self, *tensors: Any) -> None:
         """Keeps tensors with the values that they have when `forward` returns."""
@@ -36,6 +36,10 @@ class PyLayerContext:
 
     def mark_not_inplace(self, *args: Tensor) -> None:
         """These inputs, if they are returned, become new tensors. Every result does so anyway."""
+
+    def set_grad_in_dtype_consistent(self, flag: bool) -> None:
+        """With False, `backward` gets another layer's gradients in the dtype that it returned."""
+        self.grad_in_dtype_consistent = flag
 
     def set_materialize_grads(self, value: bool) -> None:
         """Whether `backward` gets zeros, or else None, for a result that has no gradient."""
@@ -155,6 +159,7 @@ class PyLayer:
             results,
             [all(x is not constant for constant in context._constants) for x in results],
             _tensors_in(context._saved),
+            not context.grad_in_dtype_consistent,
         )
         context._saved = context._constants = ()
         outputs = _replace_tensors(outputs, recorded)

@@ -94,8 +94,10 @@ class ASGD(Optimizer):
         self._n, self._multi_precision = batch_num, multi_precision
 
     def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
-        return [
-            self._add_wide("d", owner),
-            self._add_wide("y", owner, shape=[self._n, *param.shape]),
-            self._add_accumulator("m", owner, "int64", shape=[1]),
-        ]
+        total = self._add_wide("d", owner)
+        self._add_wide("y", owner, shape=[self._n, *param.shape])
+        return [total, self._add_accumulator("m", owner, "int64", shape=[1])]
+
+    def _options(self, param: Tensor) -> Sequence[Any]:
+        history, count = (self._get_accumulator_master(name, param) for name in "ym")
+        return [history[int(count) % self._n], self._n]

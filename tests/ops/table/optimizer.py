@@ -93,16 +93,9 @@ def radam(param, grad, master, rate, decay, power1, power2, rho, m1, m2, beta1, 
     return None, param - rate * change, power1, power2, rho, m1, m2
 
 
-def asgd(param, grad, master, rate, decay, total, history, count):
-    turn, history = count.item() % len(history), history.copy()
-    total, history[turn] = total - history[turn] + grad, grad
-    return (
-        None,
-        param - rate * total / min(count.item() + 1, len(history)),
-        total,
-        history,
-        count + 1,
-    )
+def asgd(param, grad, master, rate, decay, total, count, oldest, most):
+    total = total - oldest + grad
+    return None, param - rate * total / min(count.item() + 1, most), total, count + 1, grad
 
 
 def rprop(param, grad, master, rate, decay, previous, rates, least, most, shrink, grow):
@@ -205,7 +198,7 @@ ROWS = [
         "asgd_step",
         asgd,
         3,
-        [case(signed(), T(3, 5, 7), T.of([count], "int64")) for count in (4, 1)],
+        [case(signed(), T.of([count], "int64"), signed(), 3) for count in (4, 1)],
         None,
     ),
     step("rprop_step", rprop, 2, [case(signed(), positive(), 1.25, 3.0, 0.5, 1.25)]),
