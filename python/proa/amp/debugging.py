@@ -22,7 +22,7 @@ from proa._core import Tensor
 from proa.amp.amp_lists import paddle_name
 from proa.autograd import engine
 from proa.framework.random import Generator
-from proa.framework.settings import casting
+from proa.framework.settings import capturing, casting
 
 _DTYPES = {proa.float16: "fp16", proa.bfloat16: "bf16", proa.float32: "fp32", proa.float64: "fp64"}
 _checker: TensorCheckerConfig | None = None
@@ -111,6 +111,7 @@ def check_numerics(
     return _check(tensor, op_type, var_name, debug_mode)
 
 
+@capturing(None)
 def _watch(op: str, is_backward: bool, results: list[Tensor]) -> None:
     """The runtime calls it after each op, while the checker or the statistics are on."""
     if _calls is not None and results and not is_backward:
