@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from proa.distributed.parallel import DataParallel
     from proa.framework.io import load, save
     from proa.hapi import Model, flops, summary
+    from proa.nn.initializer import LazyGuard
     from proa.nn.param_attr import ParamAttr
     from proa.nn.parameter import create_parameter
     from proa.reader import batch
@@ -106,6 +107,7 @@ __getattr__ = _modules.lazy_names(
         "load": "proa.framework.io",
         "save": "proa.framework.io",
         "DataParallel": "proa.distributed.parallel",
+        "LazyGuard": "proa.nn.initializer",
         "ParamAttr": "proa.nn.param_attr",
         "create_parameter": "proa.nn.parameter",
     },

@@ -63,7 +63,7 @@ _TABLE = {
     "write it with plain ops and layers, which proa fuses": """
         incubate: graph_khop_sampler graph_reindex graph_sample_neighbors graph_send_recv
           identity_loss segment_max segment_mean segment_min segment_sum
-        incubate.nn: FusedBiasDropoutResidualLayerNorm FusedDropoutAdd FusedFeedForward
+        incubate.nn: FusedBiasDropoutResidualLayerNorm FusedFeedForward
           FusedMultiHeadAttention FusedMultiTransformer FusedTransformerEncoderLayer
         incubate.nn.functional: blha_get_max_len block_multihead_attention
           build_src_rank_and_local_expert_id cal_aux_loss cross_entropy_with_softmax_bwd_w_downcast

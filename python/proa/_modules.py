@@ -34,7 +34,7 @@ def add_families(package_name: str, *families: str) -> None:
     package = sys.modules[package_name]
     for family in families:
         module = ModuleType(f"{package_name}.{family}", package.__doc__)
-        vars(module).update({name: vars(package)[name] for name in package.__all__})
+        vars(module).update({k: v for k, v in vars(package).items() if callable(v)})
         module.__spec__ = ModuleSpec(module.__name__, None)
         sys.modules[module.__name__] = vars(package)[family] = module
 

@@ -25,6 +25,8 @@ class EagerParamBase(Tensor):
     """
 
     is_parameter = True
+    # Under LazyGuard: its initializer, and what shows that nothing has been written since.
+    _postponed: tuple[Any, tuple[int, int]] | None = None
 
     def __init__(
         self,
@@ -66,6 +68,21 @@ class EagerParamBase(Tensor):
         if not isinstance(trainable, bool):
             raise ValueError(f"trainable must be a bool, got {trainable!r}")
         self.stop_gradient = not trainable
+
+    def _postpone(self, initializer: Any) -> None:
+        self._postponed = initializer, (_core.address(self), self.inplace_version)
+
+    def _is_initialized(self) -> bool:
+        if self._postponed and self._postponed[1] == (_core.address(self), self.inplace_version):
+            return False
+        return super()._is_initialized()
+
+    def initialize(self) -> None:
+        """Runs the initializer that `LazyGuard` put off."""
+        if self._postponed is None:
+            raise ValueError(f"initialize: {self.name} has no initializer waiting")
+        self._postponed[0](self, None)
+        self._postponed = None
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

@@ -1,5 +1,11 @@
 """What Paddle has not yet given a lasting name."""
 
-from proa._modules import lazy_names
+from typing import TYPE_CHECKING
 
+from proa._modules import expose_ops, lazy_names
+
+if TYPE_CHECKING:
+    from proa._stubs.incubate import *
+
+expose_ops(__name__)
 __getattr__ = lazy_names(__name__)

@@ -4,6 +4,7 @@ from proa._modules import lazy_names
 
 from . import functional, init, initializer, utils
 from .clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
+from .decode import BeamSearchDecoder, dynamic_decode
 from .layer import *
 from .parameter import Parameter
 from .utils import spectral_norm
@@ -12,6 +13,7 @@ from .utils import spectral_norm
 Module, ModuleDict, ModuleList = Layer, LayerDict, LayerList
 SiLU, HuberLoss = Silu, SmoothL1Loss
 Conv1d, Conv2d, Conv3d = Conv1D, Conv2D, Conv3D
+LPPool1d, LPPool2d = LPPool1D, LPPool2D
 AdaptiveAvgPool1d, AdaptiveMaxPool1d = AdaptiveAvgPool1D, AdaptiveMaxPool1D
 AdaptiveAvgPool2d, AdaptiveMaxPool2d = AdaptiveAvgPool2D, AdaptiveMaxPool2D
 AdaptiveAvgPool3d, AdaptiveMaxPool3d = AdaptiveAvgPool3D, AdaptiveMaxPool3D

@@ -11,6 +11,7 @@ from proa.device.place import rebind
 from proa.framework.settings import capturing
 from proa.nn.initializer import Constant, Initializer, XavierUniform
 from proa.nn.initializer.base import global_initializer
+from proa.nn.initializer.lazy_init import postponing
 from proa.nn.param_attr import AttrLike, ParamAttr
 from proa.utils import unique_name
 
@@ -53,7 +54,10 @@ def make_parameter(
         initializer = Constant() if is_bias else XavierUniform()
     if graph is not None:
         return graph.add_parameter(parameter, initializer)
-    initializer(parameter, None)
+    if postponing.get():
+        parameter._postpone(initializer)
+    else:
+        initializer(parameter, None)
     return parameter
 
 

@@ -1,5 +1,7 @@
 #include "ops/nn/dropout.h"
 
+#include <algorithm>
+
 #include "ops/check.h"
 #include "ops/nn/image.h"
 #include "ops/op.h"
@@ -95,21 +97,56 @@ PROA_OP(channel_dropout<3>,
         "nn.functional.dropout3d(x, p=0.5, training=True, data_format='NCDHW', name=None)",
         "Dropout of whole channels of volumes.");
 
+Value dropout1d(Value& x, const Operand& p, bool training, bool inplace, const Seed& seed) {
+  check_rank("input", x, 2, 3);
+  return dropout(x, p, all_axes(x.rank() - 1), training, inplace, "upscale_in_train", seed);
+}
+PROA_OP(dropout1d, "nn.functional.dropout1d(input, p=0.5, training=True, inplace=False)",
+        "Dropout of whole channels of [batch, channels, steps], or of [channels, steps].");
+
+template <bool kByChannel>
 Value alpha_dropout(const Value& x, const Operand& p, bool training, const Seed& seed) {
   check_float("x", x);
+  Shape draws = x.shape();
+  if (kByChannel) {
+    check_rank("x", x, 2, INT64_MAX);
+    std::fill(draws.begin() + 2, draws.end(), 1);
+  }
   const Value chance = checked_chance(p);
   if (!training) return x;
   constexpr double kSeluFloor = -1.0507009873554805 * 1.6732632423543772;
   const Value variance = (1 - chance) * (1 + chance * (kSeluFloor * kSeluFloor));
   const Value scale = select(chance < 1, 1 / prim::sqrt(variance), 0);
   const DType dtype = wide_of(x.dtype());
-  const Value floored = select(survivors(chance, x.shape(), seed), prim::widen(x), kSeluFloor);
+  const Value floored = select(survivors(chance, draws, seed), prim::widen(x), kSeluFloor);
   const Value shift = prim::cast(scale * chance * -kSeluFloor, dtype);
   return prim::cast(prim::fma(floored, prim::cast(scale, dtype), shift), x.dtype());
 }
-PROA_OP(alpha_dropout, "nn.functional.alpha_dropout(x, p=0.5, training=True, name=None)",
+PROA_OP(alpha_dropout<false>, "nn.functional.alpha_dropout(x, p=0.5, training=True, name=None)",
         "Dropout for selu networks: it drops to selu's lowest value, and keeps a mean of 0 and a "
         "variance of 1.");
+PROA_OP(alpha_dropout<true>,
+        "nn.functional.feature_alpha_dropout(x, p=0.5, training=True, name=None)",
+        "`alpha_dropout` of whole channels.");
+
+Value rrelu(const Value& x, double lower, double upper, bool training, const Seed& seed) {
+  check_float("x", x);
+  require(0 <= lower && lower <= upper && upper <= 1,
+          "lower and upper must be in order from 0 to 1, got {} and {}", lower, upper);
+  const Value z = prim::widen(x);
+  const Value share =
+      training ? random_uniform(seed, z.shape(), z.dtype()) : prim::constant(0.5, z.dtype());
+  return prim::cast(select(z < 0, z * prim::fma(share, upper - lower, lower), z), x.dtype());
+}
+PROA_OP(rrelu,
+        "nn.functional.rrelu(x, lower=0.125, upper=0.3333333333333333, training=True, name=None)",
+        "leaky_relu, with each slope drawn from `lower` to `upper` in training, and else halfway.");
+
+Value saved_rrelu(const Value& x, double lower, double upper, bool is_test, const Seed& seed) {
+  return rrelu(x, lower, upper, !is_test, seed);
+}
+PROA_OP(saved_rrelu, "_C_ops.rrelu(x, lower=0.125, upper=0.3333333333333333, is_test=False)",
+        "`rrelu`.");
 
 }  // namespace
 }  // namespace proa::ops

@@ -39,6 +39,35 @@ Value linear_v2(const Value& x, const Value& weight, const std::optional<Value>&
 }
 PROA_OP(linear_v2, "_C_ops.linear_v2(input, weight, bias, transpose_weight=False)", "`linear`.",
         kKeepsLod);
+PROA_OP(
+    linear_v2,
+    "incubate.nn.functional.fused_linear(x, weight, bias=None, transpose_weight=False, name=None)",
+    "`linear`, whose weight may be [out_features, in_features].");
+
+Results add_linear_gradients(const Value& x, const Value& dout, Value* dweight, Value* dbias,
+                             bool multi_precision, bool has_bias) {
+  const auto rows = [](std::string_view name, const Value& v) {
+    check_float(name, v);
+    check_rank(name, v, 1, INT64_MAX);
+    const Dim count = product(Shape(v.shape().begin(), v.shape().end() - 1));
+    return prim::widen(prim::reshape(prim::detach(v), {count, v.dim(-1)}));
+  };
+  const auto added = [&](const Value& sum, Value* total) {
+    if (!total) return multi_precision ? sum : prim::cast(sum, x.dtype());
+    require(guard_same(total->shape(), sum.shape()), "the gradient so far must be {}, got shape {}",
+            sum.shape(), total->shape());
+    return *total = prim::detach(prim::cast(sum + prim::cast(*total, sum.dtype()), total->dtype()));
+  };
+  const Value slopes = rows("dout", dout);
+  return Results::tuple(
+      {added(matmul(rows("x", x), slopes, true), dweight),
+       has_bias ? added(prim::squeeze(prim::sum(slopes, {0}), {0}), dbias) : Value()});
+}
+PROA_OP(add_linear_gradients,
+        "_C_ops.fused_linear_param_grad_add(x, dout, dweight=None, dbias=None, "
+        "multi_precision=True, has_bias=True)",
+        "Adds the gradients of `linear`'s weight and bias into `dweight` and `dbias`, and returns "
+        "those. One that is None starts at zero, in float32 or wider if `multi_precision`.");
 
 Value bilinear(const Value& x1, const Value& x2, const Value& weight,
                const std::optional<Value>& bias) {

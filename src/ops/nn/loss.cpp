@@ -1,6 +1,8 @@
 // Losses that compare element with element.
 #include "ops/nn/loss.h"
 
+#include <numbers>
+
 #include "ops/arithmetic.h"
 #include "ops/check.h"
 #include "ops/nn/activation.h"
@@ -218,6 +220,66 @@ Value log_loss(const Value& input, const Value& label, double epsilon) {
 }
 PROA_OP(log_loss, "nn.functional.log_loss _C_ops.log_loss(input, label, epsilon=0.0001, name=None)",
         "-label * log(input + epsilon) - (1 - label) * log(1 - input + epsilon).");
+
+Value soft_margin_loss(const Value& input, const Value& label, const std::string& reduction) {
+  check_float("input", input);
+  const auto [x, y, dtype] = matched(input, prim::cast(label, input.dtype()));
+  return reduced_loss(soft_ramps(x * y).falling, reduction, dtype);
+}
+PROA_OP(soft_margin_loss,
+        "nn.functional.soft_margin_loss(input, label, reduction='mean', name=None)",
+        "log(1 + exp(-label * input)), for labels of 1 or -1.");
+
+Value multi_label_soft_margin_loss(const Value& input, const Value& label,
+                                   const std::optional<Value>& weight,
+                                   const std::string& reduction) {
+  check_rank("input", input, 1, INT64_MAX);
+  const auto [x, y, dtype] = matched(input, label);
+  const auto [rising, falling] = soft_ramps(x);
+  const Value losses = weighted(prim::fma(y, falling, (1 - y) * rising), weight);
+  const Ints last{losses.rank() - 1};
+  return reduced_loss(prim::squeeze(prim::sum(losses, last), last) / losses.dim(-1), reduction,
+                      dtype);
+}
+PROA_OP(multi_label_soft_margin_loss,
+        "nn.functional.multi_label_soft_margin_loss(input, label, weight=None, reduction='mean', "
+        "name=None)",
+        "The binary cross entropy of sigmoid(input), averaged over the last axis.");
+
+Value poisson_nll_loss(const Value& input, const Value& label, bool log_input, bool full,
+                       double epsilon, const std::string& reduction) {
+  require(epsilon > 0, "epsilon must be positive, got {}", epsilon);
+  const auto [x, y, dtype] = matched(input, label);
+  const Value losses = log_input ? prim::exp(x) - y * x : x - y * prim::log(x + epsilon);
+  if (!full) return reduced_loss(losses, reduction, dtype);
+  const Value n = select(y > 1, y, 1);
+  const Value stirling = n * prim::log(n) - n + prim::log(n * (2 * std::numbers::pi)) / 2;
+  return reduced_loss(losses + select(y > 1, stirling, 0), reduction, dtype);
+}
+PROA_OP(poisson_nll_loss,
+        "nn.functional.poisson_nll_loss(input, label, log_input=True, full=False, epsilon=1e-08, "
+        "reduction='mean', name=None)",
+        "rate - label * log(rate), where `input` is the rate or with `log_input` its logarithm. "
+        "`full` adds Stirling's estimate of log(label!).");
+
+Value gaussian_nll_loss(const Value& input, const Value& label, const Value& variance, bool full,
+                        double epsilon, const std::string& reduction) {
+  const auto [x, y, dtype] = paired(input, label);
+  Value spread = prim::cast(variance, x.dtype());
+  if (spread.rank() == x.rank() - 1) spread = prim::unsqueeze(spread, spread.rank());
+  require(spread.rank() == x.rank() &&
+              guard_same(broadcast_shapes(spread.shape(), x.shape()), x.shape()),
+          "variance must fit the input's shape {}, got {}", x.shape(), variance.shape());
+  prim::check(~(spread < 0), spread, ErrorKind::Value, "variance must not be negative, got {}");
+  spread = clamped(spread, prim::constant(epsilon, x.dtype()), {});
+  const Value scale = full ? spread * (2 * std::numbers::pi) : spread;
+  return reduced_loss((prim::log(scale) + (x - y) * (x - y) / spread) / 2, reduction, dtype);
+}
+PROA_OP(gaussian_nll_loss,
+        "nn.functional.gaussian_nll_loss(input, label, variance, full=False, epsilon=1e-06, "
+        "reduction='mean', name=None)",
+        "(log(v) + (input - label) ** 2 / v) / 2, for v = max(variance, epsilon), which may lack "
+        "the last axis. `full` adds log(2 pi) / 2.");
 
 }  // namespace
 }  // namespace proa::ops

@@ -4,6 +4,7 @@
 #include "ops/check.h"
 #include "ops/nn/image.h"
 #include "ops/op.h"
+#include "ops/views.h"
 
 namespace proa::ops {
 namespace {
@@ -88,6 +89,25 @@ Value pad3d(const Value& x, const Dims& paddings, const std::string& mode, Scala
 }
 PROA_OP(pad3d, "_C_ops.pad3d(x, paddings, mode='constant', pad_value=0.0, data_format='NCDHW')",
         "`pad` of volumes.");
+
+Value zeropad2d(const Value& x, const Dims& padding, const std::string& data_format) {
+  check_rank("x", x, 4);
+  return pad(x, per_axis("padding", padding, 4), "constant", 0, data_format, true);
+}
+PROA_OP(zeropad2d, "nn.functional.zeropad2d(x, padding, data_format='NCHW', name=None)",
+        "Adds zeros to the left, right, top and bottom of images.");
+
+Value pad_from_last(const Value& x, const Dims& amounts, const std::string& mode, Scalar value) {
+  if (mode == "constant") return pad(x, amounts, mode, value, std::nullopt, false);
+  const int64_t pairs = std::ssize(amounts) / 2;
+  check_rank("input", x, pairs + 1, 5);
+  Dims spatial = amounts;
+  spatial.resize(amounts.size() + 2 * std::max<int64_t>(3 - pairs, 0), 0);
+  const Value out = pad(with_rank(x, 5), spatial, mode, value, std::nullopt, false);
+  return prim::squeeze(out, all_axes(5 - x.rank()));
+}
+PROA_OP(pad_from_last, "compat.nn.functional.pad(input, pad, mode='constant', value=0.0)",
+        "nn.functional.pad, with pairs that always count from the last axis.");
 
 }  // namespace
 }  // namespace proa::ops

@@ -82,29 +82,56 @@ PROA_OP(temporal_shift,
 PROA_OP(temporal_shift, "_C_ops.temporal_shift(x, seg_num, shift_ratio=0.25, data_format='NCHW')",
         "`temporal_shift`.");
 
-Value unpool(const Value& x, const Value& indices, const Ints& ksize, const Ints& strides,
-             const Ints& padding, const Dims& output_size, const std::string& data_format) {
-  checked_choice("data_format", data_format, {"NCHW"});
-  check_rank("x", x, 4);
+template <int64_t kRank>
+Value max_unpool(const Value& x, const Value& indices, const Ints& kernel_size,
+                 const std::optional<Ints>& stride, const Ints& padding,
+                 const std::string& data_format, const std::optional<Dims>& output_size) {
+  require(!Image(x, data_format, kRank).channels_last(),
+          "data_format must have the channels first, got '{}'", data_format);
   require(guard_same(x.shape(), indices.shape()), "indices must have the shape {}, got {}",
           x.shape(), indices.shape());
-  Shape space = output_size;
-  for (int64_t axis = 0; axis < 2 && output_size.empty(); ++axis) {
-    space.push_back((x.dim(2 + axis) - 1) * per_axis("strides", strides, 2, 1)[axis] +
-                    per_axis("ksize", ksize, 2, 1)[axis] -
-                    Dim(2) * per_axis("padding", padding, 2, 0)[axis]);
+  const Ints kernel = per_axis("kernel_size", kernel_size, kRank, 1);
+  const Ints strides = per_axis("stride", stride.value_or(kernel), kRank, 1);
+  const Ints margins = per_axis("padding", padding, kRank, 0);
+  Shape space = output_size.value_or(Dims{});
+  if (space.empty()) {
+    for (int64_t i = 0; i < kRank; ++i) {
+      space.push_back((x.dim(2 + i) - 1) * strides[i] + kernel[i] - Dim(2) * margins[i]);
+    }
   }
-  require(space.size() == 2, "output_size must hold 2 sizes, got {}", space);
+  if (space.size() == kRank + 2) space = spliced(space, 0, 2, {});
+  require(space.size() == kRank, "output_size must hold {} sizes, got {}", kRank, space);
   check_sizes("output_size", space);
-  const Shape rows = spliced(x.shape(), 2, 4, {x.dim(2) * x.dim(3)});
+  const Shape rows{x.dim(0), x.dim(1), product(spliced(x.shape(), 0, 2, {}))};
   const Value places = checked_index("indices", indices, product(space), Negatives::Refused);
   const Value zeros = prim::full(spliced(rows, 2, 3, {product(space)}), 0, x.dtype());
   const Value filled = prim::scatter(zeros, {2}, {prim::reshape(places, rows)},
                                      prim::reshape(x, rows), Combine::Replace);
   return prim::reshape(filled, spliced(rows, 2, 3, space));
 }
-PROA_OP(unpool, "_C_ops.unpool(x, indices, ksize, strides, padding, output_size, data_format)",
-        "Puts each maximum back where a pooling found it, among zeros.");
+PROA_OP(max_unpool<1>,
+        "nn.functional.max_unpool1d(x, indices, kernel_size, stride=None, padding=0, "
+        "data_format='NCL', output_size=None, name=None)",
+        "max_unpool2d over one spatial axis.");
+PROA_OP(max_unpool<2>,
+        "nn.functional.max_unpool2d(x, indices, kernel_size, stride=None, padding=0, "
+        "data_format='NCHW', output_size=None, name=None)",
+        "Puts each maximum back where max_pool2d's mask says it was found, among zeros.");
+PROA_OP(max_unpool<3>,
+        "nn.functional.max_unpool3d(x, indices, kernel_size, stride=None, padding=0, "
+        "data_format='NCDHW', output_size=None, name=None)",
+        "max_unpool2d over three spatial axes.");
+
+template <int64_t kRank>
+Value unpool(const Value& x, const Value& indices, const Ints& ksize, const Ints& strides,
+             const Ints& padding, const Dims& output_size, const std::string& data_format) {
+  return max_unpool<kRank>(x, indices, ksize, strides, padding, data_format, output_size);
+}
+PROA_OP(unpool<2>, "_C_ops.unpool(x, indices, ksize, strides, padding, output_size, data_format)",
+        "`max_unpool2d`.");
+PROA_OP(unpool<3>,
+        "_C_ops.unpool3d(x, indices, ksize, strides, paddings, output_size, data_format)",
+        "`max_unpool3d`.");
 
 /// Where the patches of an image of [n, c, h, w] lie.
 struct Patches {

@@ -1,10 +1,14 @@
-// Pooling over sliding windows and over adaptive ones.
+// Pooling over sliding windows, adaptive ones and fractional ones.
 #include <algorithm>
+#include <cmath>
 
+#include "ops/arithmetic.h"
 #include "ops/check.h"
 #include "ops/nn/activation.h"
 #include "ops/nn/taps.h"
 #include "ops/op.h"
+#include "ops/random.h"
+#include "ops/reduction.h"
 
 namespace proa::ops {
 namespace {
@@ -154,6 +158,30 @@ PROA_OP(avg_pool1d,
         "ceil_mode=False, name=None)",
         "avg_pool2d over one spatial axis.");
 
+template <int64_t kRank>
+Value lp_pool(const Value& x, double p, const Ints& kernel_size, const std::optional<Ints>& stride,
+              const Attribute& padding, bool ceil_mode, const std::string& data_format) {
+  require(p != 0, "norm_type must not be 0");
+  if (std::isinf(p) && p > 0) {
+    return max_pool<kRank>(x, kernel_size, stride, padding, false, ceil_mode, data_format)
+        .values[0];
+  }
+  const Image image(x, data_format, kRank);
+  const Pooling pooling(image, kernel_size, stride, padding, ceil_mode);
+  const Ints axes = tap_axes(image);
+  const Value sums = prim::sum(pooling.taps(power(prim::widen(image.value()), p), 0), axes);
+  return image.restored(root_of_sum(prim::squeeze(sums, axes), p));
+}
+PROA_OP(lp_pool<1>,
+        "nn.functional.lp_pool1d(x|input, norm_type, kernel_size, stride=None, padding=0, "
+        "ceil_mode=False, data_format='NCL', name=None)",
+        "lp_pool2d over one spatial axis.");
+PROA_OP(lp_pool<2>,
+        "nn.functional.lp_pool2d(x|input, norm_type, kernel_size, stride=None, padding=0, "
+        "ceil_mode=False, data_format='NCHW', name=None)",
+        "sum(x ** p) ** (1 / p) over each window, for p = `norm_type`; the maximum for infinity. "
+        "The rest is as in max_pool2d.");
+
 /// One size, or one for each spatial axis, where None stands for the image's own.
 Shape checked_output_size(const Image& image, const Attribute& output_size) {
   check_float("x", image.value());
@@ -192,13 +220,8 @@ PROA_OP(adaptive_avg_pool1d,
         "nn.functional.adaptive_avg_pool1d adaptive_avg_pool1d(x|input, output_size, name=None)",
         "adaptive_avg_pool2d over one spatial axis.");
 
-Results adaptive_maxima(const Image& image, const Shape& space, bool return_mask) {
+Results maxima_of_taps(const Image& image, const std::vector<Taps>& taps, bool return_mask) {
   const Value& x = image.value();
-  const std::vector<Taps> taps = adaptive_taps(image, space);
-  if (product(space).is(1)) {
-    const Ints axes = axis_range(2, x.rank());
-    return maxima(image, first_maximum(x, axes, pixel_numbers(image)), {}, return_mask);
-  }
   Value inside = prim::constant(true, DType::Bool);
   Value pixel = prim::constant(0, DType::Int64);
   for (int64_t i = 0; i < image.spatial_rank(); ++i) {
@@ -210,6 +233,13 @@ Results adaptive_maxima(const Image& image, const Shape& space, bool return_mask
       prim::select(inside, prim::cast(pixel, kMaskDType), Scalar::highest(kMaskDType));
   const Ints axes = tap_axes(image);
   return maxima(image, first_maximum(windows, axes, numbers), axes, return_mask);
+}
+
+Results adaptive_maxima(const Image& image, const Shape& space, bool return_mask) {
+  const std::vector<Taps> taps = adaptive_taps(image, space);
+  if (!product(space).is(1)) return maxima_of_taps(image, taps, return_mask);
+  const Ints axes = axis_range(2, image.value().rank());
+  return maxima(image, first_maximum(image.value(), axes, pixel_numbers(image)), {}, return_mask);
 }
 
 template <int64_t kRank>
@@ -230,6 +260,54 @@ PROA_OP(adaptive_max_pool<3>,
         "nn.functional.adaptive_max_pool3d(x|input, output_size, return_mask|return_indices=False, "
         "name=None)",
         "adaptive_max_pool2d over three spatial axes.");
+
+/// `count` windows, a fractional stride apart, from the phase `u`. With a `kernel` of 0, each ends
+/// where the next starts. It is all in float32, whose rounding decides where Paddle's windows lie.
+Taps fractional_taps(const Image& image, int64_t axis, const Dim& count, int64_t kernel, Value u) {
+  const Dim size = image.space()[axis];
+  require(guard(count > 0) && guard(count + std::max<int64_t>(kernel - 1, 0) <= size),
+          "{} windows with kernel_size {} do not fit a size of {}", count, kernel, size);
+  const auto real = [](const Dim& n) { return prim::size_value(n, DType::Float32); };
+  const Value stride = real(size - kernel) / real(kernel > 0 ? max(count - 1, 1) : count);
+  const Dim least = size / count;
+  if (kernel == 0) {
+    u = u * prim::minimum(real(least + 2) / stride - 1,
+                          real(size + 1 - least) / stride - real(count - 1));
+  }
+  const auto start = [&](const Value& place) {
+    return prim::cast((prim::cast(place, DType::Float32) + u) * stride, DType::Int64) -
+           prim::cast(u * stride, DType::Int64);
+  };
+  const Value place = place_numbers(image, axis, count);
+  const Value index = start(place) + tap_numbers(image, axis, kernel > 0 ? kernel : least + 2);
+  const Value inside = kernel > 0 ? index < size : index < prim::minimum(start(place + 1), size);
+  return {prim::minimum(index, size - 1), {}, inside};
+}
+
+template <int64_t kRank>
+Results fractional_max_pool(const Value& x, const Attribute& output_size,
+                            const std::optional<Ints>& kernel_size, std::optional<double> random_u,
+                            bool return_mask, const Seed& seed) {
+  check_rank("x", x, kRank + 2);
+  const Image image(x, "NC");
+  const Shape space = checked_output_size(image, output_size);
+  const Ints kernel = per_axis("kernel_size", kernel_size.value_or(Ints{0}), kRank, 0);
+  const double given = random_u.value_or(0);
+  require(given >= 0 && given < 1, "random_u must be between 0 and 1, got {}", given);
+  const Value u = given > 0 ? prim::constant(given, DType::Float32) : random_uniform(seed, {});
+  std::vector<Taps> taps(kRank);
+  for (int64_t i = 0; i < kRank; ++i) taps[i] = fractional_taps(image, i, space[i], kernel[i], u);
+  return maxima_of_taps(image, taps, return_mask);
+}
+PROA_OP(fractional_max_pool<2>,
+        "nn.functional.fractional_max_pool2d _C_ops.fractional_max_pool2d(x, output_size, "
+        "kernel_size=None, random_u=None, return_mask=False, name=None)",
+        "max_pool2d over `output_size` windows at uneven strides, which touch unless they have a "
+        "`kernel_size`. `random_u` fixes their phase, which is otherwise drawn at each call.");
+PROA_OP(fractional_max_pool<3>,
+        "nn.functional.fractional_max_pool3d _C_ops.fractional_max_pool3d(x, output_size, "
+        "kernel_size=None, random_u=None, return_mask=False, name=None)",
+        "fractional_max_pool2d over three spatial axes.");
 
 // As files have them: one op for every kind of pooling.
 
@@ -275,6 +353,19 @@ PROA_OP(saved_pool<3>,
         "exclusive=True, data_format='NCDHW', pooling_type='max', global_pooling=False, "
         "adaptive=False, padding_algorithm='EXPLICIT')",
         "`pool2d` over three spatial axes.");
+
+Value saved_lp_pool(const Value& x, const Dims& kernel_size, const Ints& strides,
+                    const Attribute& paddings, bool ceil_mode, bool /*exclusive*/,
+                    const std::string& data_format, const std::string& /*type*/, bool global,
+                    bool adaptive, const std::string& algorithm, double norm_type) {
+  require(!global && !adaptive, "global_pooling and adaptive must be False");
+  return lp_pool<2>(x, norm_type, fixed_sizes(kernel_size), strides,
+                    saved_padding(paddings, algorithm), ceil_mode, saved_format(data_format, 2));
+}
+PROA_OP(saved_lp_pool,
+        "_C_ops.lp_pool2d(x, kernel_size, strides, paddings, ceil_mode, exclusive, data_format, "
+        "pooling_type, global_pooling, adaptive, padding_algorithm, norm_type)",
+        "`lp_pool2d`.");
 
 template <int64_t kRank>
 Results max_pool_with_index(const Value& x, const Dims& kernel_size, const Ints& strides,

@@ -60,6 +60,26 @@ PROA_OP(implicit_softmax, "softmax(input, dim=None, dtype=None, *, out=None)",
         "nn.functional.softmax with PyTorch's default axis: 0 for ranks 0, 1 and 3, and else 1.",
         kMethod);
 
+Value masked_softmax(const Value& x, const Value& mask) {
+  check_float("x", x);
+  check_same_dtype("x", x, "mask", mask);
+  const Value z = prim::widen(x) + prim::widen(mask);
+  return prim::cast(softmax_over(z, class_axes(z, -1)), x.dtype());
+}
+PROA_OP(masked_softmax, "incubate.softmax_mask_fuse _C_ops.fused_softmax_mask(x, mask, name=None)",
+        "softmax(x + mask) along the last axis.");
+
+Value causal_softmax(const Value& x) {
+  check_float("x", x);
+  check_rank("x", x, 4);
+  const Value seen = prim::positions(x.shape(), 3) <= prim::positions(x.shape(), 2);
+  return along_axis<softmax_over>(prim::select(seen, x, Scalar::lowest(x.dtype())), -1,
+                                  std::nullopt);
+}
+PROA_OP(
+    causal_softmax, "incubate.softmax_mask_fuse_upper_triangle(x)",
+    "The softmax of each row of [batch, heads, steps, steps] up to the diagonal, and 0 beyond.");
+
 Value gumbel_softmax(const Value& x, const Operand& temperature, bool hard, int64_t axis,
                      const Seed& seed) {
   check_float("x", x);

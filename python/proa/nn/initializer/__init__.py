@@ -2,6 +2,7 @@
 
 from .base import Initializer, calculate_gain, set_global_initializer
 from .fixed import Assign, Bilinear, Constant, Dirac
+from .lazy_init import LazyGuard
 from .sampled import (
     KaimingNormal,
     KaimingUniform,
@@ -21,6 +22,7 @@ __all__ = [
     "Initializer",
     "KaimingNormal",
     "KaimingUniform",
+    "LazyGuard",
     "Normal",
     "Orthogonal",
     "TruncatedNormal",

@@ -3,6 +3,7 @@
 from .activation import *
 from .attention import *
 from .batch_norm import *
+from .classifier import *
 from .common import *
 from .container import *
 from .conv import *

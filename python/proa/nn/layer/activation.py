@@ -8,38 +8,10 @@ from proa.nn import functional as F
 from proa.nn.initializer import Constant
 from proa.nn.layer.arguments import aliases, check_rank
 from proa.nn.layer.layers import Layer
+from proa.nn.layer.settings import settings
 from proa.nn.param_attr import AttrLike
 
-__all__ = [
-    "CELU",
-    "ELU",
-    "GELU",
-    "GLU",
-    "SELU",
-    "Hardshrink",
-    "Hardsigmoid",
-    "Hardswish",
-    "Hardtanh",
-    "LeakyReLU",
-    "LogSigmoid",
-    "LogSoftmax",
-    "Maxout",
-    "Mish",
-    "PReLU",
-    "ReLU",
-    "ReLU6",
-    "Sigmoid",
-    "Silu",
-    "Softmax",
-    "Softmax2D",
-    "Softplus",
-    "Softshrink",
-    "Softsign",
-    "Swish",
-    "Tanh",
-    "Tanhshrink",
-    "ThresholdedReLU",
-]
+__all__ = ['CELU', 'ELU', 'GELU', 'GLU', 'Hardshrink', 'Hardsigmoid', 'Hardswish', 'Hardtanh', 'LeakyReLU', 'LogSigmoid', 'LogSoftmax', 'Maxout', 'Mish', 'PReLU', 'RReLU', 'ReLU', 'ReLU6', 'SELU', 'Sigmoid', 'Silu', 'Softmax', 'Softmax2D', 'Softplus', 'Softshrink', 'Softsign', 'Swish', 'Tanh', 'Tanhshrink', 'ThresholdedReLU']
 
 
 class _Activation(Layer):
@@ -388,3 +360,16 @@ class PReLU(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.prelu(x, self._weight, self._data_format)
+
+
+@settings
+class RReLU(Layer):
+    """`LeakyReLU` with slopes that are random while training."""
+
+    lower: float = 1 / 8
+    upper: float = 1 / 3
+    name: str | None = None
+    _shown = ('lower', 'upper', 'training', '_dtype', 'name')
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rrelu(x, self.lower, self.upper, self.training)

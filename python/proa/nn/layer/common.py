@@ -11,20 +11,13 @@ from proa.nn import functional as F
 from proa.nn.layer.arguments import Sizes, aliases, check_positive, refusal, refuses
 from proa.nn.layer.dropout import Dropout as Dropout
 from proa.nn.layer.layers import Layer
+from proa.nn.layer.settings import settings
 from proa.nn.layer.padding import Pad2D as Pad2D
 from proa.nn.layer.vision import Upsample as Upsample
 from proa.nn.param_attr import AttrLike
 from proa.nn.parameter import Parameter
 
-__all__ = [
-    "Bilinear",
-    "CosineSimilarity",
-    "Embedding",
-    "Flatten",
-    "Identity",
-    "Linear",
-    "Unflatten",
-]
+__all__ = ['Bilinear', 'CosineSimilarity', 'Embedding', 'Flatten', 'Identity', 'Linear', 'PairwiseDistance', 'Unflatten']
 
 
 class Identity(Layer):
@@ -200,3 +193,21 @@ class CosineSimilarity(Layer):
 
     def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
         return F.cosine_similarity(x1, x2, self._axis, self._eps)
+
+
+@settings
+class PairwiseDistance(Layer):
+    """The `p`-norm of x - y + epsilon along the last axis."""
+
+    p: float = 2.0
+    epsilon: float = 1e-6
+    keepdim: bool = False
+    name: str | None = None
+    _shown = ('p',)
+
+    @aliases(x1="x", x2="y")
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        return F.pairwise_distance(x, y, self.p, self.epsilon, self.keepdim)
+
+
+PairwiseDistance.__init__ = aliases(eps="epsilon")(PairwiseDistance.__init__)  # type: ignore[method-assign]

@@ -6,8 +6,9 @@ from proa import Tensor
 from proa.nn import functional as F
 from proa.nn.layer.arguments import Sizes
 from proa.nn.layer.layers import Layer
+from proa.nn.layer.settings import settings
 
-__all__ = ["AlphaDropout", "Dropout", "Dropout2D", "Dropout3D"]
+__all__ = ['AlphaDropout', 'Dropout', 'Dropout2D', 'Dropout3D', 'FeatureAlphaDropout']
 
 
 class Dropout(Layer):
@@ -80,3 +81,15 @@ class AlphaDropout(Layer):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.alpha_dropout(input, self.p, self.training)
+
+
+@settings
+class FeatureAlphaDropout(Layer):
+    """`AlphaDropout` of whole channels."""
+
+    p: float = 0.5
+    name: str | None = None
+    _shown = ('p', 'name')
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.feature_alpha_dropout(input, self.p, self.training)

@@ -9,21 +9,9 @@ from proa import Tensor
 from proa.nn import functional as F
 from proa.nn.layer.arguments import Padding, Sizes, aliases
 from proa.nn.layer.layers import Layer
+from proa.nn.layer.settings import settings
 
-__all__ = [
-    "AdaptiveAvgPool1D",
-    "AdaptiveAvgPool2D",
-    "AdaptiveAvgPool3D",
-    "AdaptiveMaxPool1D",
-    "AdaptiveMaxPool2D",
-    "AdaptiveMaxPool3D",
-    "AvgPool1D",
-    "AvgPool2D",
-    "AvgPool3D",
-    "MaxPool1D",
-    "MaxPool2D",
-    "MaxPool3D",
-]
+__all__ = ['AdaptiveAvgPool1D', 'AdaptiveAvgPool2D', 'AdaptiveAvgPool3D', 'AdaptiveMaxPool1D', 'AdaptiveMaxPool2D', 'AdaptiveMaxPool3D', 'AvgPool1D', 'AvgPool2D', 'AvgPool3D', 'FractionalMaxPool2D', 'FractionalMaxPool3D', 'LPPool1D', 'LPPool2D', 'MaxPool1D', 'MaxPool2D', 'MaxPool3D', 'MaxUnPool1D', 'MaxUnPool2D', 'MaxUnPool3D']
 
 
 class _WindowPool(Layer):
@@ -338,3 +326,123 @@ class AdaptiveMaxPool3D(Layer):
     @aliases(input="x")
     def forward(self, x: Tensor) -> Any:
         return F.adaptive_max_pool3d(x, self._output_size, self._return_mask)
+
+
+@settings
+class LPPool1D(Layer):
+    """sum(x ** p) ** (1 / p) over each window of a sequence."""
+
+    norm_type: float
+    kernel_size: Sizes
+    stride: Sizes | None = None
+    padding: Padding = 0
+    ceil_mode: bool = False
+    data_format: str = "NCL"
+    name: str | None = None
+    _shown = ('norm_type', 'kernel_size', 'stride', 'padding')
+
+    @aliases(input="x")
+    def forward(self, x: Tensor) -> Tensor:
+        return F.lp_pool1d(x, self.norm_type, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.data_format)
+
+
+@settings
+class MaxUnPool1D(Layer):
+    """Puts the maxima of a sequence back where they were found, among zeros."""
+
+    kernel_size: Sizes
+    stride: Sizes | None = None
+    padding: Sizes = 0
+    data_format: str = "NCL"
+    output_size: Sequence[int] | None = None
+    name: str | None = None
+    _shown = ('output_size',)
+
+    @aliases(input="x")
+    def forward(self, x: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
+        size = self.output_size if output_size is None else output_size
+        return F.max_unpool1d(x, indices, self.kernel_size, self.stride, self.padding, self.data_format, size)
+
+
+@settings
+class LPPool2D(Layer):
+    """sum(x ** p) ** (1 / p) over each window of an image."""
+
+    norm_type: float
+    kernel_size: Sizes
+    stride: Sizes | None = None
+    padding: Padding = 0
+    ceil_mode: bool = False
+    data_format: str = "NCHW"
+    name: str | None = None
+    _shown = ('norm_type', 'kernel_size', 'stride', 'padding')
+
+    @aliases(input="x")
+    def forward(self, x: Tensor) -> Tensor:
+        return F.lp_pool2d(x, self.norm_type, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.data_format)
+
+
+@settings
+class MaxUnPool2D(Layer):
+    """Puts the maxima of an image back where they were found, among zeros."""
+
+    kernel_size: Sizes
+    stride: Sizes | None = None
+    padding: Sizes = 0
+    data_format: str = "NCHW"
+    output_size: Sequence[int] | None = None
+    name: str | None = None
+    _shown = ('output_size',)
+
+    @aliases(input="x")
+    def forward(self, x: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
+        size = self.output_size if output_size is None else output_size
+        return F.max_unpool2d(x, indices, self.kernel_size, self.stride, self.padding, self.data_format, size)
+
+
+@settings
+class FractionalMaxPool2D(Layer):
+    """The maxima of `output_size` windows of an image, at uneven strides."""
+
+    output_size: Any
+    kernel_size: Sizes | None = None
+    random_u: float | None = None
+    return_mask: bool = False
+    name: str | None = None
+    _shown = ('output_size', 'return_mask')
+
+    def forward(self, x: Tensor) -> Any:
+        return F.fractional_max_pool2d(x, self.output_size, self.kernel_size, self.random_u, self.return_mask)
+
+
+@settings
+class MaxUnPool3D(Layer):
+    """Puts the maxima of a volume back where they were found, among zeros."""
+
+    kernel_size: Sizes
+    stride: Sizes | None = None
+    padding: Sizes = 0
+    data_format: str = "NCDHW"
+    output_size: Sequence[int] | None = None
+    name: str | None = None
+    _shown = ('output_size',)
+
+    @aliases(input="x")
+    def forward(self, x: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
+        size = self.output_size if output_size is None else output_size
+        return F.max_unpool3d(x, indices, self.kernel_size, self.stride, self.padding, self.data_format, size)
+
+
+@settings
+class FractionalMaxPool3D(Layer):
+    """The maxima of `output_size` windows of a volume, at uneven strides."""
+
+    output_size: Any
+    kernel_size: Sizes | None = None
+    random_u: float | None = None
+    return_mask: bool = False
+    name: str | None = None
+    _shown = ('output_size', 'return_mask')
+
+    def forward(self, x: Tensor) -> Any:
+        return F.fractional_max_pool3d(x, self.output_size, self.kernel_size, self.random_u, self.return_mask)

@@ -9,16 +9,9 @@ from proa import Tensor
 from proa.nn import functional as F
 from proa.nn.layer.arguments import Sizes, aliases, check_choice, check_positive
 from proa.nn.layer.layers import Layer
+from proa.nn.layer.settings import settings
 
-__all__ = [
-    "Fold",
-    "PixelShuffle",
-    "PixelUnshuffle",
-    "Unfold",
-    "Upsample",
-    "UpsamplingBilinear2D",
-    "UpsamplingNearest2D",
-]
+__all__ = ['ChannelShuffle', 'Fold', 'PixelShuffle', 'PixelUnshuffle', 'Unfold', 'Upsample', 'UpsamplingBilinear2D', 'UpsamplingNearest2D']
 
 
 class Upsample(Layer):
@@ -197,3 +190,16 @@ class Fold(_Patches):
         return F.fold(
             input, self.output_sizes, self.kernel_sizes, self.strides, self.paddings, self.dilations
         )
+
+
+@settings
+class ChannelShuffle(Layer):
+    """Deals the channels of `groups` groups out in turn."""
+
+    groups: int
+    data_format: str = "NCHW"
+    name: str | None = None
+    _shown = ('groups',)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.channel_shuffle(x, self.groups, self.data_format)
