@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from proa._core import Tensor
-from proa._modules import expose_ops
+from proa._modules import expose_ops, lazy_names
 from proa.compat.proxy import disable_compat as disable_torch_proxy
 from proa.compat.proxy import enable_compat as enable_torch_proxy
 from proa.compat.proxy import use_torch_proxy_guard
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 __all__: list[str]
 expose_ops(__name__)
+__getattr__ = lazy_names(__name__)
 __all__ += ["equal", "seed"]
 
 

@@ -96,8 +96,12 @@ class Linear(nn.Layer):
         super().__init__(dtype=proa.get_default_dtype() if dtype is None else dtype)
         self.in_features, self.out_features = in_features, out_features
         first = self._initializer()
-        self.weight = self.create_parameter([out_features, in_features], None, dtype, False, first, device)
-        self.bias = self.create_parameter([out_features], None if bias else False, dtype, True, first, device)
+        self.weight = self.create_parameter(
+            [out_features, in_features], None, dtype, False, first, device
+        )
+        self.bias = self.create_parameter(
+            [out_features], None if bias else False, dtype, True, first, device
+        )
 
     def _initializer(self) -> nn.initializer.Initializer:
         bound = 1 / math.sqrt(max(self.in_features, 1))

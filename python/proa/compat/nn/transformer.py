@@ -95,7 +95,9 @@ class MultiheadAttention(nn.Layer):
             x.swapaxes(0, batch_axis) if batched else x.unsqueeze(0) for x in (query, key, value)
         )
         if attn_mask is None and is_causal:
-            attn_mask = (proa.ones_like(query[0, :, :1]) * proa.ones_like(key[0, :, 0])).triu(1) != 0
+            attn_mask = (proa.ones_like(query[0, :, :1]) * proa.ones_like(key[0, :, 0])).triu(
+                1
+            ) != 0
         masks = [] if key_padding_mask is None else [key_padding_mask.unsqueeze([-2, -3])]
         if attn_mask is not None:
             by_head = attn_mask.ndim == 3

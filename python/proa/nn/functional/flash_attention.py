@@ -40,7 +40,12 @@ def _refuse(caller: str, **arguments: Any) -> None:
 
 
 def _positions(x: Tensor, axis: int) -> Tensor:
-    return proa.ones_like(x, "int64")[(0,) * axis + (slice(None),) + (0,) * (x.ndim - axis - 1)].cumsum() - 1
+    return (
+        proa.ones_like(x, "int64")[
+            (0,) * axis + (slice(None),) + (0,) * (x.ndim - axis - 1)
+        ].cumsum()
+        - 1
+    )
 
 
 def _both(*masks: Tensor | None) -> Tensor | None:
@@ -316,7 +321,9 @@ def sparse_attention(
     # A last row takes the entries that a head does not use.
     places = proa.where(rows < steps, rows * steps + columns, rows * steps)
     blank = F.pad(proa.zeros_like(query[..., :1], "int32").tile([1, 1, 1, steps]), [0, 0, 0, 1])
-    listed = blank.flatten(2).put_along_axis(places, 1, 2, broadcast=False).reshape(proa.shape(blank))
+    listed = (
+        blank.flatten(2).put_along_axis(places, 1, 2, broadcast=False).reshape(proa.shape(blank))
+    )
     seen = _both(
         listed[:, :, :-1] != 0,
         None if key_padding_mask is None else key_padding_mask[:, None, None] != 0,

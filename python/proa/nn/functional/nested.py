@@ -23,7 +23,9 @@ def triplet_margin_with_distance_loss(
 ) -> Tensor:
     """`triplet_margin_loss`, by any distance that is not negative."""
     if distance_function is None:
-        return F.triplet_margin_loss(input, positive, negative, margin, swap=swap, reduction=reduction)
+        return F.triplet_margin_loss(
+            input, positive, negative, margin, swap=swap, reduction=reduction
+        )
     near, far = distance_function(input, positive), distance_function(input, negative)
     if swap:
         far = proa.minimum(far, distance_function(positive, negative))

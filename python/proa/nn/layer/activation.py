@@ -11,7 +11,37 @@ from proa.nn.layer.layers import Layer
 from proa.nn.layer.settings import settings
 from proa.nn.param_attr import AttrLike
 
-__all__ = ['CELU', 'ELU', 'GELU', 'GLU', 'Hardshrink', 'Hardsigmoid', 'Hardswish', 'Hardtanh', 'LeakyReLU', 'LogSigmoid', 'LogSoftmax', 'Maxout', 'Mish', 'PReLU', 'RReLU', 'ReLU', 'ReLU6', 'SELU', 'Sigmoid', 'Silu', 'Softmax', 'Softmax2D', 'Softplus', 'Softshrink', 'Softsign', 'Swish', 'Tanh', 'Tanhshrink', 'ThresholdedReLU']
+__all__ = [
+    "CELU",
+    "ELU",
+    "GELU",
+    "GLU",
+    "SELU",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
+    "Hardtanh",
+    "LeakyReLU",
+    "LogSigmoid",
+    "LogSoftmax",
+    "Maxout",
+    "Mish",
+    "PReLU",
+    "RReLU",
+    "ReLU",
+    "ReLU6",
+    "Sigmoid",
+    "Silu",
+    "Softmax",
+    "Softmax2D",
+    "Softplus",
+    "Softshrink",
+    "Softsign",
+    "Swish",
+    "Tanh",
+    "Tanhshrink",
+    "ThresholdedReLU",
+]
 
 
 class _Activation(Layer):
@@ -369,7 +399,7 @@ class RReLU(Layer):
     lower: float = 1 / 8
     upper: float = 1 / 3
     name: str | None = None
-    _shown = ('lower', 'upper', 'training', '_dtype', 'name')
+    _shown = ("lower", "upper", "training", "_dtype", "name")
 
     def forward(self, x: Tensor) -> Tensor:
         return F.rrelu(x, self.lower, self.upper, self.training)

@@ -50,7 +50,7 @@ class HSigmoidLoss(Layer):
 
 
 class AdaptiveLogSoftmaxWithLoss(Layer):
-    """`adaptive_log_softmax_with_loss`. Each cluster is `div_value` times narrower than the last."""
+    """`adaptive_log_softmax_with_loss`. Each cluster is `div_value` times narrower."""
 
     def __init__(
         self,

@@ -11,13 +11,22 @@ from proa.nn import functional as F
 from proa.nn.layer.arguments import Sizes, aliases, check_positive, refusal, refuses
 from proa.nn.layer.dropout import Dropout as Dropout
 from proa.nn.layer.layers import Layer
-from proa.nn.layer.settings import settings
 from proa.nn.layer.padding import Pad2D as Pad2D
+from proa.nn.layer.settings import settings
 from proa.nn.layer.vision import Upsample as Upsample
 from proa.nn.param_attr import AttrLike
 from proa.nn.parameter import Parameter
 
-__all__ = ['Bilinear', 'CosineSimilarity', 'Embedding', 'Flatten', 'Identity', 'Linear', 'PairwiseDistance', 'Unflatten']
+__all__ = [
+    "Bilinear",
+    "CosineSimilarity",
+    "Embedding",
+    "Flatten",
+    "Identity",
+    "Linear",
+    "PairwiseDistance",
+    "Unflatten",
+]
 
 
 class Identity(Layer):
@@ -203,7 +212,7 @@ class PairwiseDistance(Layer):
     epsilon: float = 1e-6
     keepdim: bool = False
     name: str | None = None
-    _shown = ('p',)
+    _shown = ("p",)
 
     @aliases(x1="x", x2="y")
     def forward(self, x: Tensor, y: Tensor) -> Tensor:

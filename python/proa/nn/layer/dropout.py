@@ -8,7 +8,7 @@ from proa.nn.layer.arguments import Sizes
 from proa.nn.layer.layers import Layer
 from proa.nn.layer.settings import settings
 
-__all__ = ['AlphaDropout', 'Dropout', 'Dropout2D', 'Dropout3D', 'FeatureAlphaDropout']
+__all__ = ["AlphaDropout", "Dropout", "Dropout2D", "Dropout3D", "FeatureAlphaDropout"]
 
 
 class Dropout(Layer):
@@ -89,7 +89,7 @@ class FeatureAlphaDropout(Layer):
 
     p: float = 0.5
     name: str | None = None
-    _shown = ('p', 'name')
+    _shown = ("p", "name")
 
     def forward(self, input: Tensor) -> Tensor:
         return F.feature_alpha_dropout(input, self.p, self.training)

@@ -11,7 +11,27 @@ from proa.nn.layer.arguments import Padding, Sizes, aliases
 from proa.nn.layer.layers import Layer
 from proa.nn.layer.settings import settings
 
-__all__ = ['AdaptiveAvgPool1D', 'AdaptiveAvgPool2D', 'AdaptiveAvgPool3D', 'AdaptiveMaxPool1D', 'AdaptiveMaxPool2D', 'AdaptiveMaxPool3D', 'AvgPool1D', 'AvgPool2D', 'AvgPool3D', 'FractionalMaxPool2D', 'FractionalMaxPool3D', 'LPPool1D', 'LPPool2D', 'MaxPool1D', 'MaxPool2D', 'MaxPool3D', 'MaxUnPool1D', 'MaxUnPool2D', 'MaxUnPool3D']
+__all__ = [
+    "AdaptiveAvgPool1D",
+    "AdaptiveAvgPool2D",
+    "AdaptiveAvgPool3D",
+    "AdaptiveMaxPool1D",
+    "AdaptiveMaxPool2D",
+    "AdaptiveMaxPool3D",
+    "AvgPool1D",
+    "AvgPool2D",
+    "AvgPool3D",
+    "FractionalMaxPool2D",
+    "FractionalMaxPool3D",
+    "LPPool1D",
+    "LPPool2D",
+    "MaxPool1D",
+    "MaxPool2D",
+    "MaxPool3D",
+    "MaxUnPool1D",
+    "MaxUnPool2D",
+    "MaxUnPool3D",
+]
 
 
 class _WindowPool(Layer):
@@ -339,11 +359,19 @@ class LPPool1D(Layer):
     ceil_mode: bool = False
     data_format: str = "NCL"
     name: str | None = None
-    _shown = ('norm_type', 'kernel_size', 'stride', 'padding')
+    _shown = ("norm_type", "kernel_size", "stride", "padding")
 
     @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
-        return F.lp_pool1d(x, self.norm_type, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.data_format)
+        return F.lp_pool1d(
+            x,
+            self.norm_type,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.data_format,
+        )
 
 
 @settings
@@ -356,12 +384,14 @@ class MaxUnPool1D(Layer):
     data_format: str = "NCL"
     output_size: Sequence[int] | None = None
     name: str | None = None
-    _shown = ('output_size',)
+    _shown = ("output_size",)
 
     @aliases(input="x")
     def forward(self, x: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
         size = self.output_size if output_size is None else output_size
-        return F.max_unpool1d(x, indices, self.kernel_size, self.stride, self.padding, self.data_format, size)
+        return F.max_unpool1d(
+            x, indices, self.kernel_size, self.stride, self.padding, self.data_format, size
+        )
 
 
 @settings
@@ -375,11 +405,19 @@ class LPPool2D(Layer):
     ceil_mode: bool = False
     data_format: str = "NCHW"
     name: str | None = None
-    _shown = ('norm_type', 'kernel_size', 'stride', 'padding')
+    _shown = ("norm_type", "kernel_size", "stride", "padding")
 
     @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
-        return F.lp_pool2d(x, self.norm_type, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.data_format)
+        return F.lp_pool2d(
+            x,
+            self.norm_type,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.data_format,
+        )
 
 
 @settings
@@ -392,12 +430,14 @@ class MaxUnPool2D(Layer):
     data_format: str = "NCHW"
     output_size: Sequence[int] | None = None
     name: str | None = None
-    _shown = ('output_size',)
+    _shown = ("output_size",)
 
     @aliases(input="x")
     def forward(self, x: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
         size = self.output_size if output_size is None else output_size
-        return F.max_unpool2d(x, indices, self.kernel_size, self.stride, self.padding, self.data_format, size)
+        return F.max_unpool2d(
+            x, indices, self.kernel_size, self.stride, self.padding, self.data_format, size
+        )
 
 
 @settings
@@ -409,10 +449,12 @@ class FractionalMaxPool2D(Layer):
     random_u: float | None = None
     return_mask: bool = False
     name: str | None = None
-    _shown = ('output_size', 'return_mask')
+    _shown = ("output_size", "return_mask")
 
     def forward(self, x: Tensor) -> Any:
-        return F.fractional_max_pool2d(x, self.output_size, self.kernel_size, self.random_u, self.return_mask)
+        return F.fractional_max_pool2d(
+            x, self.output_size, self.kernel_size, self.random_u, self.return_mask
+        )
 
 
 @settings
@@ -425,12 +467,14 @@ class MaxUnPool3D(Layer):
     data_format: str = "NCDHW"
     output_size: Sequence[int] | None = None
     name: str | None = None
-    _shown = ('output_size',)
+    _shown = ("output_size",)
 
     @aliases(input="x")
     def forward(self, x: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
         size = self.output_size if output_size is None else output_size
-        return F.max_unpool3d(x, indices, self.kernel_size, self.stride, self.padding, self.data_format, size)
+        return F.max_unpool3d(
+            x, indices, self.kernel_size, self.stride, self.padding, self.data_format, size
+        )
 
 
 @settings
@@ -442,7 +486,9 @@ class FractionalMaxPool3D(Layer):
     random_u: float | None = None
     return_mask: bool = False
     name: str | None = None
-    _shown = ('output_size', 'return_mask')
+    _shown = ("output_size", "return_mask")
 
     def forward(self, x: Tensor) -> Any:
-        return F.fractional_max_pool3d(x, self.output_size, self.kernel_size, self.random_u, self.return_mask)
+        return F.fractional_max_pool3d(
+            x, self.output_size, self.kernel_size, self.random_u, self.return_mask
+        )

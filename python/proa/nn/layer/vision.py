@@ -11,7 +11,16 @@ from proa.nn.layer.arguments import Sizes, aliases, check_choice, check_positive
 from proa.nn.layer.layers import Layer
 from proa.nn.layer.settings import settings
 
-__all__ = ['ChannelShuffle', 'Fold', 'PixelShuffle', 'PixelUnshuffle', 'Unfold', 'Upsample', 'UpsamplingBilinear2D', 'UpsamplingNearest2D']
+__all__ = [
+    "ChannelShuffle",
+    "Fold",
+    "PixelShuffle",
+    "PixelUnshuffle",
+    "Unfold",
+    "Upsample",
+    "UpsamplingBilinear2D",
+    "UpsamplingNearest2D",
+]
 
 
 class Upsample(Layer):
@@ -199,7 +208,7 @@ class ChannelShuffle(Layer):
     groups: int
     data_format: str = "NCHW"
     name: str | None = None
-    _shown = ('groups',)
+    _shown = ("groups",)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.channel_shuffle(x, self.groups, self.data_format)
