@@ -73,7 +73,19 @@ struct Mismatch {
   PyObject* object = nullptr;
 };
 
+/// A sparse tensor is a Tensor only to `isinstance`.
+bool is_sparse(nb::handle object) {
+  return !is_tensor(object.ptr()) &&
+         nb::isinstance(object, reinterpret_cast<PyObject*>(tensor_type));
+}
+
 std::string brief(nb::handle object) {
+  if (is_sparse(object)) return "a sparse tensor; see paddle.sparse, or call to_dense()";
+  if (is_list(object.ptr())) {
+    for (const nb::handle item : nb::tuple(object)) {
+      if (is_sparse(item)) return "one that holds " + brief(item);
+    }
+  }
   if (is_tensor(object.ptr())) {
     return format("a tensor of shape {}", type_of(tensor_of(object.ptr())).shape);
   }

@@ -30,6 +30,8 @@ def _listed(where: str, given: Any, allow_none: bool = False) -> list[Any]:
     for item in items:
         if not isinstance(item, Tensor) and not (allow_none and item is None):
             raise TypeError(f"{where} must be a tensor or a list of tensors, got {item!r}")
+        if item is not None and item.is_sparse():
+            raise TypeError(f"{where} must be dense; pass the values() of a sparse tensor")
     return items
 
 

@@ -204,6 +204,9 @@ def placed(x: Tensor, device: object, blocking: bool = True, pin: bool = False) 
 
 def rebind(x: Tensor, device: object = None, dtype: object = None, blocking: bool = True) -> None:
     """Gives `x` and its gradient another place or dtype. It stays the same object."""
+    if x.is_sparse():
+        sparse: Any = x
+        sparse._places, x = placed(sparse._places, device, blocking), x.values()
 
     def converted(tensor: Tensor) -> Tensor:
         values = tensor.detach().astype(dtype or tensor.dtype)

@@ -12,7 +12,14 @@ expose_ops(__name__, "")
 for _name, _function in ops_under("Tensor").items():
     setattr(_core.Tensor, _name, _function)
 
-from proa.tensor import attributes, conversion, copying, gradients, results  # noqa: E402
+from proa.tensor import (  # noqa: E402
+    attributes,
+    conversion,
+    copying,
+    gradients,
+    results,
+    sparse_tensor,
+)
 from proa.tensor.array import array_length, array_read, array_write, create_array  # noqa: E402
 from proa.tensor.attributes import (  # noqa: E402
     broadcast_shape,

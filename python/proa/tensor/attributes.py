@@ -20,6 +20,12 @@ class TensorSize(int):
 
     _shape: Size
 
+    @classmethod
+    def of(cls, shape: Size, count: int) -> TensorSize:
+        size = cls(count)
+        size._shape = shape
+        return size
+
     def __call__(self, dim: int | None = None) -> Any:
         return self._shape if dim is None else self._shape[dim]
 
@@ -66,9 +72,7 @@ def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[int]
 @attribute
 def size(self: Tensor) -> TensorSize:
     """The number of elements. `size()` is the shape, and `size(axis)` one of its items."""
-    count = TensorSize(self._numel())
-    count._shape = self.shape
-    return count
+    return TensorSize.of(self.shape, self._numel())
 
 
 @attribute
@@ -119,7 +123,7 @@ def stride(self: Tensor, dim: int | None = None) -> Any:
 
 @method
 def is_dense(self: Tensor) -> bool:
-    """Whether all elements are stored, which holds for every tensor."""
+    """Whether all elements are stored."""
     return True
 
 
@@ -172,12 +176,12 @@ alias("stride", "get_strides")
 alias("is_sparse", "is_sparse_coo", "is_sparse_csr", "is_selected_rows", "is_dist")
 
 
-class _LeftOutError(NotImplementedError, AttributeError):
+class LeftOutError(NotImplementedError, AttributeError):
     """So that `hasattr` says no."""
 
 
 def _left_out(name: str, self: Tensor) -> None:
-    raise _LeftOutError(f"proa leaves out Tensor.{name}; use plain dense tensors, in one process")
+    raise LeftOutError(f"proa leaves out Tensor.{name}; use plain dense tensors, in one process")
 
 
 for _name in (

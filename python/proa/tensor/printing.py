@@ -84,7 +84,7 @@ def _layout(items: Any, rank: int, indent: int, width: int, signed: bool) -> str
 
 
 @capturing(None)
-def _elements_text(x: Tensor) -> str:
+def elements_text(x: Tensor, indent: int = _INDENT) -> str:
     if x._numel() == 0 and math.prod(x.shape[: x.shape.index(0)]) > _options["threshold"]:
         return "[]"
     if x.size <= _options["threshold"]:
@@ -95,14 +95,14 @@ def _elements_text(x: Tensor) -> str:
     numbers = list(_numbers(edges))
     width = max((len(_number_text(number)) for number in numbers), default=0)
     signed = any(number.real < 0 for number in numbers)
-    return _layout(items, x.ndim, _INDENT, width, signed)
+    return _layout(items, x.ndim, indent, width, signed)
 
 
 @method
 def __repr__(self: Tensor) -> str:
     return (
         f"Tensor(shape={list(self.shape)}, dtype={dtype_name(self.dtype)}, place={self.place}, "
-        f"stop_gradient={self.stop_gradient},\n{' ' * _INDENT}{_elements_text(self)})"
+        f"stop_gradient={self.stop_gradient},\n{' ' * _INDENT}{elements_text(self)})"
     )
 
 

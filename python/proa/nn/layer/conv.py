@@ -84,11 +84,14 @@ class _ConvNd(Layer):
             shape = [out_channels, in_channels // groups]
             initializer = Normal(0.0, math.sqrt(2 / fan_in))
         self.weight = self.create_parameter(
-            shape + self._kernel_size, weight_attr, dtype, False, initializer, device
+            self._weight_shape(shape), weight_attr, dtype, False, initializer, device
         )
         self.bias = self.create_parameter(
             [out_channels], bias_attr, dtype, is_bias=True, device=device
         )
+
+    def _weight_shape(self, channels: list[int]) -> list[int]:
+        return channels + self._kernel_size
 
     def _convolve(self, function: Callable[..., Tensor], x: Tensor) -> Tensor:
         padding = self._padding
