@@ -191,6 +191,15 @@ def test_a_leaf_has_a_sparse_gradient(rng, make):
     assert x.grad is None
 
 
+def test_to_static_captures_a_constant_matrix_and_runs_the_rest_eagerly(rng):
+    x, y = csr(rng, [3, 4]).detach(), leaf(rng, 4, 2)
+    captured = proa.jit.to_static(lambda y: sparse.matmul(x, y), full_graph=True)
+    check(captured(y), x.to_dense() @ y, y)
+    with pytest.raises(NotImplementedError, match="indices"):
+        proa.jit.to_static(lambda y: y.to_sparse_csr().values(), full_graph=True)(y)
+    check(proa.jit.to_static(lambda y: y.to_sparse_csr())(y), y, y)
+
+
 def test_copies_are_whole():
     x = csr(np.random.default_rng(0), [3, 4])
     layer = nn.Layer()

@@ -222,7 +222,8 @@ class SparseTensor:
     def _with(self, values: Tensor, **changes: Any) -> SparseTensor:
         """It with other values, and with any other arguments of the constructor changed."""
         fields = {name: getattr(self, f"_{name}") for name in _FIELDS}
-        return SparseTensor(**fields | changes | {"values": values})
+        fields.update(changes, values=values)
+        return SparseTensor(**fields)
 
     def _moved(self, places: Tensor, values: Tensor, shape: Sequence[int]) -> SparseTensor:
         """A tensor of its format, from places in any order."""

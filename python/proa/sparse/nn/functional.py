@@ -127,6 +127,7 @@ def _conv(layout: str) -> Callable[..., SparseTensor]:
             layout, False, x, weight, bias, stride, padding, dilation, groups, data_format
         )
 
+    conv.__name__ = conv.__qualname__ = f"conv{len(layout) - 2}d"
     return conv
 
 
@@ -151,6 +152,7 @@ def _subm_conv(layout: str) -> Callable[..., SparseTensor]:
             layout, True, x, weight, bias, stride, padding, dilation, groups, data_format
         )
 
+    subm_conv.__name__ = subm_conv.__qualname__ = f"subm_conv{len(layout) - 2}d"
     return subm_conv
 
 

@@ -28,20 +28,18 @@ __all__ = [
 ]
 
 
-class _OnValues(nn.Layer):
-    """Has the dense layer that follows it among the bases work on the stored values."""
-
-    def forward(self, x: Any) -> Any:
-        x = checked_sparse(f"sparse.{type(self).__name__}: x", x)
-        return x._with(super().forward(x.values()))
-
-
-class ReLU(_OnValues, nn.ReLU):
+class ReLU(nn.ReLU):
     """`ReLU` of the stored values."""
 
+    def forward(self, x: Any) -> Any:
+        return F.relu(x)
 
-class ReLU6(_OnValues, nn.ReLU6):
+
+class ReLU6(nn.ReLU6):
     """`ReLU6` of the stored values."""
+
+    def forward(self, x: Any) -> Any:
+        return F.relu6(x)
 
 
 class LeakyReLU(nn.Layer):
@@ -66,10 +64,16 @@ class Softmax(nn.Layer):
         return F.softmax(x, self._axis)
 
 
-class BatchNorm(_OnValues, _BatchNormBase):
-    """Batch normalization of the stored values, each a row of channels."""
+class _OnChannels(nn.Layer):
+    """Gives each stored row of channels to the dense layer that follows it among the bases."""
 
-    _ranks = (2,)
+    def forward(self, x: Any) -> Any:
+        x = checked_sparse(f"sparse.{type(self).__name__}: x", x)._split(max(x.ndim - 1, 1))
+        return x._with(super().forward(x.values()))
+
+
+class BatchNorm(_OnChannels, _BatchNormBase):
+    """Batch normalization of the stored values, each a row of channels."""
 
     def __init__(
         self,
@@ -89,16 +93,15 @@ class BatchNorm(_OnValues, _BatchNormBase):
         )  # fmt: skip
 
 
-class SyncBatchNorm(_OnValues, nn.SyncBatchNorm):
+class SyncBatchNorm(_OnChannels, nn.SyncBatchNorm):
     """`BatchNorm` over the batches of all processes, of which there is one."""
-
-    _ranks = (2,)
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: nn.Layer) -> nn.Layer:
         """`layer`, with a sparse or a dense SyncBatchNorm in place of each batch norm."""
-        is_dense = isinstance(layer, _BatchNormBase) and not isinstance(layer, _OnValues)
-        return (nn.SyncBatchNorm if is_dense else super()).convert_sync_batchnorm(layer)
+        if isinstance(layer, _BatchNormBase) and not isinstance(layer, _OnChannels):
+            return nn.SyncBatchNorm.convert_sync_batchnorm(layer)
+        return super().convert_sync_batchnorm(layer)
 
 
 class MaxPool3D(nn.MaxPool3D):
