@@ -11,6 +11,18 @@ class ValuesIndices(NamedTuple):
     indices: Tensor
 
 
+class MinMaxRetType(ValuesIndices):
+    __slots__ = ()
+
+
+class MedianRetType(ValuesIndices):
+    __slots__ = ()
+
+
+class SortRetType(ValuesIndices):
+    __slots__ = ()
+
+
 class SlogdetResult(NamedTuple):
     sign: Tensor
     logabsdet: Tensor
@@ -20,5 +32,11 @@ _core.functions["compat.slogdet"].result_type = SlogdetResult
 for _name in ("kthvalue", "median", "topk"):
     for _path in (_name, f"Tensor.{_name}"):
         _core.functions[_path].result_type = ValuesIndices
-for _name in ("max", "median", "min", "nanmedian", "sort"):
-    _core.functions[f"compat.{_name}"].result_type = ValuesIndices
+for _name, _type in [
+    ("max", MinMaxRetType),
+    ("min", MinMaxRetType),
+    ("median", MedianRetType),
+    ("nanmedian", MedianRetType),
+    ("sort", SortRetType),
+]:
+    _core.functions[f"compat.{_name}"].result_type = _type
