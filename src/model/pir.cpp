@@ -41,7 +41,8 @@ Argument attribute_in(Item attribute) {
   const std::string_view kind = kind_of(attribute);
   if (const std::optional<Item> word = attribute.find("VD")) {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    if (word->text() == "NaN") return {Scalar(std::numeric_limits<double>::quiet_NaN())};
+    if (word->text() == "NaN" || word->text() == "NAN")
+      return {Scalar(std::numeric_limits<double>::quiet_NaN())};
     if (word->text() == "INF") return {Scalar(kInfinity)};
     if (word->text() == "-INF") return {Scalar(-kInfinity)};
   }

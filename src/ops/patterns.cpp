@@ -15,7 +15,10 @@ using prim::select;
 Value with_diagonal(const Value& x, const Value& y, const Dim& offset, int64_t axis1,
                     int64_t axis2) {
   check_same_dtype("x", x, "y", y);
-  const Value line = checked_expand("y", y, diagonal(x, offset, axis1, axis2).shape());
+  const Shape shape = diagonal(x, offset, axis1, axis2).shape();
+  // Paddle saves a vector as a matrix of one row.
+  const Value line =
+      prim::reshape(checked_expand("y", y, x.rank() == 2 ? Shape{1, shape[0]} : shape), shape);
   const Ints axes = checked_axes("the axes", {axis1, axis2}, x.rank());
   // Each element of the line stands in the row that it is to be in.
   const Dim rows = x.dim(axes[0]), first = min(max(-offset, 0), rows);

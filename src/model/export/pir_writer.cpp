@@ -69,8 +69,9 @@ std::string attribute_text(std::string_view name, const Argument& given, std::st
   const double real = number.to(type == "f32" ? DType::Float32 : DType::Float64).real();
   if (std::isfinite(real))
     return tagged(kind, real == 0 && std::signbit(real) ? "-0.0" : to_text(real));
+  // Paddle writes "NaN", but reads only this spelling.
   return format(R"({"#":"{}","VD":"{}"})", kind,
-                std::isnan(real) ? "NaN"
+                std::isnan(real) ? "NAN"
                 : real > 0       ? "INF"
                                  : "-INF");
 }

@@ -392,6 +392,11 @@ Variable PrimitiveWriter::whole(const Value& value) {
   if (const auto* scan = value.as<Scan>(); scan && scan->combine <= Combine::Product) {
     return call(scan->combine == Combine::Sum ? "cumsum" : "cumprod", {x, scan->axes[0]});
   }
+  if (const auto* scan = value.as<Scan>()) {
+    return pir_.call_for_all(scan->combine == Combine::Max ? "cummax" : "cummin",
+                             {x, scan->axes[0], Int64},
+                             {pir_.type(x), declared({Int64, first.shape()})})[0];
+  }
   if (const auto* gather = value.as<Gather>()) {
     const int64_t axis = gather->axes[0];
     return call("gather",

@@ -412,7 +412,7 @@ Written write_saved(PirWriter& pir, const program::Apply& apply, const ResultTyp
       {"transpose", transposition},
       {"_C_ops.rnn", rnn},
       {"_C_ops.getitem", basic_index},
-      {"silu mish cumsum", [](const Call& call) { return call.by_name(call.name); }},
+      {"silu mish cumsum logcumsumexp", [](const Call& call) { return call.by_name(call.name); }},
       {"hardtanh",
        [](const Call& call) { return call.by_name("hardtanh", "t_min=min t_max=max"); }},
       {"argmax argmin",

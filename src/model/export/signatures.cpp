@@ -23,6 +23,9 @@ constexpr std::string_view kForFloats = R"(
   svd(x, full_matrices=bool) like like; eigh(x, UPLO=str) like; matrix_power(x, n=i32);
   cholesky_solve(x, y, upper=bool); solve(x, y);
   triangular_solve(x, y, upper=bool, transpose=bool, unitriangular=bool);
+  lgamma digamma erfinv i0 i0e i1 i1e poisson standard_gamma(x); polygamma(x, n=i32);
+  nextafter copysign(x, y);
+  logcumsumexp(x, axis=i32, flatten=bool, exclusive=bool, reverse=bool);
   trunc(input); round(x, decimals=i32);
   divide -atan2 -elementwise_pow(x, y);
   leaky_relu(x, negative_slope=f64); elu celu(x, alpha=f32); selu(x, scale=f32, alpha=f32);
@@ -78,6 +81,7 @@ constexpr std::string_view kForNumbers = R"(
   argmax argmin(x, axis:int, keepdims=bool, flatten=bool, dtype=dtype);
   cumsum(x, axis:int, flatten=bool, exclusive=bool, reverse=bool);
   cumprod(x, dim=i32, exclusive=bool, reverse=bool);
+  -cummax -cummin(x, axis=i32, dtype=dtype) like;
   topk(x, k:int, axis=i32, largest=bool, sorted=bool) like;
   argsort(x, axis=i32, descending=bool, stable=bool) like;
   searchsorted(sorted_sequence, values, out_int32=bool, right=bool);
