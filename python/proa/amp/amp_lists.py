@@ -47,6 +47,7 @@ _COUNT_AS = {
     "elementwise_mul": "multiply",
     "elementwise_sub": "subtract",
     "flash_attn": "flash_attention multi_head_attention scaled_dot_product_attention",
+    "fused_gemm_epilogue": "fused_linear",
     "huber_loss": "smooth_l1_loss",
     "linear_interp_v2": "linear_interp",
     "linear_v2": "linear",
@@ -57,10 +58,13 @@ _COUNT_AS = {
     "max_pool2d_with_index": "adaptive_max_pool1d adaptive_max_pool2d",
     "pow": "pow_operator",
     "reduce_max": "max",
-    "reduce_mean": "binary_cross_entropy kl_div l1_loss margin_ranking_loss mean mse_loss",
+    "reduce_mean": "binary_cross_entropy cosine_embedding_loss ctc_loss dice_loss "
+    "gaussian_nll_loss hinge_embedding_loss kl_div l1_loss margin_ranking_loss mean mse_loss "
+    "multi_label_margin_loss multi_label_soft_margin_loss multi_margin_loss npair_loss "
+    "poisson_nll_loss soft_margin_loss triplet_hinge",
     "reduce_min": "min",
     "reduce_prod": "prod",
-    "reduce_sum": "cosine_similarity nanmean nansum sum vecdot",
+    "reduce_sum": "cosine_similarity nanmean nansum rnnt_loss sum vecdot",
     "sigmoid_cross_entropy_with_logits": "binary_cross_entropy_with_logits sigmoid_focal_loss",
     "softmax_with_cross_entropy": "cross_entropy cross_entropy_with_softmax",
     "square": "square_error_cost",

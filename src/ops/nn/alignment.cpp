@@ -180,6 +180,14 @@ PROA_OP(rnnt_loss,
         "The transducer's loss, of log-probabilities of [batch, steps, labels + 1, classes]. The "
         "gradient of each label's is 1 + `fastemit_lambda` times the true one.");
 
+Value warprnnt(const Value& input, const Value& label, const Value& input_lengths,
+               const Value& label_lengths, int64_t blank, double fastemit_lambda) {
+  return rnnt_loss(input, label, input_lengths, label_lengths, blank, fastemit_lambda, "none");
+}
+PROA_OP(warprnnt,
+        "_C_ops.warprnnt(input, label, input_lengths, label_lengths, blank=0, fastemit_lambda=0.0)",
+        "`rnnt_loss` of each sequence.");
+
 Value gather_tree(const Value& ids, const Value& parents) {
   check_rank("ids", ids, 3);
   require(guard_same(parents.shape(), ids.shape()), "parents must have the shape {}, got {}",

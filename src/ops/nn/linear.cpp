@@ -44,6 +44,15 @@ PROA_OP(
     "incubate.nn.functional.fused_linear(x, weight, bias=None, transpose_weight=False, name=None)",
     "`linear`, whose weight may be [out_features, in_features].");
 
+Value gemm_epilogue(const Value& x, const Value& y, const Value& bias, bool trans_x, bool trans_y,
+                    const std::string& activation) {
+  checked_choice("activation", activation, {"none"});
+  check_same_dtype("x", x, "y", y);
+  return biased(matmul(prim::widen(x), prim::widen(y), trans_x, trans_y), x, bias);
+}
+PROA_OP(gemm_epilogue, "_C_ops.fused_gemm_epilogue(x, y, bias, trans_x, trans_y, activation)",
+        "`fused_linear`.");
+
 Results add_linear_gradients(const Value& x, const Value& dout, Value* dweight, Value* dbias,
                              bool multi_precision, bool has_bias) {
   const auto rows = [](std::string_view name, const Value& v) {

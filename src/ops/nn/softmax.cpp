@@ -77,7 +77,8 @@ Value causal_softmax(const Value& x) {
                                   std::nullopt);
 }
 PROA_OP(
-    causal_softmax, "incubate.softmax_mask_fuse_upper_triangle(x)",
+    causal_softmax,
+    "incubate.softmax_mask_fuse_upper_triangle _C_ops.fused_softmax_mask_upper_triangle(x|X)",
     "The softmax of each row of [batch, heads, steps, steps] up to the diagonal, and 0 beyond.");
 
 Value gumbel_softmax(const Value& x, const Operand& temperature, bool hard, int64_t axis,

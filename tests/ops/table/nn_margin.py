@@ -170,6 +170,14 @@ ROWS = [
         dtypes=WIDE_FLOATS,
     ),
     row(
+        "_C_ops.warprnnt",
+        lambda *given: rnnt_loss(*given, "none"),
+        Case(T(2, 3, 3, 4), *SPOKEN, 0, 0.0),
+        bad=("blank", Case(T(2, 3, 3, 4), *SPOKEN, 4, 0.0)),
+        dtypes=("float32",),
+        grad=0,
+    ),
+    row(
         "gather_tree",
         gather_tree,
         Case(np.arange(12).reshape(3, 2, 2), BEAMS),

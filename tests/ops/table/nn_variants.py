@@ -254,6 +254,12 @@ ROWS = [
         Case(T(2, 3), T(4, 3), T(4), True),
         bad=("weight", Case(T(2, 3), T(4, 3))),
     ),
+    saved(
+        "fused_gemm_epilogue",
+        lambda x, y, bias, *_: x @ y.T + bias,
+        [T(2, 3), T(4, 3), T(4), False, True, "none"],
+        bad=(5, "tanh", "activation"),
+    ),
     row(
         "_C_ops.fused_linear_param_grad_add",
         linear_gradients,

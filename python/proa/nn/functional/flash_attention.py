@@ -40,12 +40,7 @@ def _refuse(caller: str, **arguments: Any) -> None:
 
 
 def _positions(x: Tensor, axis: int) -> Tensor:
-    return (
-        proa.ones_like(x, "int64")[
-            (0,) * axis + (slice(None),) + (0,) * (x.ndim - axis - 1)
-        ].cumsum()
-        - 1
-    )
+    return proa.arange(size_of(x, axis), dtype="int64", device=x.place)
 
 
 def _both(*masks: Tensor | None) -> Tensor | None:
