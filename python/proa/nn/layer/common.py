@@ -162,28 +162,26 @@ class Embedding(Layer):
         return f"{self._num_embeddings}, {self._embedding_dim}, {padding}{super().extra_repr()}"
 
 
+@settings
 class Flatten(Layer):
     """Merges the axes from `start_axis` to `stop_axis`."""
 
-    def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
-        super().__init__()
-        self.start_axis = start_axis
-        self.stop_axis = stop_axis
+    start_axis: int = 1
+    stop_axis: int = -1
 
     def forward(self, input: Tensor) -> Tensor:
         return proa.flatten(input, self.start_axis, self.stop_axis)
 
 
+@settings
 class Unflatten(Layer):
     """Splits `axis` into `shape`."""
 
     _shown = ("axis", "shape", "name")
 
-    def __init__(self, axis: int, shape: Sizes | Tensor, name: str | None = None) -> None:
-        super().__init__()
-        self.axis = axis
-        self.shape = shape
-        self.name = name
+    axis: int
+    shape: Sizes | Tensor
+    name: str | None = None
 
     def forward(self, input: Tensor) -> Tensor:
         return proa.unflatten(input, self.axis, self.shape)

@@ -11,25 +11,17 @@ from proa.nn.layer.settings import settings
 __all__ = ["AlphaDropout", "Dropout", "Dropout2D", "Dropout3D", "FeatureAlphaDropout"]
 
 
+@settings
 class Dropout(Layer):
     """While training, zeroes each element with probability `p`."""
 
     _shown = ("p", "axis", "mode", "inplace", "name")
 
-    def __init__(
-        self,
-        p: float = 0.5,
-        inplace: bool = False,
-        axis: Sizes | None = None,
-        mode: str = "upscale_in_train",
-        name: str | None = None,
-    ) -> None:
-        super().__init__()
-        self.p = p
-        self.inplace = inplace
-        self.axis = axis
-        self.mode = mode
-        self.name = name
+    p: float = 0.5
+    inplace: bool = False
+    axis: Sizes | None = None
+    mode: str = "upscale_in_train"
+    name: str | None = None
 
     def forward(self, input: Tensor) -> Tensor:
         if self.p == 0:
@@ -39,45 +31,42 @@ class Dropout(Layer):
         return F.dropout(input, self.p, self.axis, self.training, self.inplace, self.mode)
 
 
+@settings
 class Dropout2D(Layer):
     """While training, zeroes each channel of an image with probability `p`."""
 
     _shown = ("p", "data_format", "name")
 
-    def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
-        super().__init__()
-        self.p = p
-        self.data_format = data_format
-        self.name = name
+    p: float = 0.5
+    data_format: str = "NCHW"
+    name: str | None = None
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout2d(input, self.p, self.training, self.data_format)
 
 
+@settings
 class Dropout3D(Layer):
     """While training, zeroes each channel of a volume with probability `p`."""
 
     _shown = ("p", "data_format", "name")
 
-    def __init__(self, p: float = 0.5, data_format: str = "NCDHW", name: str | None = None) -> None:
-        super().__init__()
-        self.p = p
-        self.data_format = data_format
-        self.name = name
+    p: float = 0.5
+    data_format: str = "NCDHW"
+    name: str | None = None
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout3d(input, self.p, self.training, self.data_format)
 
 
+@settings
 class AlphaDropout(Layer):
     """Dropout that keeps the mean and the variance of SELU's outputs."""
 
     _shown = ("p", "name")
 
-    def __init__(self, p: float = 0.5, name: str | None = None) -> None:
-        super().__init__()
-        self.p = p
-        self.name = name
+    p: float = 0.5
+    name: str | None = None
 
     def forward(self, input: Tensor) -> Tensor:
         return F.alpha_dropout(input, self.p, self.training)

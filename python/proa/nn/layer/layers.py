@@ -257,13 +257,13 @@ class Layer(LayerTree):
         return self.float16()
 
     def float(self: Self, excluded_layers: Any = None) -> Self:
-        return self._cast("float32", _holds_floats, excluded_layers)
+        return self._cast(proa.float32, _holds_floats, excluded_layers)
 
     def float16(self: Self, excluded_layers: Any = None) -> Self:
-        return self._cast("float16", _holds_floats, excluded_layers)
+        return self._cast(proa.float16, _holds_floats, excluded_layers)
 
     def bfloat16(self: Self, excluded_layers: Any = None) -> Self:
-        return self._cast("bfloat16", _holds_floats, excluded_layers)
+        return self._cast(proa.bfloat16, _holds_floats, excluded_layers)
 
     # Printing.
 

@@ -18,6 +18,7 @@ from proa.nn.layer.batch_norm import BatchNorm3D as BatchNorm3D
 from proa.nn.layer.batch_norm import SyncBatchNorm as SyncBatchNorm
 from proa.nn.layer.batch_norm import _BatchNormBase as _BatchNormBase
 from proa.nn.layer.layers import Layer
+from proa.nn.layer.settings import settings
 from proa.nn.param_attr import AttrLike, ParamAttr
 
 __all__ = [
@@ -197,27 +198,18 @@ class InstanceNorm3D(_InstanceNormBase):
         super().__init__(num_features, epsilon, momentum, weight_attr, bias_attr, data_format, name)
 
 
+@settings
 class LocalResponseNorm(Layer):
     """Divides by a power of the mean square over `size` neighbouring channels."""
 
     _shown = ("size", "alpha", "beta", "k", "name")
 
-    def __init__(
-        self,
-        size: int,
-        alpha: float = 1e-4,
-        beta: float = 0.75,
-        k: float = 1.0,
-        data_format: str = "NCHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__()
-        self.size = size
-        self.alpha = alpha
-        self.beta = beta
-        self.k = k
-        self.data_format = data_format
-        self.name = name
+    size: int
+    alpha: float = 1e-4
+    beta: float = 0.75
+    k: float = 1.0
+    data_format: str = "NCHW"
+    name: str | None = None
 
     def forward(self, input: Tensor) -> Tensor:
         return F.local_response_norm(

@@ -227,15 +227,14 @@ class AvgPool3D(_WindowPool):
         )
 
 
+@settings
 class AdaptiveAvgPool1D(Layer):
     """Shrinks a sequence to `output_size`, by means."""
 
     _shown = ("output_size",)
 
-    def __init__(self, output_size: int | Sequence[int | None], name: str | None = None) -> None:
-        super().__init__()
-        self.output_size = output_size
-        self.name = name
+    output_size: int | Sequence[int | None]
+    name: str | None = None
 
     def forward(self, input: Tensor) -> Tensor:
         return F.adaptive_avg_pool1d(input, self.output_size)

@@ -13,6 +13,7 @@ from proa.nn.layer.container import LayerList
 from proa.nn.layer.layers import Layer
 from proa.nn.layer.rnn_cell import GRUCell, LSTMCell, SimpleRNNCell, _StandardCell, _weight_list
 from proa.nn.layer.rnn_cell import RNNCellBase as RNNCellBase
+from proa.nn.layer.settings import settings
 from proa.nn.param_attr import AttrLike
 from proa.utils import flatten, map_structure, pack_sequence_as
 
@@ -132,17 +133,16 @@ def _unroll(
     return map_structure(lambda *each: proa.stack(each, time), *outputs), states
 
 
+@settings
 class RNN(Layer):
     """Runs a cell along a sequence, and returns (all outputs, the last states).
 
     Past its `sequence_length`, a sequence keeps its states.
     """
 
-    def __init__(self, cell: Layer, is_reverse: bool = False, time_major: bool = False) -> None:
-        super().__init__()
-        self.cell = cell
-        self.is_reverse = is_reverse
-        self.time_major = time_major
+    cell: Layer
+    is_reverse: bool = False
+    time_major: bool = False
 
     def forward(
         self,
