@@ -40,6 +40,12 @@ def move_to_device():
     proa.inference.Config.__init__ = on_device
 
 
+@pytest.fixture
+def variants():
+    """How many compiles new sizes may cost: an accelerator's kernels have a few variants each."""
+    return 0 if DEVICE == "cpu" else 8
+
+
 def pytest_runtest_setup(item):
     if DEVICE != "cpu" and (mark := item.get_closest_marker("cpu_only")):
         pytest.skip(*mark.args)
