@@ -46,6 +46,21 @@ Value standard_gamma(const Value& x, const Seed& seed) {
 PROA_OP(standard_gamma, "standard_gamma _C_ops.standard_gamma(x, name=None)",
         "Draws from the gamma distributions of shape `x` and scale 1.");
 
+/// Gamma draws over their sum. They are held as logarithms, since small shapes underflow.
+Value dirichlet(const Value& alpha, const Seed& seed) {
+  check_float("alpha", alpha);
+  require(alpha.rank() > 0, "alpha must have at least 1 axis, got shape []");
+  const Value a = prim::detach(prim::widen(alpha));
+  prim::check(a > 0, a, ErrorKind::Value, "alpha must be positive, got {}");
+  const Value shrink = prim::log1p(-random_uniform(substream(seed, 5), a.shape(), a.dtype())) / a;
+  const Value logs = prim::materialize(prim::log(standard_gamma(a + 1, seed)) + shrink);
+  const Ints last{a.rank() - 1};
+  const Value draws = prim::exp(logs - prim::reduce(logs, Combine::Max, last));
+  return cast(draws / prim::sum(draws, last), alpha.dtype());
+}
+PROA_OP(dirichlet, "_C_ops.dirichlet(alpha)",
+        "Draws shares that add up to 1 along the last axis, with the concentrations `alpha`.");
+
 /// Proportional to the Poisson distribution's chance of `k`.
 Value poisson_weight(const Value& k, const Value& mean) {
   const Value next = k + 1;
