@@ -1,4 +1,6 @@
 // Discrete Fourier transforms, their frequencies and their shifts.
+#include "ops/fft.h"
+
 #include <algorithm>
 
 #include "ops/arithmetic.h"
@@ -188,6 +190,8 @@ Value saved_transform(const Value& x, const Ints& axes, const std::string& norma
                  : transform<Transform{kReal, true}>(x, s, axes, normalization);
 }
 
+}  // namespace
+
 Value fft_c2c(const Value& x, const Ints& axes, const std::string& normalization, bool forward) {
   return saved_transform<RealSide::Neither>(x, axes, normalization, forward);
 }
@@ -214,6 +218,8 @@ Value fft_c2r(const Value& x, const Ints& axes, const std::string& normalization
 }
 PROA_OP(fft_c2r, "_C_ops.fft_c2r(x, axes, normalization, forward, last_dim_size=0)",
         "`hfftn` or `irfftn`.");
+
+namespace {
 
 template <bool kHalf>
 Value frequencies(const Dim& n, const Operand& d, std::optional<DType> dtype) {

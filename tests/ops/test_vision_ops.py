@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from table import detection
 
 import proa as paddle
@@ -91,3 +92,13 @@ def test_functions_order_their_arguments_as_paddle_does():
     assert_same([rois, worth, counts], detection.generate_proposals(*inputs, 15, 9, 0.5, 0.1, 1, 0))
     levels, restore, _ = ops.distribute_fpn_proposals(rois, 2, 4, 3, 10, rois_num=counts)
     assert_same([paddle.concat(levels)[restore.flatten()]], [rois.numpy()])
+
+
+def test_a_jpeg_file_is_decoded(tmp_path):
+    Image.new("RGB", (5, 3), (200, 100, 50)).save(tmp_path / "a.jpg", quality=100)
+    data = ops.read_file(tmp_path / "a.jpg")
+    colour = np.broadcast_to([[[200]], [[100]], [[50]]], (3, 3, 5))
+    np.testing.assert_allclose(ops.decode_jpeg(data).numpy(), colour, atol=2)
+    assert ops.decode_jpeg(data, "gray").shape == [1, 3, 5]
+    with pytest.raises(ValueError, match="whole JPEG"):
+        ops.decode_jpeg(data[:-20])

@@ -708,3 +708,53 @@ calls(
     lambda d: [[d.floats(d.n, 3), d.floats(d.n, 3)], d.below(2, d.n, 1).astype("int32")],
 )
 calls("shard_index", lambda d: [d.below(20, d.n, 1), 20, 3, d.int(0, 2), -1])
+
+
+def _edges(d):
+    return [d.below(d.n, 6).astype("int64") for _ in range(2)]
+
+
+def _pooled_boxes(d, channels):
+    corners = d.between(-2, 9, 3, 2)
+    boxes = np.concatenate([corners, corners + d.between(0, 9, 3, 2)], 1)
+    return d.floats(2, channels, d.n + 4, 7), boxes, np.array([1, 2], "int32")
+
+
+def _reduction(d):
+    return d.pick("SUM", "MEAN", "MAX", "MIN")
+
+
+calls("frame", lambda d: [d.floats(d.n + 5, 9), d.int(1, 5), d.int(1, 4), d.pick(0, -1)])
+calls("overlap_add", lambda d: [d.floats(d.n, 5, 4), d.int(1, 4), d.pick(0, -1)])
+calls("roi_pool", lambda d: [*_pooled_boxes(d, 3), *d.ints(2, 1, 7), d.real()])
+calls("psroi_pool", lambda d: [*_pooled_boxes(d, 12), 2, 3, 2, d.real()])
+calls("segment_pool", lambda d: [d.floats(6, d.n), np.sort(_edges(d)[0]), _reduction(d)])
+calls("send_u_recv", lambda d: [d.floats(d.n, 3), *_edges(d), _reduction(d), [d.pick(0, 40)]])
+calls("send_uv", lambda d: [d.floats(d.n, 3), d.floats(d.n, 1), *_edges(d), d.pick("ADD", "MUL")])
+calls(
+    "send_ue_recv",
+    lambda d: [
+        d.floats(d.n, 3),
+        d.floats(6, 1),
+        *_edges(d),
+        d.pick("ADD", "MUL"),
+        _reduction(d),
+        [0],
+    ],
+)
+calls(
+    "viterbi_decode",
+    lambda d: [d.floats(d.n, 5, 4), d.floats(4, 4), d.below(5, d.n).astype("int64") + 1, d.flag()],
+)
+calls(
+    "yolo_loss",
+    lambda d: [
+        *(
+            d.floats(d.n, 14, 4, 4) / 3,
+            d.between(0, 0.9, d.n, 5, 4),
+            d.below(2, d.n, 5).astype("int32"),
+        ),
+        *(d.maybe(d.between(0, 1, d.n, 5)), [4, 5, 12, 9, 20, 25], d.pick([0, 1], [2, 1]), 2),
+        *(d.real(0.1, 0.7), 8, d.flag(), d.real(1, 1.2)),
+    ],
+)

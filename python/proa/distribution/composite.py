@@ -29,10 +29,10 @@ class Independent(Distribution):
     def variance(self) -> Tensor:
         return self._base.variance
 
-    def sample(self, shape: Shape = []) -> Tensor:
+    def sample(self, shape: Shape = ()) -> Tensor:
         return self._base.sample(shape)
 
-    def rsample(self, shape: Shape = []) -> Tensor:
+    def rsample(self, shape: Shape = ()) -> Tensor:
         return self._base.rsample(shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -54,10 +54,10 @@ class TransformedDistribution(Distribution):
         rank = self._chain._codomain.event_rank + max(len(base.event_shape) - needed, 0)
         super().__init__(shape[: len(shape) - rank], shape[len(shape) - rank :])
 
-    def sample(self, shape: Shape = []) -> Tensor:
+    def sample(self, shape: Shape = ()) -> Tensor:
         return self._chain.forward(self._base.sample(shape))
 
-    def rsample(self, shape: Shape = []) -> Tensor:
+    def rsample(self, shape: Shape = ()) -> Tensor:
         return self._chain.forward(self._base.rsample(shape))
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -9,11 +9,31 @@ from typing import NoReturn
 import proa
 from proa import Tensor, _C_ops
 from proa.distribution.distribution import (
-    Data, Distribution, ExponentialFamily, Shape, check_positive, open_uniform, repeated, require, xlogy,
+    Data,
+    Distribution,
+    ExponentialFamily,
+    Shape,
+    check_positive,
+    open_uniform,
+    repeated,
+    require,
+    xlogy,
 )
 from proa.distribution.multivariate import Dirichlet
 
-__all__ = ["Beta", "Cauchy", "Chi2", "ContinuousBernoulli", "Exponential", "Gamma", "Gumbel", "Laplace", "Normal", "StudentT", "Uniform"]
+__all__ = [
+    "Beta",
+    "Cauchy",
+    "Chi2",
+    "ContinuousBernoulli",
+    "Exponential",
+    "Gamma",
+    "Gumbel",
+    "Laplace",
+    "Normal",
+    "StudentT",
+    "Uniform",
+]
 
 _EULER = 0.5772156649015329
 
@@ -35,12 +55,12 @@ class Uniform(Distribution):
     def variance(self) -> Tensor:
         return (self.high - self.low).square() / 12
 
-    def sample(self, shape: Shape = [], seed: int = 0) -> Tensor:
+    def sample(self, shape: Shape = (), seed: int = 0) -> Tensor:
         """Draws, with gradients. A `seed` other than 0 gives the same ones on every call."""
         share = proa.empty_like(repeated(self.low, shape)).uniform_(0, 1, seed)
         return self.low + share * (self.high - self.low)
 
-    def rsample(self, shape: Shape = []) -> Tensor:
+    def rsample(self, shape: Shape = ()) -> Tensor:
         return self.sample(shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -86,7 +106,7 @@ class _LocationScale(Distribution):
     def stddev(self) -> Tensor:
         return self.variance.sqrt()
 
-    def rsample(self, shape: Shape = []) -> Tensor:
+    def rsample(self, shape: Shape = ()) -> Tensor:
         return self.loc + self.scale * self._draw(repeated(self.loc, shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -110,7 +130,7 @@ class Normal(_LocationScale):
     def _draw(self, like: Tensor) -> Tensor:
         return proa.randn_like(like)
 
-    def sample(self, shape: Shape = [], seed: int = 0) -> Tensor:
+    def sample(self, shape: Shape = (), seed: int = 0) -> Tensor:
         """Draws, with gradients. A `seed` other than 0 gives the same ones on every call."""
         if not seed:
             return self.rsample(shape)
@@ -190,10 +210,10 @@ class Cauchy(_LocationScale):
 
     variance = mean
 
-    def sample(self, shape: Shape = [], name: str | None = None) -> Tensor:
+    def sample(self, shape: Shape = (), name: str | None = None) -> Tensor:
         return super().sample(shape)
 
-    def rsample(self, shape: Shape = [], name: str | None = None) -> Tensor:
+    def rsample(self, shape: Shape = (), name: str | None = None) -> Tensor:
         return super().rsample(shape)
 
     def _draw(self, like: Tensor) -> Tensor:
@@ -258,7 +278,7 @@ class Exponential(ExponentialFamily):
     def variance(self) -> Tensor:
         return 1 / self.rate.square()
 
-    def rsample(self, shape: Shape = []) -> Tensor:
+    def rsample(self, shape: Shape = ()) -> Tensor:
         return self.icdf(open_uniform(repeated(self.rate, shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -292,7 +312,7 @@ class Gamma(ExponentialFamily):
     def variance(self) -> Tensor:
         return self.concentration / self.rate.square()
 
-    def rsample(self, shape: Shape = []) -> Tensor:
+    def rsample(self, shape: Shape = ()) -> Tensor:
         a = repeated(self.concentration, shape)
         draw = proa.standard_gamma(a.detach()).clip(min=proa.finfo(a.dtype).tiny)
         if proa.is_grad_enabled() and not a.stop_gradient:
@@ -347,7 +367,7 @@ class Beta(ExponentialFamily):
     def variance(self) -> Tensor:
         return self._dirichlet.variance[..., 0]
 
-    def sample(self, shape: Shape = []) -> Tensor:
+    def sample(self, shape: Shape = ()) -> Tensor:
         return self._dirichlet.sample(shape)[..., 0]
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -389,7 +409,7 @@ class ContinuousBernoulli(Distribution):
         s, far = self._slope, self._far
         return self._either(1 / 12 - s**2 / 240, 1 / far**2 + 1 / (far.expm1() * (-far).expm1()))
 
-    def rsample(self, shape: Shape = []) -> Tensor:
+    def rsample(self, shape: Shape = ()) -> Tensor:
         return self.icdf(proa.rand_like(repeated(self.probs, shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -7,7 +7,14 @@ import math
 import proa
 from proa import Tensor
 from proa.distribution.distribution import (
-    Data, Distribution, ExponentialFamily, Shape, open_uniform, repeated, require, xlogy,
+    Data,
+    Distribution,
+    ExponentialFamily,
+    Shape,
+    open_uniform,
+    repeated,
+    require,
+    xlogy,
 )
 from proa.nn import functional as F
 
@@ -48,10 +55,10 @@ class Bernoulli(ExponentialFamily):
     def variance(self) -> Tensor:
         return self.probs * (1 - self.probs)
 
-    def sample(self, shape: Shape = []) -> Tensor:
+    def sample(self, shape: Shape = ()) -> Tensor:
         return proa.bernoulli(repeated(self.probs.detach(), shape))
 
-    def rsample(self, shape: Shape = [], temperature: float = 1.0) -> Tensor:
+    def rsample(self, shape: Shape = (), temperature: float = 1.0) -> Tensor:
         """The logits of relaxed draws: their sigmoids near 0 or 1 as `temperature` falls."""
         return (open_uniform(repeated(self.probs, shape)).logit() + self.logits) / temperature
 
@@ -87,12 +94,15 @@ class Geometric(Distribution):
     def stddev(self) -> Tensor:
         return self.variance.sqrt()
 
-    def rsample(self, shape: Shape = []) -> Tensor:
+    def rsample(self, shape: Shape = ()) -> Tensor:
         return (open_uniform(repeated(self.probs, shape)).log() / (-self.probs).log1p()).floor()
 
     def log_pmf(self, k: Data) -> Tensor:
         k = self._value(k)
-        return k * (-proa.where((k == 0) & (self.probs == 1), 0.0, self.probs)).log1p() + self.probs.log()
+        return (
+            k * (-proa.where((k == 0) & (self.probs == 1), 0.0, self.probs)).log1p()
+            + self.probs.log()
+        )
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self.log_pmf(value)
@@ -122,7 +132,7 @@ class Poisson(Distribution):
 
     variance = mean
 
-    def sample(self, shape: Shape = []) -> Tensor:
+    def sample(self, shape: Shape = ()) -> Tensor:
         return proa.poisson(repeated(self.rate.detach(), shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -155,7 +165,7 @@ class Binomial(Distribution):
     def variance(self) -> Tensor:
         return self.mean * (1 - self.probs)
 
-    def sample(self, shape: Shape = []) -> Tensor:
+    def sample(self, shape: Shape = ()) -> Tensor:
         count, chance = repeated(self.total_count, shape), repeated(self.probs, shape)
         return proa.binomial(count, chance).astype(self.dtype)
 
@@ -180,7 +190,7 @@ class Binomial(Distribution):
 class Categorical(Distribution):
     """A place along the last axis of `logits`.
 
-    As in Paddle, `sample`, `entropy` and `kl_divergence` take the softmax of `logits`, while `probs`
+    As in Paddle, `sample`, `entropy` and `kl_divergence` take the softmax of `logits`; `probs`
     and `log_prob` divide them by their sum.
     """
 
@@ -189,7 +199,7 @@ class Categorical(Distribution):
         [self.logits] = self._bind(logits, event_rank=1)
         self._event_shape = ()
 
-    def sample(self, shape: Shape = []) -> Tensor:
+    def sample(self, shape: Shape = ()) -> Tensor:
         rows = F.softmax(self.logits.detach()).unsqueeze(0).flatten(0, -2)
         drawn = proa.multinomial(rows, math.prod(shape), replacement=True)
         return drawn.t().reshape(self._extend_shape(shape))
@@ -230,7 +240,7 @@ class Multinomial(Distribution):
     def variance(self) -> Tensor:
         return self.mean * (1 - self.probs)
 
-    def sample(self, shape: Shape = []) -> Tensor:
+    def sample(self, shape: Shape = ()) -> Tensor:
         drawn = Categorical(self.probs.log()).sample([self.total_count, *shape]).moveaxis(0, -1)
         none = proa.zeros_like(repeated(self.probs, shape))
         return none.put_along_axis(drawn, 1.0, -1, "add", broadcast=False)

@@ -95,12 +95,12 @@ class Distribution:
     def variance(self) -> Tensor:
         raise self._lacks("variance")
 
-    def sample(self, shape: Shape = []) -> Tensor:
+    def sample(self, shape: Shape = ()) -> Tensor:
         """Draws, with no gradient."""
         with proa.no_grad():
             return self.rsample(shape)
 
-    def rsample(self, shape: Shape = []) -> Tensor:
+    def rsample(self, shape: Shape = ()) -> Tensor:
         """Draws that pass gradients to the parameters."""
         raise self._lacks("rsample")
 
@@ -134,8 +134,10 @@ class Distribution:
     def _bind(self, *given: Data, event_rank: int = 0) -> list[Tensor]:
         """The parameters as tensors of one shape, which gives the batch's and the event's."""
         tensors = as_tensors(*given)
-        if not proa.in_dynamic_mode() or any(x.shape != tensors[0].shape for x in tensors):
-            tensors = proa.broadcast_tensors(tensors)
+        whole = proa.broadcast_tensors([x.astype(tensors[0].dtype) for x in tensors])[0]
+        # One that has the shape stays itself, so that a distribution follows its training.
+        eager = proa.in_dynamic_mode()
+        tensors = [x if eager and x.shape == whole.shape else x.expand_as(whole) for x in tensors]
         first = self._first = tensors[0]
         split = first.ndim - event_rank
         require(self, split >= 0, "the parameter must have at least 1 axis, got shape []")
@@ -169,12 +171,14 @@ class ExponentialFamily(Distribution):
         return self._cross_entropy(self) - self._mean_carrier_measure
 
     def _cross_entropy(self, other: ExponentialFamily) -> Tensor:
-        """The mean of -log(other), less the carrier. The normalizer's slopes are the statistics'."""
+        """The mean of -log(other), less the carrier. The statistics' means are the slopes."""
         with proa.enable_grad():
             own = [x.clone() for x in self._natural_parameters]
             for x in own:
                 x.stop_gradient = False
             means = proa.grad(self._log_normalizer(*own).sum(), own, create_graph=True)
         natural = other._natural_parameters
-        terms = (sum_last(x * m, len(self.event_shape)) for x, m in zip(natural, means, strict=True))
+        terms = (
+            sum_last(x * m, len(self.event_shape)) for x, m in zip(natural, means, strict=True)
+        )
         return other._log_normalizer(*natural) - sum(terms)

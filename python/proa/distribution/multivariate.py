@@ -7,7 +7,15 @@ import math
 import proa
 from proa import Tensor, _C_ops, linalg
 from proa.distribution.distribution import (
-    Data, Distribution, ExponentialFamily, Shape, as_tensors, check_positive, repeated, require, xlogy,
+    Data,
+    Distribution,
+    ExponentialFamily,
+    Shape,
+    as_tensors,
+    check_positive,
+    repeated,
+    require,
+    xlogy,
 )
 from proa.distribution.transform import pad_last
 
@@ -36,7 +44,7 @@ class Dirichlet(ExponentialFamily):
         total = self._total()
         return self.mean * (total - self.concentration) / (total * (total + 1))
 
-    def sample(self, shape: Shape = []) -> Tensor:
+    def sample(self, shape: Shape = ()) -> Tensor:
         return _C_ops.dirichlet(repeated(self.concentration.detach(), shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -94,7 +102,7 @@ class MultivariateNormal(Distribution):
     def variance(self) -> Tensor:
         return self._factor.square().sum(-1).expand_as(self.loc)
 
-    def rsample(self, shape: Shape = []) -> Tensor:
+    def rsample(self, shape: Shape = ()) -> Tensor:
         return self.loc + _times(self._factor, proa.randn_like(repeated(self.loc, shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -116,7 +124,9 @@ class LKJCholesky(Distribution):
     Both of the `sample_method`s name this one distribution, and draw it by partial correlations.
     """
 
-    def __init__(self, dim: int = 2, concentration: Data = 1.0, sample_method: str = "onion") -> None:
+    def __init__(
+        self, dim: int = 2, concentration: Data = 1.0, sample_method: str = "onion"
+    ) -> None:
         require(self, isinstance(dim, int) and dim >= 2, f"dim must be an int over 1, got {dim!r}")
         known = sample_method in ("onion", "cvine")
         require(self, known, f"sample_method must be 'onion' or 'cvine', got {sample_method!r}")
@@ -128,8 +138,8 @@ class LKJCholesky(Distribution):
         """Each column's partial correlations follow Beta(b, b) on [-1, 1]. These are the b."""
         return self.concentration.unsqueeze(-1) + self._value([*range(self.dim - 1)][::-1]) / 2
 
-    def sample(self, sample_shape: Shape = []) -> Tensor:
-        b = self._by_column().unsqueeze([-3, -1]).tile([self.dim, 1, 2])
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
+        b = self._by_column().unsqueeze([-2, -1]).tile([self.dim, 1, 2])
         up, down = Dirichlet(b).sample(sample_shape).unbind(-1)
         below = proa.ones_like(up).tril(-1)
         # 4 * up * down is 1 - correlation^2, with no cancellation.

@@ -13,9 +13,26 @@ from proa.distribution import constraint, variable
 from proa.distribution.distribution import Distribution, Shape, check_type, require, sum_last
 from proa.nn import functional as F
 
-__all__ = ["AbsTransform", "AffineTransform", "ChainTransform", "ExpTransform", "IndependentTransform", "PowerTransform", "ReshapeTransform", "SigmoidTransform", "SoftmaxTransform", "StackTransform", "StickBreakingTransform", "TanhTransform", "Transform"]
+__all__ = [
+    "AbsTransform",
+    "AffineTransform",
+    "ChainTransform",
+    "ExpTransform",
+    "IndependentTransform",
+    "PowerTransform",
+    "ReshapeTransform",
+    "SigmoidTransform",
+    "SoftmaxTransform",
+    "StackTransform",
+    "StickBreakingTransform",
+    "TanhTransform",
+    "Transform",
+]
 
-_VECTOR, _SIMPLEX = variable.Independent(variable.real, 1), variable.Variable(False, 1, constraint.simplex)
+_VECTOR, _SIMPLEX = (
+    variable.Independent(variable.real, 1),
+    variable.Variable(False, 1, constraint.simplex),
+)
 
 
 def pad_last(x: Tensor, before: int, after: int) -> Tensor:
@@ -45,7 +62,9 @@ class Transform:
             from proa.distribution.composite import TransformedDistribution
 
             return TransformedDistribution(input, [self])
-        return ChainTransform([self, input]) if isinstance(input, Transform) else self.forward(input)
+        return (
+            ChainTransform([self, input]) if isinstance(input, Transform) else self.forward(input)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         """y = f(x)."""
@@ -154,7 +173,9 @@ class AffineTransform(Transform):
         return self.scale.abs().log()
 
     def _forward_shape(self, shape: Shape) -> Shape:
-        return tuple(proa.broadcast_shape(proa.broadcast_shape(shape, self.loc.shape), self.scale.shape))
+        return tuple(
+            proa.broadcast_shape(proa.broadcast_shape(shape, self.loc.shape), self.scale.shape)
+        )
 
     _inverse_shape = _forward_shape
 
@@ -273,7 +294,10 @@ class ReshapeTransform(Transform):
     _type = Type.BIJECTION
 
     def __init__(self, in_event_shape: Shape, out_event_shape: Shape) -> None:
-        self.in_event_shape, self.out_event_shape = a, b = tuple(in_event_shape), tuple(out_event_shape)
+        self.in_event_shape, self.out_event_shape = a, b = (
+            tuple(in_event_shape),
+            tuple(out_event_shape),
+        )
         require(self, math.prod(a) == math.prod(b), f"the shapes {a} and {b} differ in size")
         self._domain, self._codomain = (variable.Independent(variable.real, len(s)) for s in (a, b))
 
@@ -378,7 +402,9 @@ class StackTransform(_Compound):
 
     def _pairs(self, x: Tensor) -> Iterable[tuple[Transform, Tensor]]:
         parts, count = x.unbind(self.axis), len(self.transforms)
-        require(self, len(parts) == count, f"axis {self.axis} must have size {count}, got {len(parts)}")
+        require(
+            self, len(parts) == count, f"axis {self.axis} must have size {count}, got {len(parts)}"
+        )
         return zip(self.transforms, parts, strict=True)
 
     def _forward(self, x: Tensor) -> Tensor:
@@ -388,5 +414,7 @@ class StackTransform(_Compound):
         return proa.stack([each.inverse(part) for each, part in self._pairs(y)], self.axis)
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
-        parts = [each._log_det_of_events(part, each._domain.event_rank) for each, part in self._pairs(x)]
+        parts = [
+            each._log_det_of_events(part, each._domain.event_rank) for each, part in self._pairs(x)
+        ]
         return proa.stack(parts, self.axis)

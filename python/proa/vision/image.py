@@ -1,7 +1,12 @@
-"""The kind of object that an image is read as."""
+"""Reading images, and the kind of object that they are read as."""
 
+import io
 import os
 from typing import Any
+
+import numpy as np
+
+import proa
 
 _backend = "pil"
 
@@ -35,3 +40,24 @@ def image_load(path: str | os.PathLike[str], backend: str | None = None) -> Any:
 
             return cv2.imread(os.fspath(path))
     raise NotImplementedError("image_load: the backend 'tensor' cannot read files; use 'pil'")
+
+
+def read_file(filename: str | os.PathLike[str], name: str | None = None) -> proa.Tensor:
+    """A file's bytes, as a vector of uint8 on the CPU."""
+    return proa.to_tensor(np.fromfile(filename, np.uint8), place="cpu")
+
+
+def decode_jpeg(x: proa.Tensor, mode: str = "unchanged", name: str | None = None) -> proa.Tensor:
+    """A JPEG file's bytes as uint8 [channels, height, width]: "unchanged", "gray" or "rgb"."""
+    from PIL import Image
+
+    modes = {"unchanged": None, "gray": "L", "rgb": "RGB"}
+    if mode not in modes:
+        raise ValueError(f"decode_jpeg: mode must be 'unchanged', 'gray' or 'rgb', got {mode!r}")
+    if x.dtype != proa.uint8 or x.ndim != 1:
+        raise ValueError(f"decode_jpeg: x must be a vector of uint8, got {x.dtype} {x.shape}")
+    try:
+        image = Image.open(io.BytesIO(x.numpy().tobytes()), formats=["JPEG"]).convert(modes[mode])
+    except OSError as error:
+        raise ValueError(f"decode_jpeg: x does not hold a whole JPEG file: {error}") from error
+    return proa.to_tensor(np.atleast_3d(np.asarray(image)).transpose(2, 0, 1))

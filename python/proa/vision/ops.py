@@ -10,6 +10,7 @@ from proa import Tensor, _C_ops, nn
 from proa._modules import expose_ops
 from proa.nn.layer.arguments import Sizes, check_positive, per_axis, refusal
 from proa.nn.param_attr import AttrLike
+from proa.vision.image import decode_jpeg, read_file
 
 if TYPE_CHECKING:
     from proa._stubs.vision_ops import nms
@@ -18,16 +19,23 @@ expose_ops(__name__)
 
 __all__ = [
     "DeformConv2D",
+    "PSRoIPool",
     "RoIAlign",
+    "RoIPool",
     "box_coder",
+    "decode_jpeg",
     "deform_conv2d",
     "distribute_fpn_proposals",
     "generate_proposals",
     "matrix_nms",
     "nms",
     "prior_box",
+    "psroi_pool",
+    "read_file",
     "roi_align",
+    "roi_pool",
     "yolo_box",
+    "yolo_loss",
 ]
 
 
@@ -47,6 +55,25 @@ def yolo_box(
     """The boxes and the classes' scores of a YOLOv3 head; zeros where it is not confident."""
     settings = conf_thresh, downsample_ratio, clip_bbox, scale_x_y, iou_aware, iou_aware_factor
     return _C_ops.yolo_box(x, img_size, anchors, class_num, *settings)
+
+
+def yolo_loss(
+    x: Tensor,
+    gt_box: Tensor,
+    gt_label: Tensor,
+    anchors: Sequence[int],
+    anchor_mask: Sequence[int],
+    class_num: int,
+    ignore_thresh: float,
+    downsample_ratio: int,
+    gt_score: Tensor | None = None,
+    use_label_smooth: bool = True,
+    name: str | None = None,
+    scale_x_y: float = 1.0,
+) -> Tensor:
+    """Each image's loss for a YOLOv3 head. A true box is a centre and a size, from 0 to 1."""
+    settings = class_num, ignore_thresh, downsample_ratio, use_label_smooth, scale_x_y
+    return _C_ops.yolo_loss(x, gt_box, gt_label, gt_score, anchors, anchor_mask, *settings)
 
 
 def prior_box(
@@ -161,19 +188,68 @@ def roi_align(
     name: str | None = None,
 ) -> Tensor:
     """Cuts each box into `output_size` bins, and averages bilinear samples of `x` in each."""
+    settings = *_bins("roi_align", output_size), spatial_scale, sampling_ratio, aligned
+    return _C_ops.roi_align(x, boxes, boxes_num, *settings)
+
+
+def roi_pool(
+    x: Tensor,
+    boxes: Tensor,
+    boxes_num: Tensor,
+    output_size: Sizes,
+    spatial_scale: float = 1.0,
+    name: str | None = None,
+) -> Tensor:
+    """Cuts each box into `output_size` bins of whole pixels, and takes the maximum of each."""
+    return _C_ops.roi_pool(x, boxes, boxes_num, *_bins("roi_pool", output_size), spatial_scale)
+
+
+def psroi_pool(
+    x: Tensor,
+    boxes: Tensor,
+    boxes_num: Tensor,
+    output_size: Sizes,
+    spatial_scale: float = 1.0,
+    name: str | None = None,
+) -> Tensor:
+    """Cuts each box into `output_size` bins, and averages each over channels of its own."""
+    height, width = _bins("psroi_pool", output_size)
+    channels = x.shape[1] // max(height * width, 1)
+    return _C_ops.psroi_pool(x, boxes, boxes_num, height, width, channels, spatial_scale)
+
+
+def _bins(op: str, output_size: Sizes) -> tuple[int, int]:
     size = [output_size] * 2 if isinstance(output_size, int) else output_size
     if not isinstance(size, list | tuple) or len(size) != 2:
-        raise TypeError(f"roi_align: output_size must be an int or two, got {output_size!r}")
-    settings = spatial_scale, sampling_ratio, aligned
-    return _C_ops.roi_align(x, boxes, boxes_num, size[0], size[1], *settings)
+        raise TypeError(f"{op}: output_size must be an int or two, got {output_size!r}")
+    return size[0], size[1]
 
 
-class RoIAlign(nn.Layer):
-    """`roi_align` as a layer."""
-
+class _OfBoxes(nn.Layer):
     def __init__(self, output_size: Sizes, spatial_scale: float = 1.0) -> None:
         super().__init__()
         self._output_size, self._spatial_scale = output_size, spatial_scale
+
+    def extra_repr(self) -> str:
+        return f"output_size={self._output_size}, spatial_scale={self._spatial_scale}"
+
+
+class RoIPool(_OfBoxes):
+    """`roi_pool` as a layer."""
+
+    def forward(self, x: Tensor, boxes: Tensor, boxes_num: Tensor) -> Tensor:
+        return roi_pool(x, boxes, boxes_num, self._output_size, self._spatial_scale)
+
+
+class PSRoIPool(_OfBoxes):
+    """`psroi_pool` as a layer."""
+
+    def forward(self, x: Tensor, boxes: Tensor, boxes_num: Tensor) -> Tensor:
+        return psroi_pool(x, boxes, boxes_num, self._output_size, self._spatial_scale)
+
+
+class RoIAlign(_OfBoxes):
+    """`roi_align` as a layer."""
 
     def forward(self, x: Tensor, boxes: Tensor, boxes_num: Tensor, aligned: bool = True) -> Tensor:
         return roi_align(x, boxes, boxes_num, self._output_size, self._spatial_scale, -1, aligned)

@@ -68,6 +68,14 @@ Value checked_images(std::string_view name, const Value& given, const Dim& total
   return runs_of(counts, total);
 }
 
+Value images_of(const std::optional<Value>& boxes_num, const Dim& total, const Value& x) {
+  const Value images = boxes_num ? checked_images("boxes_num", *boxes_num, total)
+                                 : prim::full({total}, 0, DType::Int64);
+  require(x.dim(0) == (boxes_num ? boxes_num->dim(0) : 1),
+          "boxes_num must hold a count for each of the {} images of x", x.dim(0));
+  return images;
+}
+
 namespace {
 
 std::vector<double> reals_in(std::string_view name, const Attribute& list) {

@@ -30,5 +30,7 @@ struct CentredBoxes {
 Value runs_of(const Value& counts, const Dim& total);
 /// The same, from the user's counts of the boxes in each image.
 Value checked_images(std::string_view name, const Value& counts, const Dim& total);
+/// The same for the images `x`, of which there must be one if there are no counts.
+Value images_of(const std::optional<Value>& boxes_num, const Dim& total, const Value& x);
 
 }  // namespace proa::ops

@@ -57,10 +57,7 @@ Value roi_align(const Value& x, const Value& given, const std::optional<Value>& 
   const Value boxes =
       prim::cast(checked_boxes("boxes", given, 2), dtype) * spatial_scale - (aligned ? 0.5 : 0);
   const Dim count = boxes.dim(0);
-  const Value images = boxes_num ? checked_images("boxes_num", *boxes_num, count)
-                                 : prim::full({count}, 0, DType::Int64);
-  require(x.dim(0) == (boxes_num ? boxes_num->dim(0) : 1),
-          "boxes_num must hold a count for each of the {} images of x", x.dim(0));
+  const Value images = images_of(boxes_num, count, x);
 
   // Along x and y: where each box starts, the size of its bins, and the samples in each of those.
   const Value start = last_columns(boxes, 0, 2), size = last_columns(boxes, 2, 2) - start;

@@ -1,4 +1,6 @@
 // Padding, with a constant or with the tensor's own elements.
+#include "ops/nn/pad.h"
+
 #include <algorithm>
 
 #include "ops/check.h"
@@ -42,6 +44,8 @@ Value source_of(const Value& position, const Dim& size, PadMode mode) {
   return (size - 1) - prim::abs((size - 1) - prim::abs(position));
 }
 
+}  // namespace
+
 Value pad(const Value& x, const Dims& amounts, const std::string& mode_name, Scalar value,
           const std::optional<std::string>& data_format, bool pad_from_left_axis) {
   const auto mode = static_cast<PadMode>(
@@ -72,6 +76,8 @@ PROA_OP(
     "holds (before, after) pairs from the last axis backwards, which skip the channels if there "
     "is one for each spatial axis. A pair for every axis counts from the first, unless "
     "`pad_from_left_axis` is False. A negative amount crops.");
+
+namespace {
 
 Value pad_every_axis(const Value& x, const Dims& paddings, Scalar value) {
   require(std::ssize(paddings) == 2 * x.rank(),

@@ -235,6 +235,13 @@ ROWS = [
         [NO_INTEGERS, Raises(ValueError, "got -1", Case(T.of([-1])))],
     ),
     draw(
+        "_C_ops.dirichlet",
+        lambda shares, alpha: follows(stats.beta(0.5, 2))(shares[:, 0].reshape(MANY)),
+        [Case(T.of([[0.5, 2]] * 5000))],
+        [Raises(ValueError, "got 0", Case(T.of([0, 1])))],
+        dtypes=("float32", "float64"),
+    ),
+    draw(
         "poisson",
         counts_follow(stats.poisson(3)),
         [Case(all_of(m)).using(check=counts_follow(stats.poisson(m))) for m in (3, 9.9, 10, 1e6)],
