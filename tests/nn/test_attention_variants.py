@@ -106,6 +106,14 @@ def test_sparse_attention():
         assert_close(out[0].swapaxes(0, 1), attention(*qkv, seen)[0])
 
 
+def test_simple_layers_with_pytorchs_arguments():
+    layers, x = paddle.compat.nn, paddle.arange(4.0).reshape([1, 1, 2, 2])
+    assert layers.AvgPool1d(2, padding=1)(x[0]).tolist() == [[[0, 0.5], [1, 1.5]]]
+    assert layers.AvgPool2d(2, divisor_override=3)(x).item() == 2
+    assert layers.Unfold(1, stride=2)(x).tolist() == [[[0]]]
+    assert_close(layers.Softmax()(x), np.ones(x.shape))
+
+
 @pytest.mark.parametrize("need_weights", [False, True])
 def test_multihead_attention_with_pytorchs_layout(need_weights):
     layer = paddle.compat.nn.MultiheadAttention(8, 2, kdim=3, add_bias_kv=True, add_zero_attn=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from typing import Any
 
@@ -13,7 +14,7 @@ from proa.nn.layer.arguments import Sizes
 from proa.nn.layer.settings import settings
 
 
-@settings
+@dataclasses.dataclass(init=False, eq=False, repr=False)
 class _AvgPool(nn.Layer):
     kernel_size: Sizes
     stride: Sizes | None = None
@@ -30,6 +31,7 @@ class _AvgPool(nn.Layer):
         return pool(input, self.kernel_size, self.stride, self.padding, **options)
 
 
+@settings
 class AvgPool1D(_AvgPool):
     """The mean of each window of a sequence."""
 

@@ -20,7 +20,7 @@ else:
 
         @functools.wraps(store)
         def initialize(self: Layer, *args: Any, **kwargs: Any) -> None:
-            Layer.__init__(self)
+            super(cls, self).__init__()
             store(self, *args, **kwargs)
 
         cls.__init__ = initialize
