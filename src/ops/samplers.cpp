@@ -1,5 +1,6 @@
 // Distributions with no simple inverse. A kernel cannot loop until it succeeds, so each sampler
-// makes enough proposals that all fail less than once in 10^8 draws, and then takes the mode.
+// makes enough proposals that all fail less than once in 10^8 draws, and then takes a central
+// value.
 #include "ops/check.h"
 #include "ops/promotion.h"
 #include "ops/random.h"

@@ -217,8 +217,8 @@ def fault(name, function, case, dtype, tracked):
         # Python code may refuse its arguments in Python's own words.
         is_python = not isinstance(function, paddle._core.OpFunction)
         return None if is_clear or (is_python and not isinstance(error, SystemError)) else message
-    # These two see the whole storage.
-    if first != second and not name.endswith(("as_strided", "data_ptr")):
+    # These see the whole storage.
+    if first != second and not name.endswith(("as_strided", "data_ptr", ".set_")):
         return "it read outside an input, or left a result unwritten"
     return None
 
