@@ -7,7 +7,8 @@ from predicting import check_answers
 from test_op_table import FAMILIES, proa_only
 
 # Ops that are written whole, and ops that need the less plain of the primitives.
-SAMPLE = """conv1d conv2d_transpose max_pool2d adaptive_avg_pool1d linear layer_norm group_norm
+SAMPLE = """gather_tree
+    conv1d conv2d_transpose max_pool2d adaptive_avg_pool1d linear layer_norm group_norm
     prelu embedding interpolate getitem setitem mse_loss cross_entropy pad unfold fold rot90
     diagonal sort cumprod rfft nonzero index_add nms rnn randn arange_of_sizes roll masked_select
     cummax digamma"""

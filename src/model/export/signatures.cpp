@@ -85,6 +85,7 @@ constexpr std::string_view kForNumbers = R"(
   topk(x, k:int, axis=i32, largest=bool, sorted=bool) like;
   argsort(x, axis=i32, descending=bool, stable=bool) like;
   searchsorted(sorted_sequence, values, out_int32=bool, right=bool);
+  gather_tree(ids, parents);
   gather(x, index:index, axis:int); gather_nd(x, index:index); masked_select(x, mask:any);
   index_select(x, index:index, axis=i32); tril triu(x, diagonal=i32); flip(x, axis=i32[]);
   roll(x, shifts:ints, axis=i64[]);
