@@ -259,7 +259,8 @@ Results weighted_sample_neighbors(const Value& row, const Value& colptr, const V
                                   const MaybeValue& eids, bool return_eids, const Seed& seed) {
   check_float("edge_weight", edge_weight);
   const Value weight = ravel(edge_weight);
-  check_edges("edge_weight", weight, row.numel());
+  require(weight.dim(0) >= row.numel(), "edge_weight needs {} rows, got shape {}", row.numel(),
+          edge_weight.shape());
   prim::check(weight >= 0, weight, ErrorKind::Value, "edge_weight must not be negative, got {}");
   return sampled_edges(row, colptr, weight, input_nodes, sample_size, eids, return_eids, seed);
 }
