@@ -97,6 +97,7 @@ def test_importing_torch_gives_proa_within_the_scope(monkeypatch):
             imported_by("mine", "import torch.nn.functional as torch").relu
             is proa.nn.functional.relu
         )
+        assert imported_by("mine").nn.Linear is proa.compat.nn.Linear
         assert imported_by("other") is np
     proa.enable_compat(blocked_modules=["real"])
     try:
