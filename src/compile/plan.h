@@ -15,9 +15,9 @@ namespace proa {
 enum class Machine : uint8_t {
   /// A few threads with large caches, in the program's own memory.
   Cores,
-  /// Thousands of threads in memory of their own. Such a plan has no band, epilogue, weight or
-  /// stem,
-  /// its filters are packed as [o, taps..., c / groups], and only loop nests read numbers.
+  /// Thousands of threads in memory of their own. Such a plan has no epilogue, weight or stem, and
+  /// no band but attention's. Its filters, depthwise ones aside, are packed as
+  /// [o, taps..., c / groups], and only loop nests read numbers.
   Grid,
 };
 

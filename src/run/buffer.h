@@ -93,7 +93,7 @@ struct PoolCounts {
 PoolCounts pool_counts(const Device& device);
 /// Starts the peaks again from what is held now.
 void reset_peaks(const Device& device);
-/// Gives back the host's idle blocks that no recent allocation has had a use for.
+/// Gives back each device's idle blocks that no recent allocation has had a use for.
 void trim_pool();
 /// Gives the idle blocks back to the system.
 void empty_pool(Device& device);
