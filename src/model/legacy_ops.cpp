@@ -421,6 +421,9 @@ constexpr Rename kRenames[] = {
   {"nms", "x=Boxes threshold=iou_threshold", "KeepBoxesIdxs"},
   {"prior_box", "", "Boxes Variances"},
   {"roi_align", "boxes=ROIs boxes_num=RoisNum"},
+  {"roi_pool", "boxes=ROIs boxes_num=RoisNum"},
+  {"psroi_pool", "boxes=ROIs boxes_num=RoisNum"},
+  {"viterbi_decode", "potentials=Input transition_params=Transition lengths=Length", "Scores Path"},
   {"yolo_box", "img_size=ImgSize", "Boxes Scores"},
 
   // Arrays and control flow.

@@ -52,3 +52,11 @@ def test_numbers_follow_position_and_not_shape():
 def test_an_ops_own_seed_repeats():
     first, again, other = (paddle.uniform([9], seed=seed).tolist() for seed in (3, 3, 4))
     assert first == again != other
+
+
+def test_neighbours_are_drawn_by_weight():
+    paddle.seed(0)
+    row, bounds, weights = map(paddle.to_tensor, ([0, 1, 2], [0, 3], [1.0, 2.0, 5.0]))
+    nodes = paddle.zeros([4000], "int64")
+    drawn, _ = paddle.geometric.weighted_sample_neighbors(row, bounds, weights, nodes, 1)
+    np.testing.assert_allclose(np.bincount(drawn.numpy()) / 4000, [1 / 8, 2 / 8, 5 / 8], atol=0.03)

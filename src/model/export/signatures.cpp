@@ -70,6 +70,7 @@ constexpr std::string_view kForFloats = R"(
     clip_bbox=bool, scale_x_y=f32, iou_aware=bool, iou_aware_factor=f32) like;
   roi_align(x, boxes, boxes_num:index, pooled_height=i32, pooled_width=i32, spatial_scale=f32,
     sampling_ratio=i32, aligned=bool);
+  viterbi_decode(potentials, transition_params, lengths:index, include_bos_eos_tag=bool) like;
   deformable_conv(x, offset, filter, mask, strides=i32[], paddings=i32[], dilations=i32[],
     deformable_groups=i32, groups=i32, im2col_step=i32))";
 

@@ -107,9 +107,12 @@ ROWS = [
         "geometric.sample_neighbors",
         check=neighbours({0, 9}, {3, 5, 7}, set()),
         cases=[
-            Case(ROW, COLPTR, NODES, sample_size=2, eids=ROW * 10, return_eids=True),
+            Case(
+                ROW, COLPTR, np.tile(NODES, 9), sample_size=2, eids=ROW * 10, return_eids=True
+            ).using(check=neighbours(*[{0, 9}, {3, 5, 7}, set()] * 9)),
             Case(ROW, COLPTR, NODES),
         ],
+        random=True,
         errors=[Raises(ValueError, "needs eids", Case(ROW, COLPTR, NODES, return_eids=True))],
         dtypes=["float32"],
     ),
