@@ -19,7 +19,8 @@ from harness import ALL, INEXACT, Case, T, paddle
 from trial import draw, dtype_of, flattened, is_own_fault, mapped, resolve, stored
 
 SECONDS_PER_CALL = 10
-SPARE_BYTES = 1 << 30
+#: A driver may hang if it finds no memory, so a device must run out before the host does.
+SPARE_BYTES = (1 if paddle.get_device() == "cpu" else 6) << 30
 #: Larger results, which are views or lazy zeros, are not read.
 MOST_ELEMENTS = 100_000
 MARGIN = 256
@@ -243,6 +244,7 @@ def main(first, end):
         tracked = rng.choice([None, "leaf", "inner", "twice"])
         print(seed, name, described(case), dtype, tracked, flush=True)
         signal.setitimer(signal.ITIMER_PROF, SECONDS_PER_CALL)
+        signal.alarm(30 * SECONDS_PER_CALL)  # A deadlock takes no CPU time.
         if found := fault(name, function, case, dtype, tracked):
             print("!", found.replace("\n", " ")[:300], flush=True)
 

@@ -17,7 +17,10 @@ def faults(first, end):
     """Yields each call that ended badly, and how. After a crash or a hang, a new child goes on."""
     while first < end:
         child = subprocess.run(
-            [sys.executable, SCRIPT, str(first), str(end)], capture_output=True, text=True
+            [sys.executable, SCRIPT, str(first), str(end)],
+            capture_output=True,
+            text=True,
+            env=os.environ | {"POCL_MEMORY_LIMIT": "1"},
         )
         lines = child.stdout.splitlines()
         assert child.returncode <= 0 and lines, child.stderr
