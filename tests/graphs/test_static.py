@@ -80,7 +80,8 @@ def test_minimize_follows_eager(kind):
         net = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1D(4), nn.Dropout(0.2), nn.Linear(4, 1))
         rate = paddle.optimizer.lr.StepDecay(0.1, 1, 0.5)
         options = {"grad_clip": nn.ClipGradByGlobalNorm(0.5)}
-        return net, rate, kind(rate, parameters=net.parameters() if eager else None, **options)
+        given = rate() if kind is paddle.optimizer.Rprop else rate  # It takes no schedule.
+        return net, rate, kind(given, parameters=net.parameters() if eager else None, **options)
 
     net, rate, optimizer = prepare(False)
     loss = net(static.data("x", [None, 3])).square().mean()
