@@ -125,10 +125,8 @@ class Rprop(Optimizer):
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, None, grad_clip, name)
-        if isinstance(learning_rate, LRScheduler):
-            raise TypeError(
-                f"Rprop: learning_rate only starts its own rates, so it must be a number, got {type(learning_rate).__name__}"
-            )
+        if callable(learning_rate):
+            raise TypeError("Rprop: learning_rate must be a number, and not a schedule")
         if not 0 < learning_rate_range[0] <= learning_rate <= learning_rate_range[1]:
             raise ValueError(
                 f"Rprop: {learning_rate=} must be in a positive {learning_rate_range=}"
