@@ -69,7 +69,7 @@ nb::tuple shared_or_copied(const Array& array) {
   const Geometry geometry =
       Geometry::strided(dtype_of(array.dtype()), {array.shape_ptr(), array.ndim()},
                         {array.stride_ptr(), array.ndim()});
-  auto* first = static_cast<std::byte*>(const_cast<void*>(array.data()));
+  auto* first = const_cast<std::byte*>(static_cast<const std::byte*>(array.data()));
   const bool is_aligned = reinterpret_cast<intptr_t>(first) % size_of(real_of(geometry.dtype)) == 0;
   if (device.is_cpu() && (Array::ReadOnly || !is_aligned)) {
     return nb::make_tuple(copied(geometry, first), false);
