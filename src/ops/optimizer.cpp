@@ -4,6 +4,8 @@
 // parameter, if it has one, and `decay` is the coefficient of L2 regularization.
 #include <limits>
 
+#include <cmath>
+
 #include "ops/check.h"
 #include "ops/op.h"
 #include "ops/promotion.h"
@@ -251,7 +253,7 @@ void nadam_step(Value& param, const Value& grad, Value* master, const Operand& r
                 const OptionalOperand& decay, Value& decay_pow, Value& beta2_pow, Value& mu_product,
                 Value& moment1, Value& moment2, const Operand& beta1, const Operand& beta2,
                 const Operand& epsilon, const Operand& momentum_decay) {
-  constexpr double kBase = 0.96;
+  constexpr double kBase = 0.96, kFaint = 1e-30;
   Step step(param, grad, master, rate, decay);
   const Value keep1 = step.number("beta1", beta1);
   const Value keep2 = step.number("beta2", beta2);
@@ -259,11 +261,16 @@ void nadam_step(Value& param, const Value& grad, Value* master, const Operand& r
   const auto advance = [&](std::string_view name, Value& state, const auto& factor) {
     return Step::refill(state, step.filling(name, state) * factor);
   };
-  const Value fading = prim::pow(advance("decay_pow", decay_pow, kBase), exponent);
+  const Value power = advance("decay_pow", decay_pow, kBase);
+  const Value power2 = advance("beta2_pow", beta2_pow, keep2);
+  // In float32 the first power underflows after 2,000 steps. The second counts them for longer.
+  const Value fading = prim::select(
+      (power < kFaint) & (keep2 > kBase),
+      prim::pow(power2, exponent * std::log(kBase) / prim::log(keep2)), prim::pow(power, exponent));
   const Value mu = keep1 * (1 - fading / 2);
   const Value next_mu = keep1 * (1 - fading * prim::pow(kBase, exponent) / 2);
   const Value product = advance("mu_product", mu_product, mu);
-  const Value root = sqrt(1 - advance("beta2_pow", beta2_pow, keep2));
+  const Value root = sqrt(1 - power2);
   const Value mean = step.average("moment1", moment1, keep1, step.grad);
   const Value square = step.average("moment2", moment2, keep2, step.grad * step.grad);
   const Value ahead =

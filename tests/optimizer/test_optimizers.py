@@ -288,3 +288,18 @@ def test_a_subclass_with_paddles_hooks():
 def test_bad_arguments(error, words, options):
     with pytest.raises(error, match=words):
         optimizer.Adam(**{"parameters": []} | options)
+
+
+def test_nadam_keeps_its_schedule_once_a_power_underflows():
+    """Under a noisy gradient a step follows the momentum, and float64 has room for the power."""
+    last_steps = []
+    for dtype in ("float32", "float64"):
+        weight = paddle.create_parameter([1], dtype)
+        optimizer = paddle.optimizer.NAdam(1.0, parameters=[weight])
+        zero, grads = paddle.zeros([1], dtype), paddle.to_tensor([[1.0], [-1.0]], dtype)
+        for step in range(5000):
+            weight.set_value(zero)
+            weight.grad = grads[step % 2]
+            optimizer.step()
+        last_steps.append(weight.item())
+    assert last_steps[0] == pytest.approx(last_steps[1], rel=1e-3)
