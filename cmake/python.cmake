@@ -16,3 +16,16 @@ if(SKBUILD)
 else()
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/proa)
 endif()
+
+if(SKBUILD_STATE STREQUAL "wheel")
+  # The type stubs come from the op table, so a copy of the package imports the new extension.
+  set(staged ${PROJECT_BINARY_DIR}/stubs)
+  add_custom_target(
+    stubs ALL
+    COMMAND ${CMAKE_COMMAND} -E rm -rf ${staged}
+    COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/python ${staged}
+    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:_core> ${staged}/proa
+    COMMAND ${CMAKE_COMMAND} -E chdir ${staged} ${Python_EXECUTABLE} -m proa._stubs
+    DEPENDS _core)
+  install(DIRECTORY ${staged}/proa DESTINATION . FILES_MATCHING PATTERN *.pyi)
+endif()

@@ -41,11 +41,13 @@ def add_families(package_name: str, *families: str) -> None:
 
 def lazy_names(module_name: str, sources: dict[str, str] | None = None) -> Callable[[str], Any]:
     """A `__getattr__` that imports a submodule, or a name from the module that `sources` gives."""
+    module = sys.modules[module_name]
+    vars(module)["__dir__"] = lambda: sorted({*vars(module), *(sources or ())})
 
     def load(name: str) -> Any:
         if sources and name in sources:
             value = getattr(importlib.import_module(sources[name]), name)
-            setattr(sys.modules[module_name], name, value)
+            setattr(module, name, value)
             return value
         submodule = f"{module_name}.{name}"
         try:

@@ -11,6 +11,7 @@ is_initialized = is_available
 
 
 def cudart() -> NoReturn:
+    """Not supported: it raises."""
     raise NotImplementedError("cudart: proa does not load CUDA's runtime library")
 
 

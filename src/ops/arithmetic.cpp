@@ -221,7 +221,13 @@ Value clip(const Value& x, const std::optional<Operand>& min, const std::optiona
   return clip_in_own_dtype(fractional(min) || fractional(max) ? to_inexact(x) : x, min, max);
 }
 PROA_OP(clip, "clip clamp(x|input, min=None, max=None, name=None, *, out=None)",
-        "`x` held between `min` and `max`. A float bound makes integers float32.", kElementwise);
+        "`x` held between `min` and `max`. A float bound makes integers float32."
+        R"(
+
+>>> paddle.clip(paddle.arange(5), min=1, max=3).tolist()
+[1, 1, 2, 3, 3]
+)",
+        kElementwise);
 
 /// x to the power of a count above 0, by squaring.
 Value repeated_product(Value x, uint64_t count) {

@@ -8,7 +8,12 @@ namespace {
 
 PROA_OP(prim::cast, "cast _C_ops.cast(x, dtype)",
         "A copy of `x` in `dtype`. Floats round to nearest even, or truncate to integers; integers "
-        "wrap; a complex number gives its real part; only zero is false.",
+        "wrap; a complex number gives its real part; only zero is false."
+        R"(
+
+>>> paddle.cast(paddle.to_tensor([-1.7, 2.7]), 'int32').tolist()
+[-1, 2]
+)",
         kMethod | kInPlace | kKeepsLod);
 
 Value assign(const Value& x, Value* output) { return output ? *output = x : x; }

@@ -22,7 +22,12 @@ Value full(const Dims& shape, const Operand& fill_value, MaybeDType dtype) {
 PROA_OP(full,
         "full(shape|size, fill_value, dtype=None, name=None, *, out=None, device=None, "
         "requires_grad=False, pin_memory=False)",
-        "A tensor that holds one value throughout. An integer fill gives floats too.");
+        "A tensor that holds one value throughout. An integer fill gives floats too."
+        R"(
+
+>>> paddle.full([3], 0.5).tolist()
+[0.5, 0.5, 0.5]
+)");
 PROA_OP(full, "_C_ops.full(shape, value, dtype='float32', device|place=None)", "`full`.");
 
 Value full_in_place(Value& output, const Dims& shape, const Operand& value, MaybeDType dtype) {
@@ -70,7 +75,12 @@ Value filled(const Dims& shape, MaybeDType dtype) {
 PROA_OP(filled<0>,
         "zeros(shape|size..., dtype=None, name=None, *, out=None, device=None, "
         "requires_grad=False, pin_memory=False)",
-        "A tensor of zeros.");
+        "A tensor of zeros."
+        R"(
+
+>>> paddle.zeros([2, 2], dtype='int32').tolist()
+[[0, 0], [0, 0]]
+)");
 PROA_OP(filled<1>,
         "ones(shape|size..., dtype=None, name=None, *, out=None, device=None, "
         "requires_grad=False, pin_memory=False)",
@@ -188,7 +198,12 @@ Value linspace(const Operand& start, const Operand& stop, const Dim& num, MaybeD
 PROA_OP(linspace,
         "linspace(start, stop|end, num|steps, dtype=None, name=None, *, out=None, device=None, "
         "requires_grad=False)",
-        "`num` evenly spaced values, from `start` to exactly `stop`.");
+        "`num` evenly spaced values, from `start` to exactly `stop`."
+        R"(
+
+>>> paddle.linspace(0, 1, 5).tolist()
+[0.0, 0.25, 0.5, 0.75, 1.0]
+)");
 PROA_OP(linspace, "_C_ops.linspace(start, stop, number, dtype=None, device|place=None)",
         "`linspace`.");
 
@@ -236,7 +251,13 @@ Value triangle(const Value& x, const Dim& diagonal) {
 PROA_OP(triangle<false>, "tril _C_ops.tril(x|input, diagonal=0, name=None, *, out=None)",
         "Zeros what is above the given diagonal of each matrix.", kMethod | kInPlace);
 PROA_OP(triangle<true>, "triu _C_ops.triu(x|input, diagonal=0, name=None, *, out=None)",
-        "Zeros what is below the given diagonal of each matrix.", kMethod | kInPlace);
+        "Zeros what is below the given diagonal of each matrix."
+        R"(
+
+>>> paddle.triu(paddle.ones([2, 3], 'int64'), diagonal=1).tolist()
+[[0, 1, 1], [0, 0, 1]]
+)",
+        kMethod | kInPlace);
 
 Value diag(const Value& x, int64_t offset, const Operand& padding_value) {
   check_rank("x", x, 0, 2);
@@ -270,7 +291,13 @@ Values meshgrid(const Values& args, const std::optional<std::string>& indexing) 
   return grids;
 }
 PROA_OP(meshgrid, "meshgrid _C_ops.meshgrid(args|inputs..., *, indexing='ij', name=None)",
-        "Each vector repeated over the grid that they span. 'xy' swaps the grid's first two axes.");
+        "Each vector repeated over the grid that they span. 'xy' swaps the grid's first two axes."
+        R"(
+
+>>> rows, columns = paddle.meshgrid(paddle.arange(2), paddle.arange(3))
+>>> rows.tolist()
+[[0, 0, 0], [1, 1, 1]]
+)");
 
 template <DType kDType>
 Value shape_of(const Value& input) {

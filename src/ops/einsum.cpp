@@ -215,7 +215,12 @@ Value einsum(const std::string& equation, const Values& operands) {
 PROA_OP(einsum, "einsum(equation, operands...)",
         "Sums of products over axes named by letters, of either case: 'bij,bjk->bik'. An ellipsis "
         "stands for axes that broadcast. With no '->', the result has the letters that appear "
-        "once, in alphabetical order.");
+        "once, in alphabetical order."
+        R"(
+
+>>> paddle.einsum('bik,bjk->bij', paddle.ones([8, 2, 5]), paddle.ones([8, 3, 5])).shape
+paddle.Size([8, 2, 3])
+)");
 
 Results saved_einsum(const Values& x, const std::string& equation) {
   return Results::tuple({einsum(equation, x), Value(), Value()});

@@ -141,7 +141,12 @@ PROA_OP(transform<kInverseFft>,
 
 PROA_OP(along_one<kRealFft>,
         "fft.rfft(x|input, n=None, axis|dim=-1, norm='backward', name=None, *, out=None)",
-        "The first half of the spectrum of real `x`, along `axis`, for a signal of length `n`.");
+        "The first half of the spectrum of real `x`, along `axis`, for a signal of length `n`."
+        R"(
+
+>>> paddle.fft.rfft(paddle.to_tensor([1.0, 0.0, -1.0, 0.0])).abs().tolist()
+[0.0, 2.0, 0.0]
+)");
 PROA_OP(
     along_two<kRealFft>,
     "fft.rfft2(x|input, s[]=None, axes[]|dim=[-2, -1], norm='backward', name=None, *, out=None)",

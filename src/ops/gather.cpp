@@ -111,7 +111,13 @@ Value take_along_axis(const Value& x, const Value& indices, int64_t axis, bool b
 PROA_OP(take_along_axis,
         "take_along_axis take_along_dim(arr|input, indices, axis|dim, broadcast=True, *, out=None)",
         "For each of `indices`, the element of `arr` at that place along `axis` and at the same "
-        "place along the others. Without `broadcast`, `indices` may be the smaller along those.",
+        "place along the others. Without `broadcast`, `indices` may be the smaller along those."
+        R"(
+
+>>> x = paddle.to_tensor([[1, 2, 3], [4, 5, 6]])
+>>> paddle.take_along_axis(x, paddle.to_tensor([[2], [0]]), axis=1).tolist()
+[[3], [4]]
+)",
         kMethod);
 
 Value take_from_corner(const Value& x, const Value& indices, int64_t axis) {
@@ -166,7 +172,13 @@ PROA_OP(put_along_axis,
         "broadcast=True)",
         "`arr` with `values` at the places that `take_along_axis` reads. `reduce` joins the values "
         "for one place, and the old one if `include_self`: 'assign' (the last stays), 'add', "
-        "'mean', 'mul', 'amin' or 'amax'.",
+        "'mean', 'mul', 'amin' or 'amax'."
+        R"(
+
+>>> x, index = paddle.ones([2, 2]), paddle.to_tensor([[1], [0]])
+>>> paddle.put_along_axis(x, index, 5.0, axis=1, reduce='add').tolist()
+[[1.0, 6.0], [6.0, 1.0]]
+)",
         kMethod | kInPlace);
 
 Value put_in_corner(const Value& x, const Value& indices, const Operand& values, int64_t axis,
@@ -259,7 +271,12 @@ Value gather_elements(const Value& x, int64_t axis, const Value& index) {
 }
 PROA_OP(gather, "gather _C_ops.gather(x, index, axis=None, name=None, out=None)",
         "The slices of `x` at the places `index` along `axis`, the first by default. As "
-        "`gather(input, dim, index)` it takes single elements, like `take_along_axis`.",
+        "`gather(input, dim, index)` it takes single elements, like `take_along_axis`."
+        R"(
+
+>>> paddle.gather(paddle.to_tensor([10, 20, 30]), paddle.to_tensor([2, 2, 0])).tolist()
+[30, 30, 10]
+)",
         kMethod);
 PROA_OP(gather_elements, "gather(input, dim, index, out=None)", "Takes single elements.", kMethod);
 
@@ -272,7 +289,14 @@ Value index_select_axis_first(const Value& x, int64_t axis, const Value& index) 
 }
 PROA_OP(index_select,
         "index_select _C_ops.index_select(x|input, index, axis|dim=0, name=None, *, out=None)",
-        "The slices of `x` at the places `index` along `axis`.", kMethod);
+        "The slices of `x` at the places `index` along `axis`."
+        R"(
+
+>>> x = paddle.to_tensor([[1, 2, 3], [4, 5, 6]])
+>>> paddle.index_select(x, paddle.to_tensor([2, 0]), axis=1).tolist()
+[[3, 1], [6, 4]]
+)",
+        kMethod);
 PROA_OP(index_select_axis_first, "index_select(input, dim, index, *, out=None)",
         "The same, with the axis first.", kMethod);
 
@@ -295,7 +319,13 @@ PROA_OP(
     scatter, "scatter _C_ops.scatter(x, index, updates, overwrite=True, name=None, out=None)",
     "`x` with the rows `index` replaced by those of `updates`. A row named twice gets the last, "
     "or without `overwrite` their sum. As `scatter(input, dim, index, src, reduce=None)` it "
-    "puts single elements, like `put_along_axis`.",
+    "puts single elements, like `put_along_axis`."
+    R"(
+
+>>> index, updates = paddle.to_tensor([1, 1]), paddle.to_tensor([2.0, 3.0])
+>>> paddle.scatter(paddle.ones([3]), index, updates, overwrite=False).tolist()
+[1.0, 5.0, 1.0]
+)",
     kMethod | kInPlace);
 PROA_OP(scatter_elements, "scatter(input, dim, index, src|value, reduce=None, out=None)",
         "Puts single elements.", kMethod | kInPlace);
@@ -358,7 +388,14 @@ Value gather_nd(const Value& x, const Value& index) {
   return pick(table, 0, indices);
 }
 PROA_OP(gather_nd, "gather_nd _C_ops.gather_nd(x, index, name=None)",
-        "The slices of `x` whose first coordinates lie along the last axis of `index`.", kMethod);
+        "The slices of `x` whose first coordinates lie along the last axis of `index`."
+        R"(
+
+>>> x = paddle.to_tensor([[1, 2], [3, 4]])
+>>> paddle.gather_nd(x, paddle.to_tensor([[1, 0], [0, 1]])).tolist()
+[3, 2]
+)",
+        kMethod);
 
 Value scatter_nd_add(const Value& x, const Value& index, const Value& updates) {
   const auto [table, indices] = coordinates(x, index, ErrorKind::Index);

@@ -85,7 +85,13 @@ Value segment(const Value& data, const Value& segment_ids) {
   return segment_pool(data, segment_ids, std::array{"sum", "mean", "max", "min"}[kChoice]);
 }
 PROA_OP(segment<0>, "geometric.segment_sum(data, segment_ids, name=None)",
-        "Row i is the sum of the rows of `data` whose id is i, or zeros if there are none.");
+        "Row i is the sum of the rows of `data` whose id is i, or zeros if there are none."
+        R"(
+
+>>> rows, segments = paddle.to_tensor([1.0, 2.0, 4.0]), paddle.to_tensor([0, 0, 1])
+>>> paddle.geometric.segment_sum(rows, segments).tolist()
+[3.0, 4.0]
+)");
 PROA_OP(segment<1>, "geometric.segment_mean(data, segment_ids, name=None)",
         "As `segment_sum`, with their mean.");
 PROA_OP(segment<2>, "geometric.segment_max(data, segment_ids, name=None)",

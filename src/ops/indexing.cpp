@@ -299,7 +299,14 @@ Value masked_select(const Value& x, const Value& mask) {
   return getitem(prim::expand(x, shape), {{prim::expand(mask, shape)}});
 }
 PROA_OP(masked_select, "masked_select _C_ops.masked_select(x|input, mask, name=None, *, out=None)",
-        "The elements of `x` where `mask` is true, as a vector. The two broadcast.", kMethod);
+        "The elements of `x` where `mask` is true, as a vector. The two broadcast."
+        R"(
+
+>>> x = paddle.to_tensor([[1, -2], [-3, 4]])
+>>> paddle.masked_select(x, x > 0).tolist()
+[1, 4]
+)",
+        kMethod);
 
 Value masked_fill(const Value& x, const Value& mask, const Operand& value) {
   if (!value.is_number) check_same_dtype("x", x, "value", value.value);
@@ -342,7 +349,12 @@ Results nonzero(const Value& x, bool as_tuple) {
 }
 PROA_OP(nonzero, "nonzero _C_ops.nonzero(x|input|condition, as_tuple=False, *, out=None)",
         "The coordinates of the elements that are not zero: one row for each, or with `as_tuple` "
-        "one vector for each axis.",
+        "one vector for each axis."
+        R"(
+
+>>> paddle.nonzero(paddle.to_tensor([[0, 7], [5, 0]])).tolist()
+[[0, 1], [1, 0]]
+)",
         kMethod);
 
 }  // namespace proa::ops

@@ -51,7 +51,12 @@ PROA_OP(matmul,
         "transpose_y=False, name=None, "
         "*, out=None)",
         "The matrix product over the last two axes; the others broadcast. A vector is a row on "
-        "the left and a column on the right.",
+        "the left and a column on the right."
+        R"(
+
+>>> paddle.matmul(paddle.ones([5, 2, 3]), paddle.ones([4, 3]), transpose_y=True).shape
+paddle.Size([5, 2, 4])
+)",
         kMethod | kKeepsLod);
 
 namespace {

@@ -186,7 +186,13 @@ Results where(const Value& condition, const std::optional<Operand>& x,
 }
 PROA_OP(where, "where _C_ops.where(condition, x|input=None, y|other=None, name=None, *, out=None)",
         "`x` where the condition holds and `y` elsewhere. With neither, the condition's true "
-        "positions, as one tensor for each axis.",
+        "positions, as one tensor for each axis."
+        R"(
+
+>>> x = paddle.to_tensor([-1.0, 2.0])
+>>> paddle.where(x > 0, x, 0.0).tolist()
+[0.0, 2.0]
+)",
         kMethod);
 
 Value where_in_place(const Value& condition, Value& x, const Operand& y) {

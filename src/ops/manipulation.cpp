@@ -30,7 +30,13 @@ Value expand(const Value& x, Dims shape) {
   return checked_expand("x", x, shape);
 }
 PROA_OP(expand, "expand _C_ops.expand(x|input, shape|size..., name=None)",
-        "A copy of `x`, broadcast to `shape`, where -1 keeps an axis's size.", kMethod);
+        "A copy of `x`, broadcast to `shape`, where -1 keeps an axis's size."
+        R"(
+
+>>> paddle.expand(paddle.ones([3, 1]), [2, -1, 4]).shape
+paddle.Size([2, 3, 4])
+)",
+        kMethod);
 PROA_OP(expand, "broadcast_to(x|input, shape|size, name=None)",
         "A copy of `x`, broadcast to `shape`, where -1 keeps an axis's size.", kMethod);
 
@@ -97,7 +103,12 @@ Value tile(const Value& input, const Dims& repeats) {
   return prim::reshape(prim::expand(prim::reshape(x, spaced), repeated), merged);
 }
 PROA_OP(tile, "tile _C_ops.tile(x|input, repeat_times|dims..., name=None)",
-        "Lays copies of `x` side by side, `repeat_times` of them along each of the last axes.",
+        "Lays copies of `x` side by side, `repeat_times` of them along each of the last axes."
+        R"(
+
+>>> paddle.tile(paddle.arange(2), [2, 2]).tolist()
+[[0, 1, 0, 1], [0, 1, 0, 1]]
+)",
         kMethod);
 PROA_OP(tile, "Tensor.repeat(x, repeats...)",
         "Lays copies of `x` side by side, `repeats` of them along each of the last axes.");
@@ -137,7 +148,12 @@ Value repeat_by_counts(const Value& input, const Value& repeats, std::optional<i
 PROA_OP(repeat_by_counts,
         "repeat_interleave(x|input, repeats, axis|dim=None, name=None, *, output_size=None)",
         "Repeats each place along `axis`, or each element: as often as the integer `repeats` says, "
-        "or as its own count in a tensor does.",
+        "or as its own count in a tensor does."
+        R"(
+
+>>> paddle.repeat_interleave(paddle.arange(3), paddle.to_tensor([2, 0, 1])).tolist()
+[0, 0, 2]
+)",
         kMethod);
 PROA_OP(repeat_each,
         "repeat_interleave(x|input, repeats, axis|dim=None, name=None, *, output_size=None)",
@@ -163,10 +179,20 @@ constexpr size_t kMostSymbolicParts = 512;
 
 PROA_OP(concat,
         "concat cat concatenate _C_ops.concat(x|tensors, axis|dim=0, name=None, *, out=None)",
-        "Joins tensors along an axis that they have.");
+        "Joins tensors along an axis that they have."
+        R"(
+
+>>> paddle.concat([paddle.ones([2, 3]), paddle.zeros([2, 1])], axis=1).shape
+paddle.Size([2, 4])
+)");
 
 PROA_OP(stack, "stack _C_ops.stack(x|tensors, axis|dim=0, name=None, *, out=None)",
-        "Joins tensors of one shape along a new axis.");
+        "Joins tensors of one shape along a new axis."
+        R"(
+
+>>> paddle.stack([paddle.arange(3), -paddle.arange(3)], axis=1).tolist()
+[[0, 0], [1, -1], [2, -2]]
+)");
 
 Value hstack(Values parts) {
   check_parts("x", parts);
@@ -234,7 +260,12 @@ Values split_evenly(const Value& x, int64_t count, int64_t axis) {
 }
 PROA_OP(split_evenly, "split(x, num_or_sections, axis=0, name=None)",
         "Copies of the parts of `x` along `axis`: a number of equal ones, or those of a list of "
-        "sizes, in which -1 stands for the rest.",
+        "sizes, in which -1 stands for the rest."
+        R"(
+
+>>> [part.tolist() for part in paddle.split(paddle.arange(6), [1, -1, 2])]
+[[0], [1, 2, 3], [4, 5]]
+)",
         kMethod);
 PROA_OP(split_sections, "split(x, num_or_sections, axis=0, name=None)",
         "Copies of the parts with the given sizes.", kMethod);
@@ -384,7 +415,12 @@ Value roll(const Value& x, const Dims& shifts, const std::optional<Ints>& axes) 
 PROA_OP(
     roll, "roll _C_ops.roll(x|input, shifts, axis|dims=None, name=None)",
     "Moves the elements `shifts` places along each of `axis`, or in row-major order; those that "
-    "leave at one end come back at the other.",
+    "leave at one end come back at the other."
+    R"(
+
+>>> paddle.roll(paddle.arange(4), shifts=1).tolist()
+[3, 0, 1, 2]
+)",
     kMethod);
 
 }  // namespace proa::ops

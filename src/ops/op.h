@@ -12,6 +12,7 @@
 //   axes[]     a lone number does not stand for a list of one
 //   *          what follows is keyword-only
 // Defaults are Python literals: None, True, False, numbers, 'words' and lists of those.
+// After a blank line, the doc may go on with an example in Python, which runs as a test.
 //
 // The C++ parameters match the declared ones in order, leaving out those that the caller handles
 // for every op: name, out, device, requires_grad and pin_memory. Their types are those of
@@ -38,6 +39,9 @@ enum Trait : uint8_t {
   /// Works row by row: the result takes the first argument's LoD, if it has as many rows, and a
   /// twin may not change its target's shape.
   kKeepsLod = 8,
+  /// These follow from the function's type. With neither, its arguments decide what it returns.
+  kGivesTensor = 16,
+  kGivesList = 32,
 };
 
 struct ParameterType {
@@ -53,6 +57,9 @@ struct Op {
   std::span<const ParameterType> parameters;
   /// Takes one argument for each C++ parameter, and leaves the new values of updated ones there.
   Results (*body)(std::span<Argument> arguments);
+
+  /// The doc without its example.
+  std::string_view summary() const { return doc.substr(0, doc.find("\n\n")); }
 };
 
 /// Every op, in no particular order.
@@ -115,6 +122,8 @@ Op describe(Result (* /*function*/)(Parameters...), std::string_view declaration
       }
     }(std::index_sequence_for<Parameters...>{});
   };
+  if constexpr (std::same_as<Result, Value>) traits |= kGivesTensor;
+  if constexpr (std::same_as<Result, Values>) traits |= kGivesList;
   return {declaration, doc, traits, types, body};
 }
 

@@ -42,7 +42,13 @@ Value sum(const Value& x, const Axes& axis, std::optional<DType> dtype, bool kee
 }
 PROA_OP(sum,
         "sum _C_ops.sum(x|input, axis|dim=None, dtype=None, keepdim=False, name=None, *, out=None)",
-        "The sum over `axis`, or over everything. Bool and int32 give int64.", kMethod);
+        "The sum over `axis`, or over everything. Bool and int32 give int64."
+        R"(
+
+>>> paddle.sum(paddle.to_tensor([[1, 2], [3, 4]]), axis=0).tolist()
+[4, 6]
+)",
+        kMethod);
 
 Value sum_keepdim_first(const Value& x, const Axes& axis, bool keepdim,
                         std::optional<DType> dtype) {
@@ -72,7 +78,13 @@ Value mean(const Value& x, const Axes& axis, bool keepdim, std::optional<DType> 
 PROA_OP(
     mean,
     "mean _C_ops.mean(x|input, axis|dim=None, keepdim=False, name=None, *, dtype=None, out=None)",
-    "The mean over `axis`, or over everything. Integers stay, and truncate.", kMethod);
+    "The mean over `axis`, or over everything. Integers stay, and truncate."
+    R"(
+
+>>> paddle.mean(paddle.to_tensor([[1.0, 2.0], [3.0, 6.0]]), -1, keepdim=True).tolist()
+[[1.5], [4.5]]
+)",
+    kMethod);
 
 Value mean_all(const Value& x) { return mean(x, std::nullopt, false, std::nullopt); }
 PROA_OP(mean_all, "_C_ops.mean_all(x)", "The mean of all the elements.");
@@ -98,7 +110,13 @@ Value extreme(const Value& x, const Axes& axis, bool keepdim) {
   return reduce.result(reduce(x, kCombine), x.dtype());
 }
 PROA_OP(extreme<Combine::Max>, "max _C_ops.max(x, axis=None, keepdim=False, name=None)",
-        "The largest value over `axis`, or over everything. NaN wins.", kMethod);
+        "The largest value over `axis`, or over everything. NaN wins."
+        R"(
+
+>>> paddle.max(paddle.to_tensor([[1, 5], [4, 2]]), axis=1).tolist()
+[5, 4]
+)",
+        kMethod);
 PROA_OP(extreme<Combine::Min>, "min _C_ops.min(x, axis=None, keepdim=False, name=None)",
         "The smallest value over `axis`, or over everything. NaN wins.", kMethod);
 PROA_OP(extreme<Combine::Max>,
@@ -142,7 +160,12 @@ Value extreme_position(const Value& x, std::optional<int64_t> axis, bool keepdim
 }
 PROA_OP(extreme_position<Combine::Max>,
         "argmax(x|input, axis|dim=None, keepdim=False, dtype='int64', name=None)",
-        "The first position of the largest value along `axis`, or in row-major order. NaN wins.",
+        "The first position of the largest value along `axis`, or in row-major order. NaN wins."
+        R"(
+
+>>> paddle.argmax(paddle.to_tensor([[1, 9, 3], [7, 2, 4]]), axis=1).tolist()
+[1, 0]
+)",
         kMethod);
 PROA_OP(extreme_position<Combine::Min>,
         "argmin(x|input, axis|dim=None, keepdim=False, dtype='int64', name=None)",
@@ -275,7 +298,12 @@ Value cumsum(const Value& x, std::optional<int64_t> axis, std::optional<DType> d
   return running(cast(x, dtype.value_or(own)), Combine::Sum, axis);
 }
 PROA_OP(cumsum, "cumsum(x|input, axis|dim=None, dtype=None, name=None, *, out=None)",
-        "Running sums along `axis`, or of all the elements in a row. Integers give int64.",
+        "Running sums along `axis`, or of all the elements in a row. Integers give int64."
+        R"(
+
+>>> paddle.cumsum(paddle.to_tensor([[1, 2], [3, 4]])).tolist()
+[1, 3, 6, 10]
+)",
         kMethod | kInPlace);
 
 Value saved_cumsum(const Value& x, int64_t axis, bool flatten, bool exclusive, bool reverse) {

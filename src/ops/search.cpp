@@ -28,7 +28,13 @@ PROA_OP(topk,
         "topk _C_ops.topk(x|input, k, axis|dim=None, largest=True, sorted=True, name=None, *, "
         "out=None)",
         "The `k` largest or smallest elements along `axis`, the last by default, and their places. "
-        "They come in order, which `sorted=False` allows too.",
+        "They come in order, which `sorted=False` allows too."
+        R"(
+
+>>> values, indices = paddle.topk(paddle.to_tensor([3, 9, 1, 7]), k=2)
+>>> values.tolist(), indices.tolist()
+([9, 7], [1, 3])
+)",
         kMethod);
 
 Value argsort(const Value& input, int64_t given_axis, bool descending, bool /*stable*/) {
@@ -36,7 +42,13 @@ Value argsort(const Value& input, int64_t given_axis, bool descending, bool /*st
   return prim::reshape(ranking(x, axis, x.dim(axis), descending), input.shape());
 }
 PROA_OP(argsort, "argsort(x|input, axis|dim=-1, descending=False, stable=False, name=None)",
-        "The places along `axis` that put `x` in order. It is always stable.", kMethod);
+        "The places along `axis` that put `x` in order. It is always stable."
+        R"(
+
+>>> paddle.argsort(paddle.to_tensor([3, 9, 1]), descending=True).tolist()
+[1, 0, 2]
+)",
+        kMethod);
 
 /// `input` in the order that `argsort` gave.
 Value in_order(const Value& input, int64_t given_axis, const Value& places) {
@@ -190,7 +202,13 @@ PROA_OP(
     "unique(x, return_index=False, return_inverse=False, return_counts=False, axis=None, "
     "dtype='int64', sorted=True, name=None)",
     "The distinct elements, or slices along `axis`, in order (which `sorted=False` allows too). "
-    "On request also where each first appears, which one each of `x` is, and their counts.",
+    "On request also where each first appears, which one each of `x` is, and their counts."
+    R"(
+
+>>> values, counts = paddle.unique(paddle.to_tensor([3, 1, 3, 2]), return_counts=True)
+>>> values.tolist(), counts.tolist()
+([1, 2, 3], [1, 1, 2])
+)",
     kMethod);
 
 Results saved_unique(const Value& x, bool /*return_index*/, bool /*return_inverse*/,
@@ -281,7 +299,13 @@ PROA_OP(
     "name=None, *, "
     "side=None, out=None, sorter=None)",
     "Where each of `values` belongs along the last axis of `sorted_sequence`: before its equals, "
-    "or with `right` after them. `sorter` gives the order of a sequence that is not sorted.");
+    "or with `right` after them. `sorter` gives the order of a sequence that is not sorted."
+    R"(
+
+>>> edges = paddle.to_tensor([1, 3, 5])
+>>> paddle.searchsorted(edges, paddle.to_tensor([3, 6]), right=True).tolist()
+[2, 3]
+)");
 
 Value bucketize(const Value& x, const Value& sequence, bool out_int32, bool right) {
   check_rank("sorted_sequence", sequence, 1);

@@ -99,7 +99,12 @@ PROA_OP(
     "pad_mode='reflect', normalized=False, onesided=None, name=None)",
     "The spectrum of each frame of `x` times `window`, as [..., frequencies, frames]. Frames "
     "are `hop_length` apart, or else a quarter of `n_fft`; `center` pads half a frame at each "
-    "end. A real signal gives half its spectrum, unless `onesided` is False.");
+    "end. A real signal gives half its spectrum, unless `onesided` is False."
+    R"(
+
+>>> paddle.signal.stft(paddle.randn([2, 1600]), n_fft=400, hop_length=160).shape
+paddle.Size([2, 201, 11])
+)");
 
 Value istft(const Value& x, int64_t n_fft, std::optional<int64_t> hop_length,
             std::optional<int64_t> win_length, const std::optional<Value>& window, bool center,

@@ -105,7 +105,12 @@ Value reshape(const Value& x, Dims shape) {
 }
 PROA_OP(reshape, "reshape _C_ops.reshape(x|input, shape..., name=None)",
         "`x` in another shape. One size may be -1, which is worked out, and a 0 copies the size of "
-        "that axis unless `x` is empty. It copies only if strides cannot express the result.",
+        "that axis unless `x` is empty. It copies only if strides cannot express the result."
+        R"(
+
+>>> paddle.reshape(paddle.ones([2, 3, 4]), [0, -1]).shape
+paddle.Size([2, 12])
+)",
         kMethod | kInPlace | kView | kKeepsLod);
 
 Value flatten(const Value& x, int64_t start_axis, int64_t stop_axis) {
@@ -118,7 +123,12 @@ Value flatten(const Value& x, int64_t start_axis, int64_t stop_axis) {
 }
 PROA_OP(flatten,
         "flatten _C_ops.flatten(x|input, start_axis|start_dim=0, stop_axis|end_dim=-1, name=None)",
-        "Merges the axes from `start_axis` to `stop_axis`, both included, into one.",
+        "Merges the axes from `start_axis` to `stop_axis`, both included, into one."
+        R"(
+
+>>> paddle.flatten(paddle.ones([2, 3, 4, 5]), start_axis=1, stop_axis=2).shape
+paddle.Size([2, 12, 5])
+)",
         kMethod | kInPlace | kView);
 
 Value unflatten(const Value& x, int64_t axis, const Dims& shape) {
@@ -139,7 +149,12 @@ Value squeeze(const Value& x, const std::optional<Ints>& axes) {
   return prim::squeeze(x, dropped);
 }
 PROA_OP(squeeze, "squeeze _C_ops.squeeze(x|input, axis|dim=None, name=None)",
-        "Drops the axes of size 1: all of them, or those among `axis`.",
+        "Drops the axes of size 1: all of them, or those among `axis`."
+        R"(
+
+>>> paddle.squeeze(paddle.ones([1, 3, 1]), axis=[0, 1]).shape
+paddle.Size([3, 1])
+)",
         kMethod | kInPlace | kView);
 
 Value unsqueeze(Value x, const Ints& axes) {
@@ -147,7 +162,12 @@ Value unsqueeze(Value x, const Ints& axes) {
   return x;
 }
 PROA_OP(unsqueeze, "unsqueeze _C_ops.unsqueeze(x|input, axis|dim, name=None)",
-        "Inserts an axis of size 1 at each of `axis`, one after another.",
+        "Inserts an axis of size 1 at each of `axis`, one after another."
+        R"(
+
+>>> paddle.unsqueeze(paddle.ones([2, 3]), [0, -1]).shape
+paddle.Size([1, 2, 3, 1])
+)",
         kMethod | kInPlace | kView);
 
 Value swap_axes(const Value& x, int64_t first, int64_t second) {
@@ -170,7 +190,12 @@ Value permute(const Value& x, const Ints& order) {
 PROA_OP(permute, "permute(input, dims...)", "Axis i of the result is axis `dims[i]` of `input`.",
         kMethod | kView);
 PROA_OP(permute, "transpose swapaxes swapdims _C_ops.transpose(x|input, perm, name=None)",
-        "Axis i of the result is axis `perm[i]` of `x`. Two integers instead swap those axes.",
+        "Axis i of the result is axis `perm[i]` of `x`. Two integers instead swap those axes."
+        R"(
+
+>>> paddle.transpose(paddle.ones([2, 3, 4]), [2, 0, 1]).shape
+paddle.Size([4, 2, 3])
+)",
         kMethod | kInPlace | kView);
 PROA_OP(swap_axes, "transpose swapaxes swapdims(x|input, dim0|axis0, dim1|axis1)",
         "Swaps two axes.", kMethod | kInPlace | kView);

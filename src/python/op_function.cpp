@@ -285,7 +285,16 @@ PyObject* doc_of(PyObject* self, void* /*closure*/) {
   const ops::Op& op = *function.overloads[0].op;
   if (!function.twin) return text_object(op.doc);
   return text_object(format("`{}` in place: the result is written into the first argument.\n\n{}",
-                            name_of(op), op.doc));
+                            name_of(op), op.summary()));
+}
+
+/// The annotation of what it returns.
+PyObject* result_of(PyObject* self, void* /*closure*/) {
+  const Function& function = function_of(self);
+  unsigned traits = ~0U;
+  for (const Overload& overload : function.overloads) traits &= overload.op->traits;
+  if (function.twin || (traits & ops::kGivesTensor)) return text_object("Tensor");
+  return text_object(traits & ops::kGivesList ? "list[Tensor]" : "Any");
 }
 
 PyTypeObject* make_function_type() {
@@ -296,6 +305,7 @@ PyTypeObject* make_function_type() {
       {}};
   static PyGetSetDef properties[] = {
       {"__doc__", doc_of},
+      {"result", result_of},
       {"__name__", [](PyObject* self, void*) { return text_object(function_of(self).name()); }},
       {"path", [](PyObject* self, void*) { return text_object(function_of(self).path); }},
       {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},

@@ -65,9 +65,15 @@ def _op_parameters(function: Any) -> str:
     return ", ".join(parts)
 
 
+def _op_line(name: str, function: Any) -> str:
+    """With its doc, which editors show."""
+    result = function.result.replace("list", "b.list")
+    return f"def {name}({_op_parameters(function)}) -> {result}: {function.__doc__!r}"
+
+
 def _member(name: str, value: Any) -> str | None:
     if isinstance(value, _core.OpFunction):
-        return f"def {name}({_op_parameters(value)}) -> Any: ..."
+        return _op_line(name, value)
     if re.fullmatch(_OPERATORS, name):
         return f"def {name}(self, other: Any, /) -> Tensor: ..."
     if name in ("__eq__", "__ne__"):
@@ -97,7 +103,7 @@ def _op_lines(prefix: str, hidden: set[str]) -> Iterator[str]:
     yield "from proa._core import Tensor"
     yield f"__all__ = {names}"
     for name in names:
-        yield f"def {name}({_op_parameters(functions[name])}) -> Any: ..."
+        yield _op_line(name, functions[name])
 
 
 def main() -> None:

@@ -79,7 +79,12 @@ def _is_batched(batch_axis: int | None) -> bool:
 
 
 def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
-    """The `Jacobian` of `ys` by `xs`. Each that is a list adds a level of tuples, `ys` first."""
+    """The `Jacobian` of `ys` by `xs`. Each that is a list adds a level of tuples, `ys` first.
+
+    >>> x = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+    >>> paddle.autograd.jacobian(x * x, x)[:].tolist()
+    [[2.0, 0.0], [0.0, 4.0]]
+    """
     is_batched = _is_batched(batch_axis)
     return _for_each(ys, lambda y: _for_each(xs, lambda x: Jacobian(y, x, is_batched)))
 

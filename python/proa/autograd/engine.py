@@ -86,6 +86,11 @@ def grad(
 
     With `create_graph` the results can be differentiated in turn. An input that the outputs do not
     depend on raises, or gives None with `allow_unused`. No gradient goes through `no_grad_vars`.
+
+    >>> x = paddle.to_tensor(2.0, stop_gradient=False)
+    >>> (slope,) = paddle.grad(x**3, x, create_graph=True)
+    >>> slope.item(), paddle.grad(slope, x)[0].item()
+    (12.0, 12.0)
     """
     _refuse_dump(dump_backward_graph_path)
     if not only_inputs:

@@ -63,7 +63,13 @@ class _GradMode:
 
 
 class no_grad(_GradMode):
-    """Ops are not recorded, so their results need no gradient."""
+    """Ops are not recorded, so their results need no gradient.
+
+    >>> x = paddle.to_tensor(1.0, stop_gradient=False)
+    >>> with paddle.no_grad():
+    ...     (2 * x).stop_gradient
+    True
+    """
 
     enabled = False
 

@@ -129,6 +129,19 @@ class PyLayer:
 
     `backward` takes a gradient for each tensor that `forward` returned, and returns one for each
     tensor that `forward` took.
+
+    >>> class StraightThrough(paddle.autograd.PyLayer):
+    ...     @staticmethod
+    ...     def forward(ctx, x):
+    ...         return x.round()
+    ...
+    ...     @staticmethod
+    ...     def backward(ctx, gradient):
+    ...         return gradient
+    >>> x = paddle.to_tensor(0.7, stop_gradient=False)
+    >>> StraightThrough.apply(x).backward()
+    >>> x.grad.item()
+    1.0
     """
 
     @staticmethod

@@ -85,6 +85,7 @@ def device_count() -> int:
 
 
 def is_available() -> bool:
+    """Whether there is an accelerator."""
     return device_count() > 0
 
 
@@ -94,6 +95,7 @@ def get_all_device_type() -> list[str]:
 
 
 def get_all_custom_device_type() -> list[str]:
+    """The names of the installed plugins, other than `gpu`, `xpu` and `ipu`."""
     return [kind for kind in plugins.kinds() if kind not in ("gpu", "xpu", "ipu")]
 
 
@@ -107,6 +109,7 @@ def get_available_device() -> list[str]:
 
 
 def get_available_custom_device() -> list[str]:
+    """The devices of those plugins, such as `opencl:0`."""
     return _names(get_all_custom_device_type())
 
 
@@ -121,10 +124,12 @@ def is_compiled_with_cuda() -> bool:
 
 
 def is_compiled_with_xpu() -> bool:
+    """Whether a plugin named `xpu` has a device."""
     return plugins.count("xpu") > 0
 
 
 def is_compiled_with_ipu() -> bool:
+    """Whether a plugin named `ipu` has a device."""
     return plugins.count("ipu") > 0
 
 

@@ -18,10 +18,12 @@ def get_device_properties(device: object = None) -> Any:
 
 
 def get_device_name(device: object = None) -> str:
+    """What its maker calls it."""
     return get_device_properties(device).name
 
 
 def get_device_capability(device: object = None) -> tuple[int, int]:
+    """Its major and minor version."""
     properties = get_device_properties(device)
     return properties.major, properties.minor
 
@@ -48,22 +50,27 @@ def memory_reserved(device: object = None) -> int:
 
 
 def max_memory_allocated(device: object = None) -> int:
+    """The peak of `memory_allocated` since its last reset."""
     return _bytes(device, "max_allocated")
 
 
 def max_memory_reserved(device: object = None) -> int:
+    """The peak of `memory_reserved` since its last reset."""
     return _bytes(device, "max_reserved")
 
 
 def reset_max_memory_allocated(device: object = None) -> None:
+    """Lowers the peak of `memory_allocated` to its present value."""
     _reset_peaks(device, "max_reserved")
 
 
 def reset_max_memory_reserved(device: object = None) -> None:
+    """Lowers the peak of `memory_reserved` to its present value."""
     _reset_peaks(device, "max_allocated")
 
 
 def reset_peak_memory_stats(device: object = None) -> None:
+    """Lowers both peaks to the present values."""
     _reset_peaks(device)
 
 

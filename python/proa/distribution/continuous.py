@@ -117,7 +117,12 @@ class _LocationScale(Distribution):
 
 
 class Normal(_LocationScale):
-    """Normal, with the standard deviation `scale`. It is circular if `loc` is complex."""
+    """Normal, with the standard deviation `scale`. It is circular if `loc` is complex.
+
+    >>> normal = paddle.distribution.Normal(loc=0.0, scale=2.0)
+    >>> normal.sample([5]).shape, round(normal.log_prob(paddle.to_tensor(0.0)).item(), 4)
+    (paddle.Size([5]), -1.6121)
+    """
 
     _VARIANCE = 1.0
     probs = Distribution.prob

@@ -37,6 +37,10 @@ def save(obj: Any, path: File, protocol: int = 4, **configs: Any) -> None:
 
     A save that fails leaves what was at the path. `use_binary_format=True` writes one tensor as a
     binary record, with its LoD, instead of a pickle.
+
+    >>> paddle.save(nn.Linear(2, 3).state_dict(), "linear.pdparams")
+    >>> {name: list(value.shape) for name, value in paddle.load("linear.pdparams").items()}
+    {'weight': [2, 3], 'bias': [3]}
     """
     from proa.framework import atomic_file, checkpoint
 

@@ -50,7 +50,14 @@ class Generator:
 
 
 def seed(seed: int) -> Generator:
-    """Starts the random numbers again from `seed`."""
+    """Starts the random numbers again from `seed`.
+
+    >>> _ = paddle.seed(7)
+    >>> first = paddle.rand([3]).tolist()
+    >>> _ = paddle.seed(7)
+    >>> paddle.rand([3]).tolist() == first
+    True
+    """
     return Generator().manual_seed(int(seed))
 
 
@@ -78,5 +85,6 @@ def get_cuda_rng_state() -> list[GeneratorState]:
 
 
 def set_cuda_rng_state(state_list: Sequence[GeneratorState]) -> None:
+    """Restores what `get_cuda_rng_state` gave."""
     if state_list:
         set_rng_state(state_list, "gpu")

@@ -157,6 +157,7 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(count: int) -> None:
+    """Sets how many threads the CPU's kernels use."""
     if count < 1:
         raise ValueError(f"set_num_threads: count must be at least 1, got {count}")
     _core.set_thread_count(count)

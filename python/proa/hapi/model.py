@@ -53,6 +53,13 @@ class Model:
 
     A batch holds the network's inputs and then the labels. `inputs` has an InputSpec for each
     input; without it, there is one for each parameter of `forward`, shaped as in the first batch.
+
+    >>> model = paddle.Model(nn.Linear(2, 1))
+    >>> model.prepare(paddle.optimizer.SGD(0.1, model.parameters()), nn.MSELoss())
+    >>> data = paddle.io.TensorDataset([paddle.ones([8, 2]), paddle.ones([8, 1])])
+    >>> model.fit(data, batch_size=4, epochs=10, verbose=0)
+    >>> round(model.evaluate(data, verbose=0)["loss"][0], 4)
+    0.0
     """
 
     def __init__(self, network: nn.Layer, inputs: Any = None, labels: Any = None) -> None:

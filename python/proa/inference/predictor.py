@@ -17,6 +17,8 @@ from proa.tensor.dense import DenseTensor, Lod
 
 
 class DataType(IntEnum):
+    """The dtypes of a predictor's inputs and outputs."""
+
     FLOAT32 = 0
     INT64 = 1
     INT32 = 2
@@ -29,6 +31,8 @@ class DataType(IntEnum):
 
 
 class PlaceType(IntEnum):
+    """The kinds of device."""
+
     UNK = -1
     CPU = 0
     GPU = 1
@@ -159,15 +163,26 @@ class PredictorPool:
 
 
 def create_predictor(config: Config) -> Predictor:
-    """Loads the model that `config` names."""
+    """Loads the model that `config` names.
+
+    >>> paddle.jit.save(nn.Linear(4, 2), "linear", [paddle.static.InputSpec([None, 4], name="x")])
+    >>> config = paddle.inference.Config("linear.json", "linear.pdiparams")
+    >>> predictor = paddle.inference.create_predictor(config)
+    >>> predictor.get_input_handle("x").copy_from_cpu(np.ones((3, 4), "float32"))
+    >>> _ = predictor.run()
+    >>> predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu().shape
+    (3, 2)
+    """
     return Predictor(config)
 
 
 def get_num_bytes_of_data_type(dtype: DataType) -> int:
+    """The bytes of one element."""
     return element_size(as_dtype(DataType(dtype).name.lower()))
 
 
 def get_version() -> str:
+    """The version, as lines of text."""
     return f"version: {version.full_version}\ncommit: {version.commit}\nbranch: proa\n"
 
 
@@ -190,4 +205,5 @@ def convert_to_mixed_precision(
     black_list: set[str] | None = None,
     **kwargs: object,
 ) -> NoReturn:
+    """Not supported: it raises."""
     raise NotImplementedError("convert_to_mixed_precision: proa does not write model files")

@@ -33,6 +33,10 @@ class DataLoader:
     In static mode, `return_list=False` makes each batch a feed for the variables of `feed_list`.
 
     The options for buffers and shared memory only tune Paddle, and change nothing.
+
+    >>> data = paddle.io.TensorDataset([paddle.arange(5)])
+    >>> [batch.tolist() for (batch,) in paddle.io.DataLoader(data, batch_size=2)]
+    [[0, 1], [2, 3], [4]]
     """
 
     def __init__(

@@ -34,6 +34,10 @@ def save(layer: Any, path: Path, input_spec: Sequence[Any] | None = None, **conf
     """Writes a layer, as it acts in eval mode, or a function, to `path.json` and `path.pdiparams`.
 
     Any other method that `to_static` has an `input_spec` for goes to `path.NAME.json`.
+
+    >>> paddle.jit.save(nn.Linear(4, 2), "linear", [paddle.static.InputSpec([None, 4])])
+    >>> paddle.jit.load("linear")(paddle.ones([5, 4])).shape
+    paddle.Size([5, 2])
     """
     checked_options(
         "jit.save",

@@ -139,6 +139,11 @@ def to_static(
     Its Python runs on every call, unless `full_graph` is set. It is then captured once for each
     kind of arguments, with the sizes that `input_spec` leaves free, and its control flow on tensors
     becomes part of the program.
+
+    >>> spec = paddle.static.InputSpec([None, 4], "float32")
+    >>> model = paddle.jit.to_static(nn.Linear(4, 2), input_spec=[spec], full_graph=True)
+    >>> model(paddle.ones([3, 4])).shape
+    paddle.Size([3, 2])
     """
     if not isinstance(input_spec, list | tuple | None):
         raise TypeError(f"to_static: input_spec must be a list or a tuple, got {input_spec!r}")

@@ -69,7 +69,14 @@ def accuracy(
 
 
 class Accuracy(Metric):
-    """The share of samples whose label is among the k best classes, for each k of `topk`."""
+    """The share of samples whose label is among the k best classes, for each k of `topk`.
+
+    >>> accuracy = paddle.metric.Accuracy()
+    >>> scores, labels = paddle.to_tensor([[0.1, 0.9], [0.8, 0.2]]), paddle.to_tensor([[1], [1]])
+    >>> _ = accuracy.update(accuracy.compute(scores, labels))
+    >>> float(accuracy.accumulate())
+    0.5
+    """
 
     def __init__(
         self, topk: Sequence[int] = (1,), name: str | None = None, *args: Any, **kwargs: Any

@@ -72,6 +72,14 @@ class ClipGradByGlobalNorm(ClipGradBase):
     """Scales all gradients by one factor, so that their joint norm is at most `clip_norm`.
 
     As in Paddle, it alone works in place: `param.grad` is the clipped gradient after a step.
+
+    >>> weight = nn.Linear(1, 1).weight
+    >>> sgd = paddle.optimizer.SGD(1.0, [weight], grad_clip=nn.ClipGradByGlobalNorm(0.5))
+    >>> before = weight.item()
+    >>> (100 * weight).sum().backward()
+    >>> sgd.step()
+    >>> round(before - weight.item(), 4)
+    0.5
     """
 
     def __init__(

@@ -8,7 +8,13 @@ from proa.nn.initializer import Initializer
 
 
 class ParamAttr:
-    """A parameter's name, its initializer, and how optimizers treat it."""
+    """A parameter's name, its initializer, and how optimizers treat it.
+
+    >>> fixed = paddle.ParamAttr(initializer=nn.initializer.Constant(2.0), trainable=False)
+    >>> weight = nn.Linear(1, 2, weight_attr=fixed).weight
+    >>> weight.tolist(), weight.stop_gradient
+    ([[2.0, 2.0]], True)
+    """
 
     def __init__(
         self,

@@ -51,6 +51,15 @@ class Adam(_WithMoments):
     """Divides the average gradient by the root of its average square.
 
     With `amsgrad` the divisor never shrinks. `lazy_mode` concerns only sparse gradients.
+
+    >>> x = paddle.create_parameter([], "float32", default_initializer=nn.initializer.Constant())
+    >>> adam = paddle.optimizer.Adam(learning_rate=0.1, parameters=[x])
+    >>> for _ in range(200):
+    ...     ((x - 3) ** 2).backward()
+    ...     adam.step()
+    ...     adam.clear_grad()
+    >>> round(x.item(), 2)
+    3.0
     """
 
     _op = staticmethod(_C_ops.adam_step)

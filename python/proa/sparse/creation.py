@@ -45,6 +45,10 @@ def sparse_coo_tensor(
     """A tensor that holds `values[i]` at `indices[:, i]`. By default `shape` just fits.
 
     A tensor given as `values` is shared, and gets a gradient unless `stop_gradient` is set.
+
+    >>> x = paddle.sparse.sparse_coo_tensor([[0, 1], [2, 0]], [5.0, 7.0], shape=[2, 3])
+    >>> x.to_dense().tolist()
+    [[0.0, 0.0, 5.0], [7.0, 0.0, 0.0]]
     """
     values = _values(values, dtype, place, stop_gradient)
     indices = _index("sparse_coo_tensor: indices", indices, 2, values)

@@ -63,7 +63,17 @@ def _take_up(state: Tensor, scope: Scope, device: Any) -> None:
 
 
 class Executor:
-    """Runs programs on a place, to which it moves their parameters."""
+    """Runs programs on a place, to which it moves their parameters.
+
+    >>> paddle.enable_static()
+    >>> program = paddle.static.Program()
+    >>> with paddle.static.program_guard(program):
+    ...     total = paddle.static.data("x", [None], "int64").sum()
+    >>> (result,) = paddle.static.Executor().run(program, {"x": np.arange(5)}, [total])
+    >>> paddle.disable_static()
+    >>> int(result)
+    10
+    """
 
     def __init__(self, place: object = None) -> None:
         self.place = place_of(place)

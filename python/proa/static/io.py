@@ -191,6 +191,7 @@ def load_program_state(
 
 
 def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
+    """Gives the program's parameters the values of `state_dict`."""
     program.set_state_dict(state_dict)
 
 

@@ -29,6 +29,7 @@ _scopes = [Scope()]
 
 
 def global_scope() -> Scope:
+    """The scope that holds the variables of programs, as `scope_guard` last set it."""
     return _scopes[-1]
 
 

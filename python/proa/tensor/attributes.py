@@ -101,6 +101,7 @@ def get_device(self: Tensor) -> int:
 
 @attribute
 def is_cuda(self: Tensor) -> bool:
+    """Whether it is on a GPU."""
     return self.place.is_gpu_place()
 
 
@@ -112,6 +113,7 @@ def element_size(self: Tensor) -> int:
 
 @attribute
 def itemsize(self: Tensor) -> int:
+    """The bytes of one element."""
     return self.element_size()
 
 
@@ -129,6 +131,7 @@ def is_dense(self: Tensor) -> bool:
 
 @method
 def is_sparse(self: Tensor) -> bool:
+    """Whether it is of that special kind. No dense tensor is."""
     return not self.is_dense()
 
 

@@ -20,6 +20,10 @@ def to_tensor(
 
     An array or a tensor keeps its dtype. Python's floats take the default one, and its integers
     int64.
+
+    >>> x = paddle.to_tensor([[1.5, 2], [3, 4]], stop_gradient=False)
+    >>> x.shape, x.dtype
+    (paddle.Size([2, 2]), <DataType.FLOAT32: 10>)
     """
     chosen = None if dtype is None else as_dtype(dtype)
     if isinstance(data, DenseTensor):

@@ -27,6 +27,9 @@ def arange(
     """The values from `start` up to, but without, `end`; or from 0 up to a lone `start`.
 
     Integers give int64, and floats the default dtype.
+
+    >>> paddle.arange(1, 10, 3).tolist()
+    [1, 4, 7]
     """
     if end is None:
         start, end = 0, start

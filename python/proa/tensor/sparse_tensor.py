@@ -298,6 +298,7 @@ def to_sparse_csr(self: Tensor) -> SparseTensor:
 
 @method
 def is_same_shape(self: Tensor, y: Tensor) -> bool:
+    """Whether `y` has its shape."""
     return self.shape == y.shape
 
 

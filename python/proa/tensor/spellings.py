@@ -82,6 +82,8 @@ def histogramdd(
     if x.ndim < 2:
         raise ValueError(f"histogramdd: x needs 2 axes, got shape {x.shape}")
     points, width = x.flatten(0, -2), x.shape[-1]
+    lows: Any
+    highs: Any
     if ranges is None:
         lows, highs = points.min(0), points.max(0)
     elif len(ranges) == 2 * width:

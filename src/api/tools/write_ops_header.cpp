@@ -28,7 +28,7 @@ std::string function_for(std::string_view path, bool twin) {
   size_t required = SIZE_MAX;
   for (const ops::Op* op : ops::ops_at(path)) {
     const std::string_view declared = op->declaration.substr(op->declaration.find('('));
-    comment += format("\n{}\n{}", declared, op->doc);
+    comment += format("\n{}\n{}", declared, op->summary());
     std::vector<ops::Parameter> own = ops::parameters_of(*op);
     // Those at the end that only Python takes are left out.
     while (!own.empty() && own.back().role != ops::Parameter::Role::Op) own.pop_back();

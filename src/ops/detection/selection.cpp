@@ -92,7 +92,13 @@ PROA_OP(scored_nms,
         "vision.ops.nms(boxes, iou_threshold=0.3, scores=None, category_idxs=None, "
         "categories=None, top_k=None)",
         "The places of the boxes that are left, from the best, when each drops those of its "
-        "category that have lower `scores` and overlap it by over `iou_threshold`.");
+        "category that have lower `scores` and overlap it by over `iou_threshold`."
+        R"(
+
+>>> boxes = paddle.to_tensor([[0.0, 0, 10, 10], [1, 1, 10, 10], [20, 20, 30, 30]])
+>>> paddle.vision.ops.nms(boxes, iou_threshold=0.5).tolist()
+[0, 2]
+)");
 
 // Suppression within each class.
 

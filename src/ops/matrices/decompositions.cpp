@@ -129,7 +129,13 @@ Results svd_op(const Value& x, bool full_matrices) {
   return Results::tuple(svd(x, full_matrices));
 }
 PROA_OP(svd_op, "linalg.svd _C_ops.svd(x|input|A, full_matrices=False, name=None, *, out=None)",
-        "U, the falling singular values S, and VH, with x = U @ diag(S) @ VH.");
+        "U, the falling singular values S, and VH, with x = U @ diag(S) @ VH."
+        R"(
+
+>>> u, s, vh = paddle.linalg.svd(paddle.to_tensor([[0.0, 2.0], [3.0, 0.0], [0.0, 0.0]]))
+>>> u.shape, s.tolist()
+(paddle.Size([3, 2]), [3.0, 2.0])
+)");
 
 Value svdvals(const Value& x) {
   check_matrices("x", x);

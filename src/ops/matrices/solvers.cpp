@@ -33,10 +33,15 @@ Value solve_op(const Value& x, const Value& y, bool left) {
          : left      ? solution
                      : transposed(solution);
 }
-PROA_OP(
-    solve_op, "linalg.solve _C_ops.solve(x|A, y|B, left=True, name=None, *, out=None)",
-    "The X with x @ X = y, or else with X @ x = y. `y` may be a vector, or one for each matrix.",
-    kMethod);
+PROA_OP(solve_op, "linalg.solve _C_ops.solve(x|A, y|B, left=True, name=None, *, out=None)",
+        "The X with x @ X = y, or else with X @ x = y. `y` may be a vector, or one for each matrix."
+        R"(
+
+>>> a = paddle.to_tensor([[2.0, 0.0], [1.0, 4.0]])
+>>> paddle.linalg.solve(a, paddle.to_tensor([2.0, 9.0])).tolist()
+[1.0, 2.0]
+)",
+        kMethod);
 
 PROA_OP(inverse, "inverse linalg.inv _C_ops.inverse(x, name=None)", "The inverse of each matrix.",
         kMethod);

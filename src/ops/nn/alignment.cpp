@@ -130,7 +130,14 @@ PROA_OP(ctc_loss,
         "reduction='mean', norm_by_times=False, zero_infinity=False)",
         "Connectionist temporal classification, of the softmax of [steps, batch, classes]. 'mean' "
         "first divides each loss by its number of labels. Labels that need more steps than there "
-        "are cost 0. `norm_by_times` divides only the gradient, by the number of steps.");
+        "are cost 0. `norm_by_times` divides only the gradient, by the number of steps."
+        R"(
+
+>>> scores = paddle.zeros([2, 1, 2])  # steps, batch, classes; three paths of four spell the label
+>>> label, steps = paddle.to_tensor([[1]], 'int32'), paddle.to_tensor([2])
+>>> round(F.ctc_loss(scores, label, steps, paddle.to_tensor([1])).item(), 4)
+0.2877
+)");
 
 Value warpctc(const Value& logits, const Value& label, const Value& logits_length,
               const Value& labels_length, int64_t blank, bool norm_by_times) {

@@ -64,7 +64,13 @@ PROA_OP(
     "groups=1, data_format='NCHW', name=None)",
     "The cross-correlation of `x` with a weight of [out_channels, in_channels / groups, h, w]. "
     "`padding` is one number, one or two for each spatial axis, a pair for every axis, 'VALID', "
-    "or 'SAME', which also makes the dilation 1.");
+    "or 'SAME', which also makes the dilation 1."
+    R"(
+
+>>> image, filters = paddle.ones([1, 3, 32, 32]), paddle.ones([8, 3, 3, 3])
+>>> F.conv2d(image, filters, stride=2, padding='SAME').shape
+paddle.Size([1, 8, 16, 16])
+)");
 PROA_OP(conv<3>,
         "nn.functional.conv3d conv3d(x|input, weight, bias=None, stride=1, padding=0, dilation=1, "
         "groups=1, data_format='NCDHW', name=None)",

@@ -153,7 +153,13 @@ PROA_OP(cross_entropy,
         "The cross entropy of softmax(input) along `axis`, or of `input` itself unless "
         "`use_softmax`, against class numbers or, with `soft_label`, a distribution. `weight` has "
         "one value for each class. The mean is over the labels that are not `ignore_index`, by "
-        "their weights.");
+        "their weights."
+        R"(
+
+>>> logits, labels = paddle.zeros([2, 4]), paddle.to_tensor([3, -100])
+>>> round(F.cross_entropy(logits, labels).item(), 4)  # log(4), from the first row alone
+1.3863
+)");
 
 Results cross_entropy_with_softmax(const Value& input, const Value& label, bool soft_label,
                                    bool use_softmax, bool /*numeric_stable_mode*/,

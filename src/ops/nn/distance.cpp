@@ -21,7 +21,12 @@ Value normalize(const Value& x, double p, int64_t axis, double epsilon) {
 }
 PROA_OP(normalize,
         "nn.functional.normalize(x|input, p=2, axis|dim=1, epsilon|eps=1e-12, out=None, name=None)",
-        "x, divided by its `p`-norm along `axis`, or by `epsilon` if that is greater.");
+        "x, divided by its `p`-norm along `axis`, or by `epsilon` if that is greater."
+        R"(
+
+>>> F.normalize(paddle.to_tensor([[1.0, -3.0]]), p=1).tolist()
+[[0.25, -0.75]]
+)");
 
 Results unit_and_norm(const Value& x, int64_t axis, double epsilon, bool /*is_test*/) {
   check_float("x", x);

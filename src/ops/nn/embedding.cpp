@@ -64,7 +64,13 @@ PROA_OP(embedding,
         "sparse=False, scale_grad_by_freq=False, name=None)",
         "The rows of `weight` that `x` names, or zeros for `padding_idx` and for -1. With "
         "`max_norm`, those rows of `weight` are first scaled down to that norm, in place. The "
-        "gradient is dense whatever `sparse` is.",
+        "gradient is dense whatever `sparse` is."
+        R"(
+
+>>> table = paddle.to_tensor([[1.0, 2.0], [3.0, 4.0]])
+>>> F.embedding(paddle.to_tensor([1, 0]), table, padding_idx=0).tolist()
+[[3.0, 4.0], [0.0, 0.0]]
+)",
         kKeepsLod);
 
 template <bool kScaleGradient>
@@ -94,7 +100,12 @@ Value one_hot(const Value& x, const Dim& num_classes) {
 }
 PROA_OP(one_hot, "nn.functional.one_hot _C_ops.one_hot(x|input, num_classes=-1, name=None)",
         "A new last axis of float32 zeros, with a 1 at the position that `x` holds. By default it "
-        "is just long enough.",
+        "is just long enough."
+        R"(
+
+>>> F.one_hot(paddle.to_tensor([2, 0]), num_classes=3).tolist()
+[[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
+)",
         kKeepsLod);
 
 Value sequence_mask(const Value& x, const std::optional<Dim>& maxlen, DType dtype) {

@@ -238,7 +238,12 @@ PROA_OP(interpolate,
         "Resizes the spatial axes to `size`, or by `scale_factor`. `mode` is 'nearest', 'linear', "
         "'bilinear', 'trilinear', 'bicubic' or 'area'. `align_corners` lines up the centres of the "
         "corner pixels; otherwise `align_mode` 0 lines up the edges, and 1 the first pixels. "
-        "`antialias` widens the filter when shrinking.");
+        "`antialias` widens the filter when shrinking."
+        R"(
+
+>>> F.interpolate(paddle.ones([1, 3, 8, 6]), scale_factor=2, mode='bilinear').shape
+paddle.Size([1, 3, 16, 12])
+)");
 
 Value upsample(const Value& x, const std::optional<Dims>& size, const Attribute& scale_factor,
                const std::string& mode, bool align_corners, int64_t align_mode,

@@ -75,7 +75,13 @@ PROA_OP(
     "Extends `x` by `value`, or as `mode` says: 'reflect', 'replicate' or 'circular'. `pad` "
     "holds (before, after) pairs from the last axis backwards, which skip the channels if there "
     "is one for each spatial axis. A pair for every axis counts from the first, unless "
-    "`pad_from_left_axis` is False. A negative amount crops.");
+    "`pad_from_left_axis` is False. A negative amount crops."
+    R"(
+
+>>> x = paddle.to_tensor([[[1.0, 2.0, 3.0]]])
+>>> F.pad(x, [2, 1], mode='reflect', data_format='NCL').tolist()
+[[[3.0, 2.0, 1.0, 2.0, 3.0, 2.0]]]
+)");
 
 namespace {
 

@@ -109,7 +109,12 @@ PROA_OP(max_pool<2>,
         "ceil_mode=False, data_format='NCHW', name=None)",
         "The greatest element of each window, and with `return_mask` its row-major position in its "
         "channel. The first of equal ones takes the gradient. `padding` is as in conv2d, and "
-        "`ceil_mode` keeps a last window that overhangs.");
+        "`ceil_mode` keeps a last window that overhangs."
+        R"(
+
+>>> F.max_pool2d(paddle.arange(8.0).reshape([1, 1, 2, 4]), kernel_size=2).tolist()
+[[[[5.0, 7.0]]]]
+)");
 PROA_OP(max_pool<3>,
         "nn.functional.max_pool3d(x, kernel_size, stride=None, padding=0, return_mask=False, "
         "ceil_mode=False, data_format='NCDHW', name=None)",

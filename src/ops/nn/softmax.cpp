@@ -46,7 +46,12 @@ Value along_axis(const Value& x, int64_t axis, std::optional<DType> dtype) {
 PROA_OP(along_axis<softmax_over>,
         "nn.functional.softmax _C_ops.softmax(x|input, axis|dim=-1, dtype=None, name=None, *, "
         "out=None)",
-        "exp(x), divided by its sum along `axis`. `x` is first cast to `dtype`.",
+        "exp(x), divided by its sum along `axis`. `x` is first cast to `dtype`."
+        R"(
+
+>>> F.softmax(paddle.to_tensor([0.0, 0.0, -paddle.inf])).tolist()
+[0.5, 0.5, 0.0]
+)",
         kInPlace | kKeepsLod);
 PROA_OP(along_axis<log_softmax_over>,
         "nn.functional.log_softmax _C_ops.log_softmax(x, axis=-1, dtype=None, name=None)",

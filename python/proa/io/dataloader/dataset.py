@@ -15,7 +15,17 @@ Sample = TypeVar("Sample")
 
 
 class Dataset(Generic[Sample]):
-    """Samples by index. A subclass defines `__getitem__` and `__len__`."""
+    """Samples by index. A subclass defines `__getitem__` and `__len__`.
+
+    >>> class Squares(paddle.io.Dataset):
+    ...     def __len__(self):
+    ...         return 3
+    ...
+    ...     def __getitem__(self, index):
+    ...         return index**2
+    >>> next(iter(paddle.io.DataLoader(Squares(), batch_size=3))).tolist()
+    [0, 1, 4]
+    """
 
     def __init__(self) -> None:
         pass

@@ -28,6 +28,10 @@ class MultiHeadAttention(Layer):
 
     It returns the output alone, or a tuple that goes on with the weights if `need_weights`, and
     with the new cache if it was given one.
+
+    >>> queries, memory = paddle.ones([2, 5, 32]), paddle.ones([2, 9, 32])
+    >>> nn.MultiHeadAttention(32, num_heads=4)(queries, memory, memory).shape
+    paddle.Size([2, 5, 32])
     """
 
     class Cache(NamedTuple):

@@ -119,7 +119,13 @@ class BatchNorm1D(_BatchNormBase):
 
 
 class BatchNorm2D(_BatchNormBase):
-    """Batch normalization of images."""
+    """Batch normalization of images.
+
+    >>> norm = nn.BatchNorm2D(1, momentum=0.75)
+    >>> _ = norm(paddle.full([2, 1, 2, 2], 8.0))
+    >>> norm.state_dict()["_mean"].tolist()
+    [2.0]
+    """
 
     _ranks = (4,)
 

@@ -40,7 +40,11 @@ class Identity(Layer):
 
 
 class Linear(Layer):
-    """input @ weight + bias. The weight is [in, out]."""
+    """input @ weight + bias. The weight is [in, out].
+
+    >>> nn.Linear(3, 5)(paddle.ones([2, 7, 3])).shape
+    paddle.Size([2, 7, 5])
+    """
 
     _shown = ("_dtype", "name")
 
@@ -97,7 +101,11 @@ class Bilinear(Layer):
 
 
 class Embedding(Layer):
-    """Looks up a row of `weight` for each id. The row `padding_idx` is zero, and is not trained."""
+    """Looks up a row of `weight` for each id. The row `padding_idx` is zero, and is not trained.
+
+    >>> nn.Embedding(100, 16)(paddle.to_tensor([[5, 7, 99]])).shape
+    paddle.Size([1, 3, 16])
+    """
 
     _shown = ("_sparse", "_scale_grad_by_freq", "_name")
 

@@ -74,7 +74,12 @@ class _LayerSequence(Layer):
 
 
 class Sequential(_LayerSequence):
-    """Calls its layers one after another. Takes layers, (name, layer) pairs, or a dict."""
+    """Calls its layers one after another. Takes layers, (name, layer) pairs, or a dict.
+
+    >>> model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2))
+    >>> model(paddle.ones([3, 4])).shape, len(model)
+    (paddle.Size([3, 2]), 3)
+    """
 
     def __init__(self, *layers: Any) -> None:
         super().__init__()
@@ -103,7 +108,12 @@ class Sequential(_LayerSequence):
 
 
 class LayerList(_LayerSequence):
-    """A list whose items count as sublayers."""
+    """A list whose items count as sublayers.
+
+    >>> blocks = nn.LayerList([nn.Linear(2, 2, bias_attr=False) for _ in range(2)])
+    >>> list(blocks.state_dict())
+    ['0.weight', '1.weight']
+    """
 
     @aliases(modules="sublayers")
     def __init__(self, sublayers: Iterable[Layer | None] | None = None) -> None:

@@ -173,7 +173,11 @@ class Conv1D(_ConvNd):
 
 
 class Conv2D(_ConvNd):
-    """Convolves an image. The weight is [out, in / groups, height, width]."""
+    """Convolves an image. The weight is [out, in / groups, height, width].
+
+    >>> nn.Conv2D(3, 16, kernel_size=3, stride=2, padding=1)(paddle.ones([4, 3, 32, 32])).shape
+    paddle.Size([4, 16, 16, 16])
+    """
 
     def __init__(
         self,
@@ -261,7 +265,11 @@ class Conv1DTranspose(_ConvNd):
 
 
 class Conv2DTranspose(_ConvNd):
-    """The adjoint of Conv2D. The weight is [in, out / groups, height, width]."""
+    """The adjoint of Conv2D. The weight is [in, out / groups, height, width].
+
+    >>> nn.Conv2DTranspose(8, 4, kernel_size=2, stride=2)(paddle.ones([1, 8, 5, 5])).shape
+    paddle.Size([1, 4, 10, 10])
+    """
 
     def __init__(
         self,

@@ -13,7 +13,12 @@ __all__ = ["AlphaDropout", "Dropout", "Dropout2D", "Dropout3D", "FeatureAlphaDro
 
 @settings
 class Dropout(Layer):
-    """While training, zeroes each element with probability `p`."""
+    """While training, zeroes each element with probability `p`.
+
+    >>> dropout = nn.Dropout(0.5)
+    >>> sorted(set(dropout(paddle.ones([100])).tolist()))
+    [0.0, 2.0]
+    """
 
     _shown = ("p", "axis", "mode", "inplace", "name")
 

@@ -41,7 +41,18 @@ class _LayerHelper:
 
 
 class Layer(LayerTree):
-    """A function with parameters. A subclass makes those in `__init__`, and defines `forward`."""
+    """A function with parameters. A subclass makes those in `__init__`, and defines `forward`.
+
+    >>> class Scale(nn.Layer):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.gain = self.create_parameter([1])
+    ...
+    ...     def forward(self, x):
+    ...         return self.gain * x
+    >>> list(Scale().state_dict())
+    ['gain']
+    """
 
     _helper = _LayerHelper()
     # The attributes that `repr` lists.

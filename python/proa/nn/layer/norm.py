@@ -51,7 +51,11 @@ class _ScaledNorm(Layer):
 
 
 class LayerNorm(_ScaledNorm):
-    """Normalizes over the last axes, of sizes `normalized_shape`. Its parameters are flat."""
+    """Normalizes over the last axes, of sizes `normalized_shape`. Its parameters are flat.
+
+    >>> nn.LayerNorm(2)(paddle.to_tensor([[10.0, 30.0]])).round().tolist()
+    [[-1.0, 1.0]]
+    """
 
     _shown = ("_normalized_shape", "_epsilon")
 

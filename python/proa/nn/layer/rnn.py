@@ -309,7 +309,12 @@ class SimpleRNN(RNNBase):
 
 
 class LSTM(RNNBase):
-    """A stack of LSTMCells. Its states are (h, c)."""
+    """A stack of LSTMCells. Its states are (h, c).
+
+    >>> outputs, (hidden, cell) = nn.LSTM(8, 16, direction="bidirect")(paddle.ones([4, 10, 8]))
+    >>> outputs.shape, hidden.shape
+    (paddle.Size([4, 10, 32]), paddle.Size([2, 4, 16]))
+    """
 
     def __init__(
         self,

@@ -191,7 +191,12 @@ class _TransformerStack(Layer):
 
 
 class TransformerEncoder(_TransformerStack):
-    """A stack of encoder layers. Its cache is a list, with an item for each."""
+    """A stack of encoder layers. Its cache is a list, with an item for each.
+
+    >>> block = nn.TransformerEncoderLayer(d_model=16, nhead=2, dim_feedforward=32)
+    >>> nn.TransformerEncoder(block, num_layers=2)(paddle.ones([3, 7, 16])).shape
+    paddle.Size([3, 7, 16])
+    """
 
     def __init__(self, encoder_layer: Layer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__(encoder_layer, num_layers, norm)

@@ -32,7 +32,13 @@ class NoamDecay(LRScheduler):
 
 
 class PiecewiseDecay(LRScheduler):
-    """values[i] before boundaries[i], and the last value after them all."""
+    """values[i] before boundaries[i], and the last value after them all.
+
+    >>> schedule = paddle.optimizer.lr.PiecewiseDecay(boundaries=[1, 5], values=[0.5, 0.1, 0.01])
+    >>> schedule.step()
+    >>> schedule.get_lr()
+    0.1
+    """
 
     def __init__(
         self,
@@ -107,7 +113,13 @@ class PolynomialDecay(LRScheduler):
 
 
 class LinearWarmup(LRScheduler):
-    """Rises from `start_lr` to `end_lr`, then follows `learning_rate`: a number or a schedule."""
+    """Rises from `start_lr` to `end_lr`, then follows `learning_rate`: a number or a schedule.
+
+    >>> schedule = paddle.optimizer.lr.LinearWarmup(1.0, warmup_steps=4, start_lr=0, end_lr=1.0)
+    >>> schedule.step()
+    >>> schedule.get_lr()
+    0.25
+    """
 
     def __init__(
         self,

@@ -216,7 +216,7 @@ def pad(img: Picture, padding: Size, fill: Any = 0, padding_mode: str = "constan
         rows, columns = slice(top, top + height), slice(left, left + width)
         if _is_tensor_image(img):
             colour = proa.to_tensor(fill, img.dtype, img.place).reshape([-1, 1, 1])
-            canvas = colour.expand([*img.shape[:-2], *size])
+            canvas: Any = colour.expand([*img.shape[:-2], *size])
             canvas[..., rows, columns] = img
         else:
             canvas = np.full(size + img.shape[2:], fill, img.dtype)

@@ -18,7 +18,13 @@ Range = float | Sequence[float]
 
 
 class Compose:
-    """Applies `transforms` in order."""
+    """Applies `transforms` in order.
+
+    >>> transforms = paddle.vision.transforms
+    >>> prepare = transforms.Compose([transforms.Resize(16), transforms.ToTensor()])
+    >>> prepare(np.zeros((32, 64, 3), "uint8")).shape
+    paddle.Size([3, 16, 32])
+    """
 
     def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
         self.transforms = transforms

@@ -1,0 +1,39 @@
+"""The API reference is whole and current, and its examples give what they show."""
+
+import doctest
+import importlib.util
+import pathlib
+
+import numpy as np
+import pytest
+
+import proa
+
+SCRIPT = pathlib.Path(__file__).parents[2] / "scripts" / "reference.py"
+spec = importlib.util.spec_from_file_location("reference", SCRIPT)
+reference = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(reference)
+
+DOCS = {
+    entry.names[0]: reference.docstring(entry.value)
+    for entries in reference.entries().values()
+    for entry in entries
+}
+
+
+@pytest.mark.parametrize("name", [name for name, doc in DOCS.items() if ">>>" in doc])
+def test_an_example_gives_what_it_shows(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"np": np, "paddle": proa, "nn": proa.nn, "F": proa.nn.functional}
+    example = doctest.DocTestParser().get_doctest(DOCS[name], names, name, None, None)
+    assert doctest.DocTestRunner().run(example).failed == 0
+
+
+def test_every_entry_says_what_it_does():
+    assert [name for name, doc in DOCS.items() if not doc] == []
+
+
+def test_the_pages_are_current():
+    written = {file.name: file.read_text() for file in reference.FOLDER.iterdir()}
+    stale = [name for name, text in reference.pages().items() if written.pop(name, "") != text]
+    assert stale + list(written) == [], "run scripts/reference.py"
