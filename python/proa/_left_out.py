@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import Any, NoReturn
-
-from proa._modules import lazy_names
 
 # By what to use in their place: "module: names", for any number of modules.
 _TABLE = {
@@ -76,32 +72,56 @@ _TABLE = {
           fused_weighted_swiglu_act_quant int_bincount masked_multihead_attention moe_combine
           moe_gate_dispatch moe_gate_dispatch_and_quant moe_gate_dispatch_partial_nosoftmaxtopk
           moe_gate_dispatch_permute variable_length_memory_efficient_attention""",
-    "keep the whole model in one process, and save it with paddle.save": """
+    "process groups are on their way": """
+        distributed.communication.group: Group _get_global_group is_initialized
+        distributed.communication.reduce: ReduceOp  distributed.communication.stream: all_reduce
+        distributed.communication.batch_isend_irecv: _coalescing_manager""",
+    "recomputation is on its way": """
+        distributed.fleet.recompute.recompute: check_recompute_necessary recompute
+          switch_rng_state_tracker  distributed.fleet.utils: recompute""",
+    "train with paddle.DataParallel, or with fleet's dp_degree, sharding_degree and mp_degree": """
         distributed: ColWiseParallel ContextParallel ConvParallel CountFilterEntry DistAttr
-          DistModel InMemoryDataset LocalLayer ParallelMode Partial Placement PrepareContextParallel
+          DistModel InMemoryDataset LocalLayer Partial Placement PrepareContextParallel
           PrepareLayerInput PrepareLayerOutput ProbabilityEntry ProcessMesh QueueDataset ReduceType
           Replicate RowWiseParallel SequenceParallelBegin SequenceParallelDisable
-          SequenceParallelEnable SequenceParallelEnd Shard ShardedStateDict ShardedWeight
-          ShardingStage1 ShardingStage2 ShardingStage3 ShowClickEntry SplitPoint Strategy
-          build_sharded_state_dict create_nccl_config dtensor_from_fn gloo_barrier
-          gloo_init_parallel_env gloo_release io load_merged_state_dict load_state_dict local_map
-          parallelize reshard restart_process_group save_state_dict set_mesh shard_dataloader
-          shard_layer shard_optimizer shard_scaler shard_weight shutdown_process_group split
+          SequenceParallelEnable SequenceParallelEnd Shard ShardingStage1 ShardingStage2
+          ShardingStage3 ShowClickEntry SplitPoint Strategy create_nccl_config dtensor_from_fn
+          enable_auto_dp gloo_barrier gloo_init_parallel_env gloo_release io load_merged_state_dict
+          local_map parallelize reshard restart_process_group set_mesh shard_dataloader
+          shard_layer shard_optimizer shard_scaler shutdown_process_group split
           to_distributed to_static unshard_dtensor
         distributed,distributed.auto_parallel: shard_tensor
-        distributed,distributed.fleet.auto: get_mesh
-        distributed.fleet: Fleet MultiSlotStringDataGenerator Role UserDefinedRoleMaker UtilBase
+        distributed.auto_parallel._utils: _patch_grads_for_step
+        distributed.auto_parallel.interface: recompute
+        distributed.auto_parallel.intermediate.parallelize: parallelize_model parallelize_optimizer
+        distributed.auto_parallel.local_layer: LocalLayer
+        distributed.auto_parallel.ring_attention: shard_seq_load_balance
+        distributed,distributed.fleet.auto: get_mesh  distributed.fleet.auto: Strategy create_mesh
+        distributed.fleet: MultiSlotStringDataGenerator Role UserDefinedRoleMaker UtilBase
           init_server init_worker is_server is_worker load_model run_server save_persistables
           stop_worker
         distributed.fleet,distributed.fleet.base.role_maker: PaddleCloudRoleMaker
-        distributed.fleet,distributed.fleet.base.topology: CommunicateTopology
-          HybridCommunicateGroup
+        distributed.fleet.base.topology: EPHybridCommunicateGroup
         distributed.fleet,distributed.fleet.data_generator: MultiSlotDataGenerator
         distributed.fleet.meta_optimizers.dygraph_optimizer.dygraph_sharding_optimizer:
           DygraphShardingOptimizerV2
-        distributed.fleet.model: PipelineParallel  distributed.fleet.util: all_reduce get_file_shard
-        distributed.fleet.utils: DistributedInfer HDFSClient LocalFS  distributed.fsdp: fully_shard
+        distributed.fleet.meta_parallel: LayerSpec LocalSharedLayerDesc PipelineParallel
+          ScheduleChunk ScheduleNode build_spec_layer
+        distributed.fleet.meta_parallel.pipeline_parallel,distributed.fleet.model: PipelineParallel
+        distributed.fleet.meta_parallel.parallel_layers.pp_layers: PipelineLayerChunk
+        distributed.fleet.meta_parallel.sharding.group_sharded_optimizer_stage2:
+          GroupShardedOptimizerStage2
+        distributed.fleet.meta_parallel.sharding.group_sharded_utils: GroupShardedScaler
+        distributed.fleet.meta_parallel.zero_bubble_utils: WeightGradStore
+        distributed.fleet.util: all_reduce get_file_shard
+        distributed.fleet.utils: DistributedInfer HDFSClient LocalFS
+        distributed.fsdp.fully_shard: fully_shard
         distributed.fleet.utils.mix_precision_utils: MixPrecisionLayer MixPrecisionOptimizer
+          MixPrecisionScaler
+        distributed.fleet.utils.timer_helper: _GPUEventTimer get_timers set_timers
+        distributed.flex_checkpoint.dcp.load_state_dict: _load_state_dict get_rank_to_read_files
+        distributed.flex_checkpoint.dcp.save_state_dict: dedup_key_in_dict
+        distributed.flex_checkpoint.dcp.utils: merge_state_dict_metadata
         distributed.passes: PassContext PassManager new_pass
         distributed.ps.the_one_ps: BarrierTable DenseTable GeoSparseTable SparseTable Table
           TensorTable
@@ -140,18 +160,3 @@ def stand_in(full_name: str) -> type:
     module, _, name = full_name.rpartition(".")
     message = f"proa leaves out paddle{full_name.removeprefix('proa')}; {ADVICE[full_name]}"
     return type(name, (), {"__new__": refuse, "__doc__": message, "__module__": module})
-
-
-class _Loader:
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__getattr__"] = lazy_names(module.__name__)
-
-
-def spec_of(module: str) -> ModuleSpec | None:
-    """That of an empty package, if a name that is left out lies within it."""
-    if not any(name.startswith(f"{module}.") for name in ADVICE):
-        return None
-    return ModuleSpec(module, _Loader(), is_package=True)  # type: ignore[arg-type]

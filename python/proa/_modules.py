@@ -74,12 +74,12 @@ def left_out_names(module_name: str) -> Callable[[str], Any]:
     return load
 
 
-class _LeftOutModules:
+class _FilelessModules:
     """The last finder, which Python asks only about modules that have no file."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         is_own = name.startswith("proa.")
-        return importlib.import_module("proa._left_out").spec_of(name) if is_own else None
+        return importlib.import_module("proa._paths").spec_of(name) if is_own else None
 
 
 def _signature(function: Any) -> inspect.Signature:
@@ -112,7 +112,7 @@ def _op_at(path: str) -> Any:
     return _core.functions[path]
 
 
-sys.meta_path.append(_LeftOutModules())
+sys.meta_path.append(_FilelessModules())
 _BY_PREFIX = _group_by_prefix()
 _core.OpFunction.__signature__ = property(_signature)
 _core.OpFunction.__reduce__ = lambda function: (_op_at, (function.path,))

@@ -122,10 +122,9 @@ class GradScaler:
                         self._scale.to(device),
                     )
                 _C_ops.unscale(grad, *by_device[device])
-        self._progress[optimizer] = (
-            OptimizerState.UNSCALED,
-            any(found for found, _ in by_device.values()),
-        )
+        overflowed = any(found for found, _ in by_device.values())
+        agreed = getattr(optimizer, "_on_any_rank", bool)(overflowed)
+        self._progress[optimizer] = OptimizerState.UNSCALED, agreed
 
     def _unless_overflowed(
         self, optimizer: Any, step: Callable[[], Any], parameters: Any = None

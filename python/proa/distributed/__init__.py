@@ -13,7 +13,18 @@ __all__ = [
     "is_available",
     "is_initialized",
 ]
-__getattr__ = lazy_names(__name__)
+_SHARDED = ["ShardedStateDict", "ShardedWeight", "build_sharded_state_dict", "shard_weight"]
+__getattr__ = lazy_names(
+    __name__,
+    {
+        **dict.fromkeys(_SHARDED, f"{__name__}.flex_checkpoint.sharded_weight"),
+        "load_state_dict": f"{__name__}.flex_checkpoint.loading",
+        "save_state_dict": f"{__name__}.flex_checkpoint.saving",
+        "DataParallel": f"{__name__}.parallel",
+        "in_auto_parallel_align_mode": f"{__name__}.parallel",
+        "ParallelMode": f"{__name__}.fleet.topology",
+    },
+)
 
 
 class ParallelEnv:

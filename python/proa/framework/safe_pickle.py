@@ -13,7 +13,7 @@ import math
 import pickle
 import re
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -112,12 +112,15 @@ class _Unpickler(pickle._Unpickler):
     stack: list[Any]
     read: Callable[[int], bytes]
 
-    def __init__(self, reader: BoundedReader) -> None:
+    def __init__(self, reader: BoundedReader, records: Mapping[str, type]) -> None:
         super().__init__(reader, encoding="latin1")
+        self._records = records
         #: For each tuple, by id: itself, its depth, and its items at all depths.
         self._tuples: dict[int, tuple[object, int, int]] = {}
 
     def find_class(self, module: str, name: str) -> Any:
+        if _key(module, name) in self._records:
+            return self._records[_key(module, name)]
         _require(
             is_allowed(module, name),
             f"it needs {module}.{name}, and a checkpoint may hold only plain data and arrays; "
@@ -140,8 +143,10 @@ class _Unpickler(pickle._Unpickler):
             has_fields = isinstance(
                 target, argparse.Namespace | types.SimpleNamespace | collections.OrderedDict
             )
+            has_fields |= type(target) in self._records.values()
             _require(has_fields and isinstance(state, dict), "it sets the state of an object")
-            _require(not any(hasattr(type(target), key) for key in state), "it replaces a method")
+            members = set(dir(type(target))) - set(getattr(target, "__dataclass_fields__", ()))
+            _require(members.isdisjoint(state), "it replaces a method")
             vars(target).update(state)
 
     def _bytearray(self) -> None:
@@ -203,5 +208,6 @@ def _opcodes() -> _Opcodes:
 _Unpickler.dispatch = _opcodes()
 
 
-def load(reader: BoundedReader) -> Any:
-    return _Unpickler(reader).load()
+def load(reader: BoundedReader, records: Mapping[str, type] | None = None) -> Any:
+    """`records` are further classes that it may hold, by full name: dataclasses with no code."""
+    return _Unpickler(reader, records or {}).load()

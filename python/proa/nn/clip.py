@@ -92,11 +92,15 @@ class ClipGradByGlobalNorm(ClipGradBase):
     def __str__(self) -> str:
         return f"Gradient Clip By GlobalNorm, global_norm={self.clip_norm:f}"
 
-    def _dygraph_clip(self, params_grads: Pairs) -> Pairs:
+    def _squares(self, params_grads: Pairs) -> Tensor | float:
         squares: Tensor | float = 0.0
         for param, grad in params_grads:
             if grad is not None and getattr(param, "need_clip", True):
                 squares = _C_ops.add_squares(grad, squares)
+        return squares
+
+    def _dygraph_clip(self, params_grads: Pairs) -> Pairs:
+        squares = self._squares(params_grads)
         if self.auto_skip_clip and float(squares) <= self.clip_norm**2:
             return _clip_each(params_grads, lambda grad: grad)
         return _clip_each(

@@ -344,6 +344,29 @@ class Optimizer(Accumulators):
             state["LR_Scheduler"] = self._learning_rate.state_dict()
         return state
 
+    def sharded_state_dict(self, model_sharded_state_dict: Mapping[str, Any]) -> dict[str, Any]:
+        """The accumulators under the keys of the model's `sharded_state_dict()`, split as it is.
+
+        Those that a first step would make are made now, so that a checkpoint can fill them.
+        """
+        from proa.distributed.flex_checkpoint.sharded_weight import sharded_like
+
+        params = [param for param in self._all_parameters() if not param.stop_gradient]
+        self._create_accumulators(None, params)
+        # A shared parameter goes by the first of its keys.
+        keys = {w.local_tensor: k for k, w in sorted(model_sharded_state_dict.items())[::-1]}
+        state = {}
+        for param in params:
+            if param not in keys:
+                raise ValueError(f"sharded_state_dict: the model's state lacks {param.name}")
+            owner = self._master_weights.get(param.name, param)
+            kinds = {kind: each.get(owner.name) for kind, each in self._accumulators.items()}
+            for kind, tensor in {**kinds, "w": self._master_weights.get(param.name)}.items():
+                if tensor is not None:
+                    key, weight = f"{keys[param]}.{kind}_0", model_sharded_state_dict[keys[param]]
+                    state[key] = sharded_like(key, tensor, None if "_pow" in kind else weight)
+        return state
+
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continues from a `state_dict()`, of which it takes a copy."""
         rate = self._learning_rate

@@ -170,6 +170,23 @@ class Layer(LayerTree):
         """`state_dict`, with the buffers that are not persistable too."""
         return OrderedDict([*self.state_dict().items(), *self.named_buffers()])
 
+    def sharded_state_dict(self, structured_name_prefix: str = "") -> dict[str, Any]:
+        """`state_dict`, with each tensor's place in the whole that the ranks hold between them."""
+        own = self.state_dict(include_sublayers=False)
+        state = proa.distributed.build_sharded_state_dict(own, None, structured_name_prefix)
+        for name, child in self._sub_layers.items():
+            if child is not None:
+                state |= child.sharded_state_dict(f"{structured_name_prefix}{name}.")
+        return state
+
+    def full(
+        self, aoa_config: Mapping[str, Any] | None = None, **kwargs: Any
+    ) -> Iterable[tuple[str, Tensor]]:
+        """The keys and whole tensors that the rules of `aoa_config` make of its state."""
+        from proa.distributed.flex_checkpoint.loading import full_param
+
+        return full_param(self.sharded_state_dict(), aoa_config, **kwargs)
+
     def register_state_dict_hook(self, hook: Hook) -> HookRemoveHelper:
         """Runs `hook(state)` at the end of `state_dict`. It may return another dict."""
         return add_hook(self._state_dict_hooks, hook)

@@ -1,0 +1,163 @@
+"""Optimizers whose steps are those of the whole model on the data of all ranks."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import proa
+from proa import Tensor, distributed
+from proa.distributed.buckets import broadcast_all, coalesced, on_any_rank
+from proa.distributed.fleet.topology import ParallelMode
+from proa.nn.clip import ClipGradByGlobalNorm
+
+
+def obtain_optimizer_parameters_list(optimizer: Any) -> list[Tensor]:
+    return list(optimizer._all_parameters())
+
+
+def unwrap_optimizer(optimizer: Any, optimizer_instances: tuple[type, ...] = ()) -> Any:
+    while isinstance(optimizer, optimizer_instances):
+        optimizer = optimizer._inner_opt
+    return optimizer
+
+
+def _with_gradients(parameters: Iterable[Tensor], group: Any) -> list[Tensor]:
+    """Those that have a gradient on any rank. Where they have none, they get zeros."""
+    trained = [each for each in parameters if not each.stop_gradient]
+    used = on_any_rank([each.grad is not None for each in trained], group)
+    chosen = [each for each, is_used in zip(trained, used, strict=True) if is_used]
+    for each in chosen:
+        if each.grad is None:
+            each.grad = proa.zeros_like(each)
+    return chosen
+
+
+def fused_allreduce_gradients_with_group(
+    parameter_list: Iterable[Tensor],
+    group: Any,
+    bucket_size: int = 2**27,
+    scale: float | None = None,
+) -> None:
+    """Replaces each gradient by `scale` times its sum over the group, or else by its mean."""
+    count = distributed.get_world_size(group)
+
+    def reduce(flat: Tensor) -> None:
+        flat.scale_(1 / count if scale is None else scale)
+        if count > 1:
+            distributed.all_reduce(flat, group=group)
+
+    if count > 1 or scale is not None:
+        grads: list[Any] = [each.grad for each in _with_gradients(parameter_list, group)]
+        coalesced(grads, reduce, bucket_size)
+
+
+def fused_allreduce_gradients(parameter_list: Iterable[Tensor], hcg: Any) -> None:
+    """Averages the gradients over `hcg`'s data-parallel group, or else over all ranks."""
+    fused_allreduce_gradients_with_group(parameter_list, hcg and hcg.get_data_parallel_group())
+
+
+class HybridParallelClipGrad(ClipGradByGlobalNorm):
+    """Clips by the norm of the whole model's gradient, of which this rank has a part."""
+
+    def __init__(self, clip: ClipGradByGlobalNorm, hcg: Any) -> None:
+        super().__init__(clip.clip_norm, clip.group_name, clip.auto_skip_clip)
+        self._clip, self._hcg = clip, hcg
+
+    def _squares(self, params_grads: Sequence[tuple[Tensor, Tensor]]) -> Any:
+        # What every tensor-parallel rank holds whole is counted by the first.
+        is_first = self._hcg.get_model_parallel_rank() == 0
+        own = [pair for pair in params_grads if is_first or getattr(pair[0], "is_distributed", 0)]
+        # A rank that counts nothing cannot know the dtype that the others' sums have.
+        total = proa.to_tensor(super()._squares(own), "float64").reshape([])
+        distributed.all_reduce(total, group=self._hcg.get_check_parallel_group())
+        return float(total)
+
+
+class _Wrapped:
+    def __init__(self, optimizer: Any, hcg: Any) -> None:
+        self._inner_opt, self._hcg = optimizer, hcg
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_inner_opt":  # While it is being copied.
+            raise AttributeError(name)
+        return getattr(self._inner_opt, name)
+
+    def minimize(self, loss: Tensor, *, parameters: None = None) -> tuple[list[Any], list[Any]]:
+        """Like `step`, it follows `loss.backward()`."""
+        if parameters is not None:
+            raise NotImplementedError("minimize: a distributed optimizer steps all its parameters")
+        self.step()
+        return [], self.backward(loss)
+
+
+class DygraphShardingOptimizer(_Wrapped):
+    """Each parameter has one rank of the sharding group, which keeps its state and updates it."""
+
+    def __init__(self, optimizer: Any, hcg: Any) -> None:
+        super().__init__(optimizer, hcg)
+        if isinstance(optimizer, proa.optimizer.LBFGS):
+            raise NotImplementedError("LBFGS's state joins all parameters, and cannot be sharded")
+        self._group = hcg.get_sharding_parallel_group()
+        self._parameter_list = list(optimizer._all_parameters())
+        self._owners: dict[Tensor, int] = {}
+        sizes = dict.fromkeys(self._group.ranks, 0)
+        for each in sorted(self._parameter_list, key=lambda each: -each.size):
+            self._owners[each] = owner = min(sizes, key=sizes.__getitem__)
+            sizes[owner] += 0 if each.stop_gradient else each.size
+        groups = optimizer._param_groups
+        for held in [group["params"] for group in groups] if optimizer._has_groups() else [groups]:
+            held[:] = self._of(hcg.global_rank, held)
+
+    def _of(self, owner: int, parameters: Iterable[Tensor]) -> list[Tensor]:
+        return [each for each in parameters if self._owners[each] == owner]
+
+    def _all_parameters(self) -> list[Tensor]:
+        return self._parameter_list
+
+    clear_grad = proa.optimizer.Optimizer.clear_grad
+    clear_gradients = clear_grad
+    zero_grad = proa.optimizer.Optimizer.zero_grad
+
+    def step(self) -> None:
+        """Sends each mean gradient to its parameter's rank, and the new values back to all."""
+        group, used = self._group, _with_gradients(self._parameter_list, self._hcg._replica_group)
+
+        def reduce(owner: int, flat: Tensor) -> None:
+            distributed.reduce(flat.scale_(1 / group.nranks), owner, group=group)
+
+        for owner in group.ranks:
+            grads: list[Any] = [each.grad for each in self._of(owner, used)]
+            coalesced(grads, functools.partial(reduce, owner), write=owner == self._hcg.global_rank)
+        fused_allreduce_gradients(self._of(self._hcg.global_rank, used), self._hcg)
+        self._inner_opt.step()
+        for owner in group.ranks:
+            broadcast_all(self._of(owner, used), owner, group)
+
+
+class HybridParallelOptimizer(_Wrapped):
+    """What `fleet.distributed_optimizer` returns. It has the attributes of `optimizer`."""
+
+    def __init__(self, optimizer: Any, hcg: Any, strategy: object = None) -> None:
+        def whole(clip: Any) -> Any:
+            is_partial = isinstance(clip, ClipGradByGlobalNorm) and hcg._check_group.nranks > 1
+            return HybridParallelClipGrad(clip, hcg) if is_partial else clip
+
+        optimizer._grad_clip = whole(optimizer._grad_clip)
+        for group in optimizer._param_groups if optimizer._has_groups() else ():
+            group["grad_clip"] = whole(group["grad_clip"])
+        self._is_sharded = hcg.get_sharding_parallel_world_size() > 1
+        sharded = DygraphShardingOptimizer(optimizer, hcg) if self._is_sharded else optimizer
+        super().__init__(sharded, hcg)
+
+    def _on_any_rank(self, overflowed: bool) -> bool:
+        """Asked by a `GradScaler`. Gradients that `DataParallel` has averaged are alike on all."""
+        is_alike = self._hcg.get_parallel_mode() == ParallelMode.DATA_PARALLEL
+        return overflowed if is_alike else on_any_rank([overflowed], None)[0]
+
+    def step(self) -> None:
+        """Averages the gradients, unless `DataParallel` has, and updates the parameters."""
+        if self._hcg.get_parallel_mode() == ParallelMode.TENSOR_PARALLEL and not self._is_sharded:
+            fused_allreduce_gradients(self._all_parameters(), self._hcg)
+        self._inner_opt.step()
