@@ -120,8 +120,8 @@ def on_torch(module: Any, options: Namespace, dynamic: bool = False) -> Run:
         module = torch.compile(module, dynamic=dynamic)
 
     @torch.inference_mode()
-    def run(x: np.ndarray) -> np.ndarray:
-        return module(torch.from_numpy(x)).numpy()
+    def run(*inputs: np.ndarray) -> np.ndarray:
+        return module(*map(torch.from_numpy, inputs)).numpy()
 
     return run
 
