@@ -7,7 +7,7 @@ import numpy as np
 import measure
 
 options = measure.options()
-kind = "bf16" if options.case.endswith("bf16") else "f32"
+kind = {"decode-bf16": "bf16", "decode-int8": "q8_0"}.get(options.case, "f32")
 
 settings = llama_cpp.llama_context_default_params()
 settings.n_ctx = generation.POSITIONS

@@ -101,13 +101,38 @@ class Llama(nn.Layer):
         turn = tuple(t[positions].unsqueeze(2).astype(x.dtype) for t in (self.cos, self.sin))
         mask = paddle.triu(paddle.full([stop - start, stop], -1e9), start + 1).astype(x.dtype)
         grown = []
-        for layer, past in zip(self.layers, cache or [None] * LAYERS, strict=False):
+        # Paddle cannot export a `zip` with `strict`.
+        for layer, past in zip(self.layers, cache or [None] * LAYERS):  # noqa: B905
             x, present = layer(x, turn, mask, past)
             grown.append(present)
-        return paddle.matmul(self.norm(x[:, -1]), self.embed_tokens.weight, transpose_y=True), grown
+        return self.logits(self.norm(x[:, -1])), grown
+
+    def logits(self, x: Tensor) -> Tensor:
+        return paddle.matmul(x, self.embed_tokens.weight, transpose_y=True)
+
+
+class Int8Linear(nn.Layer):
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.levels, self.scale = nn.quant.weight_quantize(weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.quant.weight_only_linear(x, self.levels, weight_scale=self.scale)
+
+
+def quantize(model: Llama) -> Llama:
+    """Every matrix that is multiplied by, as in llama.cpp's Q8_0."""
+    for layer in model.sublayers():
+        for name, child in list(layer.named_children()):
+            if isinstance(child, nn.Linear):
+                setattr(layer, name, Int8Linear(child.weight))
+    model.logits = Int8Linear(model.embed_tokens.weight.T).forward
+    return model
 
 
 def load(dtype: str) -> Llama:
+    if dtype == "int8":
+        return quantize(load("float32"))
     paddle.set_default_dtype(dtype)
     model = Llama()
     paddle.set_default_dtype("float32")
@@ -131,5 +156,6 @@ def feed(tokens: list[int], start: int) -> np.ndarray:
 
 if __name__ == "__main__":
     options = measure.options()
-    model, cache = load("bfloat16" if options.case.endswith("bf16") else "float32"), None
+    dtype = {"decode-bf16": "bfloat16", "decode-int8": "int8"}.get(options.case, "float32")
+    model, cache = load(dtype), None
     generation.report(feed, options)

@@ -40,9 +40,9 @@ def write_gguf(weights: dict[str, np.ndarray], kind: gguf.GGMLQuantizationType) 
     file.close()
 
 
+for kind in ("F32", "BF16", "Q8_0"):
+    if not (FOLDER / f"{kind.lower()}.gguf").exists():
+        write_gguf(generation.published_weights(), gguf.GGMLQuantizationType[kind])
 if not (FOLDER / "prompt.npy").exists():
-    published = generation.published_weights()
-    write_gguf(published, gguf.GGMLQuantizationType.F32)
-    write_gguf(published, gguf.GGMLQuantizationType.BF16)
     tokenizer = Tokenizer.from_file(hf_hub_download(HUB_NAME, "tokenizer.json"))
     np.save(FOLDER / "prompt.npy", tokenizer.encode(PROMPT).ids[:128])
