@@ -26,6 +26,7 @@ namespace {
 
 // From proa._types. They are never released, like the module itself.
 std::array<PyObject*, kDTypeCount> dtype_objects;
+PyObject* spellings;
 PyObject* find_dtype;
 PyTypeObject* size_type;
 
@@ -93,25 +94,50 @@ std::string user_line() {
   return text_of(call_python(nb::module_::import_("proa.framework.settings").attr("_user_line")));
 }
 
-/// in_window(function, arguments, keywords). Each call of a layer comes through here.
+/// `call(function)`, in a window.
+template <class Call>
+PyObject* windowed(nb::handle function, const Call& call) {
+  FusionWindow window;
+  nb::object result;
+  try {
+    // A graph may want the function's control flow converted.
+    const nb::object converted =
+        open_graph ? nb::handle(open_graph).attr("converted")(function) : nb::borrow(function);
+    result = owned(call(converted.ptr()));
+  } catch (abi::__forced_unwind&) {
+    wait_for_exit();
+  }
+  window.close();
+  return result.release().ptr();
+}
+
+/// in_window(function, arguments, keywords).
 PyObject* in_window(PyObject* /*module*/, PyObject* const* given, Py_ssize_t count) {
   return guarded([&] {
     if (count != 3 || !PyTuple_Check(given[1]) || !PyDict_Check(given[2])) {
       fail(ErrorKind::Type, "in_window takes a function, a tuple and a dict");
     }
-    FusionWindow window;
-    nb::object result;
-    try {
-      // A graph may want the function's control flow converted.
-      const nb::object function =
-          open_graph ? nb::handle(open_graph).attr("converted")(nb::handle(given[0]))
-                     : nb::borrow(given[0]);
-      result = owned(PyObject_Call(function.ptr(), given[1], given[2]));
-    } catch (abi::__forced_unwind&) {
-      wait_for_exit();
-    }
-    window.close();
-    return result.release().ptr();
+    return windowed(
+        given[0], [&](PyObject* function) { return PyObject_Call(function, given[1], given[2]); });
+  });
+}
+
+/// Layer.__call__, which a language model goes through hundreds of times for each token.
+PyObject* call_layer(PyObject* layer, PyObject* const* given, Py_ssize_t count,
+                     PyObject* keywords) {
+  static PyObject* const before = PyUnicode_InternFromString("_forward_pre_hooks");
+  static PyObject* const after = PyUnicode_InternFromString("_forward_post_hooks");
+  static PyObject* const plain = PyUnicode_InternFromString("forward");
+  static PyObject* const hooked = PyUnicode_InternFromString("_call_with_hooks");
+  return guarded([&] {
+    const auto has = [&](PyObject* hooks) {
+      return PyObject_IsTrue(owned(PyObject_GetAttr(layer, hooks)).ptr()) != 0;
+    };
+    const nb::object body =
+        owned(PyObject_GetAttr(layer, has(before) || has(after) ? hooked : plain));
+    return windowed(body, [&](PyObject* function) {
+      return PyObject_Vectorcall(function, given, count, keywords);
+    });
   });
 }
 
@@ -122,7 +148,9 @@ PyObject* dtype_object(DType dtype) { return dtype_objects[static_cast<size_t>(d
 std::optional<DType> dtype_from(PyObject* object) {
   const auto* found = std::ranges::find(dtype_objects, object);
   if (found == dtype_objects.end()) {
-    found = std::ranges::find(dtype_objects, call_python(find_dtype, nb::handle(object)).ptr());
+    PyObject* named = PyUnicode_CheckExact(object) ? PyDict_GetItem(spellings, object) : nullptr;
+    found = std::ranges::find(dtype_objects,
+                              named ? named : call_python(find_dtype, nb::handle(object)).ptr());
   }
   if (found == dtype_objects.end()) return std::nullopt;
   return static_cast<DType>(found - dtype_objects.begin());
@@ -188,6 +216,7 @@ void bind_basics(nb::module_& module) {
   for (int index = 0; index < kDTypeCount; ++index) {
     dtype_objects[index] = kept(types.attr("DTYPES")[to_text(static_cast<DType>(index)).c_str()]);
   }
+  spellings = kept(types.attr("_SPELLINGS"));
   find_dtype = kept(types.attr("find_dtype"));
   size_type = reinterpret_cast<PyTypeObject*>(kept(types.attr("Size")));
 
@@ -197,6 +226,11 @@ void bind_basics(nb::module_& module) {
       "in_window", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(in_window)),
       METH_FASTCALL, "Calls the function, whose ops may be fused."};
   module.attr("in_window") = owned(PyCFunction_New(&window_method, nullptr));
+  static PyMethodDef layer_method{
+      "__call__", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_layer)),
+      METH_FASTCALL | METH_KEYWORDS,
+      "__call__($self, /, *inputs, **kwargs)\n--\n\nRuns the hooks and `forward`."};
+  module.attr("call_layer") = owned(PyDescr_NewMethod(&PyBaseObject_Type, &layer_method));
   module.def("fusion", [] { return static_cast<int>(fusion()); });
   module.def("set_fusion",
              [](int mode) { set_fusion(static_cast<Fusion>(std::clamp(mode, 0, 2))); });

@@ -56,7 +56,7 @@ def _entries(hooks: Hooks) -> list[_Entry]:
     return [each if isinstance(each, _Entry) else _Entry(each) for each in hooks.values()]
 
 
-def call_with_hooks(layer: Layer, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_with_hooks(layer: Layer, /, *inputs: Any, **kwargs: Any) -> Any:
     outputs = None
     remaining = _entries(layer._forward_post_hooks)
 

@@ -89,10 +89,9 @@ class Layer(LayerTree):
 
     # Calling.
 
-    def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
-        if self._forward_pre_hooks or self._forward_post_hooks:
-            return _core.in_window(call_with_hooks, (self, inputs, kwargs), {})
-        return _core.in_window(self.forward, inputs, kwargs)
+    # In a window, it calls `forward`, or `_call_with_hooks` if there are any.
+    __call__: Callable[..., Any] = _core.call_layer
+    _call_with_hooks = call_with_hooks
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward")
