@@ -8,6 +8,7 @@
 #include "run/fused_plan.h"
 #include "run/lock.h"
 #include "run/parameter_weight.h"
+#include "run/shared_results.h"
 
 namespace proa {
 namespace {
@@ -30,6 +31,8 @@ struct Layouts {
   }
 
   std::vector<Layout> list;
+  /// The inputs that are laid out without their repeats.
+  std::vector<std::pair<int, Grouped>> grouped;
   Ints symbols;
   Ints key;
 };
@@ -112,14 +115,19 @@ struct Outcome {
   std::vector<Binding::Reorder> reorders;
 };
 
-Outcome plan(const Binding& binding, const Graph& cut, const std::vector<Layout>& layouts,
+Outcome plan(const Binding& binding, const Graph& cut, const Layouts& layouts,
              const std::vector<Destination>& destinations, const std::vector<InputFacts>& inputs) {
   const Trace& trace = *binding.instance->trace;
   Device& device = *binding.device;
   const int64_t id = ++last_id;
   const Unlocked unlocked;
-  const Graph graph = with_plain_inputs(cut);
-  Plan plan = make_plan(graph, trace.symbol_count, layouts, destinations, device.machine());
+  Graph graph = with_plain_inputs(cut);
+  for (const auto& [input, grouped] : layouts.grouped) {
+    std::optional<Graph> thrifty = reading_once(graph, input, grouped);
+    if (!thrifty) return {.reorders = {{input}}};
+    graph = std::move(*thrifty);
+  }
+  Plan plan = make_plan(graph, trace.symbol_count, layouts.list, destinations, device.machine());
   Outcome outcome;
   for (size_t input = 0; input < plan.better_orders.size(); ++input) {
     if (inputs[input].takes_hints && !plan.better_orders[input].empty()) {
@@ -127,30 +135,37 @@ Outcome plan(const Binding& binding, const Graph& cut, const std::vector<Layout>
     }
   }
   if (!outcome.reorders.empty()) return outcome;
-  const Planned::Role role =
-      binding.writes ? Planned::Role::Immediate : role_of(graph, trace.follows_data_sizes);
+  const Planned::Role role = binding.writes || binding.shares_buffer()
+                                 ? Planned::Role::Immediate
+                                 : role_of(graph, trace.follows_data_sizes);
   std::vector<std::shared_ptr<Weight>> weights;
   for (const InputFacts& input : inputs) weights.push_back(input.weight);
   return {std::make_shared<const Planned>(
-      Planned{id, graph, trace.symbol_count, layouts, role, weights,
+      Planned{id, graph, trace.symbol_count, layouts.list, role, weights,
               std::make_shared<const Executable>(std::move(plan), device, weights)})};
 }
 
 /// Finds each used input in its buffer, or else asks for its storage to be made plain.
 Layouts locate_inputs(Binding& binding, const std::vector<InputFacts>& inputs) {
   Layouts layouts(*binding.instance);
-  for (size_t index = 0; index < inputs.size(); ++index) {
+  for (int index = 0; index < std::ssize(inputs); ++index) {
     const auto& [geometry, offset] = inputs[index].placement;
     const Ref<Permutation>& permutation = inputs[index].permutation;
     if (!binding.inputs[index].used) {
       layouts.add(Geometry::row_major(geometry.dtype, geometry.shape()));
     } else if (!permutation) {
       layouts.add(geometry);
+    } else if (binding.inputs[index].written && permutation->repeats()) {
+      binding.reorders.push_back({index});
     } else if (const auto placement = permutation->locate(geometry, offset)) {
       layouts.add(placement->geometry);
       binding.inputs[index].shift = placement->offset - offset;
+    } else if (const auto grouped = Grouped::of(inputs[index])) {
+      layouts.key.insert(layouts.key.end(), {-grouped->repeats, grouped->axis});
+      layouts.add(layouts.grouped.emplace_back(index, *grouped).second.once.geometry);
+      binding.inputs[index].shift = grouped->once.offset - offset;
     } else {
-      binding.reorders.push_back({static_cast<int>(index)});
+      binding.reorders.push_back({index});
     }
   }
   return layouts;
@@ -168,6 +183,10 @@ void bind_executable(Binding& binding, const std::vector<InputFacts>& inputs) {
       destinations.emplace_back();
     } else if (output.kind == Kind::InPlace) {
       destinations.push_back({Destination::Kind::Input, output.source});
+    } else if (output.kind == Kind::Appended) {
+      destinations.push_back({.order = order_of_growth(trace.graph.outputs[index])});
+      graph.outputs.push_back(trace.graph.inputs[1]);
+      continue;
     } else {
       continue;
     }
@@ -179,8 +198,8 @@ void bind_executable(Binding& binding, const std::vector<InputFacts>& inputs) {
   if (graph.outputs.empty() && graph.effects.empty()) return;
 
   graph.inputs = trace.graph.inputs;
-  const std::vector<bool> read =
-      graph.outputs.size() == binding.outputs.size() ? trace.inputs_read : graph.inputs_read();
+  const bool is_whole = graph.outputs.size() == binding.outputs.size() && !binding.shares_buffer();
+  const std::vector<bool> read = is_whole ? trace.inputs_read : graph.inputs_read();
   for (size_t index = 0; index < inputs.size(); ++index) {
     binding.inputs[index].used = read[index] || binding.inputs[index].written;
   }
@@ -199,7 +218,7 @@ void bind_executable(Binding& binding, const std::vector<InputFacts>& inputs) {
   }
   const Outcome* outcome = cache.find(key);
   if (!outcome) {
-    outcome = &cache.insert(key, plan(binding, graph, layouts.list, destinations, inputs));
+    outcome = &cache.insert(key, plan(binding, graph, layouts, destinations, inputs));
   }
   binding.reorders = outcome->reorders;
   const std::shared_ptr<const Planned>& planned = binding.planned = outcome->planned;
@@ -241,7 +260,8 @@ Ref<Binding> bind_instance(Ref<Instance> instance, const std::vector<InputFacts>
   binding->outputs.resize(trace.graph.outputs.size());
   if (trace.gives_views && !trace.has_data_sizes) bind_views(*binding, inputs);
   classify_outputs(*binding, inputs);
-  bind_executable(*binding, inputs);
+  share_input_buffer(*binding, inputs);
+  if (binding->reorders.empty()) bind_executable(*binding, inputs);
   return binding;
 }
 

@@ -38,6 +38,8 @@ struct Binding : Counted {
       Unchanged,  ///< Input `source` itself, which the op might have updated.
       View,       ///< Of input `source`, `offset` bytes after its first element.
       Copy,       ///< The values of input `source`.
+      Repeated,   ///< Over the buffer of the first input, which it repeats.
+      Appended,   ///< The first input, and after it the executable's output.
     };
     /// Takes the shape and axis order of a computed output from the plan.
     void describe(const View& view, IntSpan symbols);
@@ -49,6 +51,7 @@ struct Binding : Counted {
     /// Of a computed output's storage.
     int64_t bytes = 0;
     Ref<Permutation> permutation;
+    bool has_grown = false;
   };
 
   /// An input whose storage must first take an axis order; row-major if `order` is empty.
@@ -56,6 +59,11 @@ struct Binding : Counted {
     int input;
     Ints order;
   };
+
+  /// See run/shared_results.h.
+  bool shares_buffer() const {
+    return !outputs.empty() && outputs[0].kind >= Output::Kind::Repeated;
+  }
 
   /// No two ever have the same.
   int64_t id = 0;

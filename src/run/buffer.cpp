@@ -9,13 +9,16 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <mutex>
 #include <utility>
 
 #include "core/error.h"
+#include "core/rounding.h"
 #include "device/accelerator.h"
 #include "device/cpu/pages.h"
+#include "device/cpu/threads.h"
 #include "device/environment.h"
 #include "run/ref.h"
 
@@ -313,6 +316,19 @@ void Buffer::recycle(Block* block) noexcept {
   }
   // Its owner may have borrowed it in turn.
   delete_in_turn(static_cast<Borrowed*>(block));
+}
+
+void copy_bytes(Device& device, void* target, const void* source, int64_t bytes) {
+  auto* to = static_cast<std::byte*>(target);
+  const auto* from = static_cast<const std::byte*>(source);
+  if (const Accelerator* accelerator = Accelerator::of(device)) {
+    return accelerator->copy(to, from, bytes);
+  }
+  constexpr int64_t kTaskBytes = 128 << 10;
+  cpu::parallel_for(divide_up(bytes, kTaskBytes), [&](int64_t task) {
+    const int64_t start = task * kTaskBytes;
+    std::memcpy(to + start, from + start, std::min(kTaskBytes, bytes - start));
+  });
 }
 
 PoolCounts pool_counts(const Device& device) { return pool_of(device).counts(); }

@@ -81,6 +81,9 @@ class Buffer {
   Block* block_ = nullptr;
 };
 
+/// Within one device's memory.
+void copy_bytes(Device& device, void* target, const void* source, int64_t bytes);
+
 /// Bytes are those of whole blocks, which are a little larger than what was asked for.
 struct PoolCounts {
   int64_t allocations;        ///< Calls of Buffer::allocate.

@@ -31,6 +31,10 @@ bool takes_hints(const TensorState& x) {
   return x.persistable && !x.storage->settled && !x.storage->pinned && x.covers_storage();
 }
 
+bool is_whole(const TensorState& x) {
+  return x.geometry.bytes() == x.storage->bytes() && x.storage->is_shareable();
+}
+
 void add_geometry(OpCall& call, const Geometry& geometry, int64_t flags) {
   int64_t* word = call.words.extend(1 + 2 * geometry.rank);
   *word++ = static_cast<int64_t>(geometry.dtype) | geometry.rank << 8 | flags << 16;
@@ -53,7 +57,8 @@ void add_input_words(OpCall& call, const Device& device) {
     const Ref<Permutation>& permutation = x.storage->permutation();
     add_geometry(call, x.geometry,
                  (wants_gradient(x) ? 1 : 0) | (takes_hints(x) ? 2 : 0) | (permutation ? 4 : 0) |
-                     (x.persistable && may_be_weight(x) ? 8 : 0));
+                     (x.persistable && may_be_weight(x) ? 8 : 0) | (is_whole(x) ? 16 : 0) |
+                     (x.storage->has_grown ? 32 : 0));
     if (permutation) {
       call.words.emplace_back(x.offset);
       add_geometry(call, permutation->axes, 0);
@@ -66,8 +71,9 @@ InputFacts facts_of(const CallInput& input) {
     return {.placement = {Geometry::row_major(input.number_dtype, {})}, .is_number = true};
   }
   const TensorState& x = *input.tensor;
-  return {
-      {x.geometry, x.offset}, x.storage->permutation(), false, wants_gradient(x), takes_hints(x)};
+  return {{x.geometry, x.offset}, x.storage->permutation(), false,
+          wants_gradient(x),      takes_hints(x),           is_whole(x),
+          x.storage->has_grown};
 }
 
 std::vector<InputFacts> facts_of(const OpCall& call) {
@@ -119,7 +125,7 @@ Device* device_of(const OpCall& call) {
   Ints candidates;
   for (int index = 0; index < std::ssize(facts); ++index) {
     const Tensor& x = call.inputs[index].tensor;
-    if (x && may_be_weight(*x)) candidates.push_back(index);
+    if (x && may_be_weight(*x) && !x->storage->repeats()) candidates.push_back(index);
   }
   if (weight_input >= 0) {
     const auto& weight = call.inputs[weight_input].tensor->storage->weight;
@@ -139,7 +145,8 @@ Device* device_of(const OpCall& call) {
     const Tensor& x = call.inputs[input].tensor;
     if (order.empty()) {
       make_plain(x->storage);
-    } else if (takes_hints(*x) && x->geometry.rank == order.size()) {
+    } else if ((takes_hints(*x) || (x->storage->has_grown && x->covers_storage())) &&
+               x->geometry.rank == order.size()) {
       settle_order(x, order);
     }
   }
@@ -254,15 +261,31 @@ void launch(OpCall& call, const Binding& binding, std::span<Buffer> buffers, Int
 }
 
 Tensor computed_tensor(Device& device, const Binding::Output& output, Buffer& buffer) {
-  return make_ref<TensorState>(
-      output.geometry,
-      make_ref<Storage>(device, output.bytes, std::move(buffer), output.permutation));
+  auto storage = make_ref<Storage>(device, output.bytes, std::move(buffer), output.permutation);
+  storage->has_grown = output.has_grown;
+  return make_ref<TensorState>(output.geometry, std::move(storage));
+}
+
+[[gnu::noinline]] Tensor shared_tensor(OpCall& call, const Binding& binding) {
+  const Binding::Output& output = binding.outputs[0];
+  Storage& first = *call.inputs[0].tensor->storage;
+  Buffer buffer;
+  if (output.kind == Kind::Repeated) {
+    return computed_tensor(*binding.device, output, buffer = first.buffer());
+  }
+  const int64_t start = first.bytes();
+  Ref<Storage> longer = first.extended(output.bytes, output.permutation);
+  launch(call, binding, {&buffer, 1}, nullptr);
+  copy_bytes(*binding.device, longer->data() + start, buffer.data(), output.bytes - start);
+  return make_ref<TensorState>(output.geometry, std::move(longer));
 }
 
 /// Fills in one tensor for each of the trace's outputs. `instance` receives the sizes from data.
 void compute(OpCall& call, const Ref<Binding>& bound, Tensors& outputs, Ref<Instance>& instance) {
   const Binding& binding = *bound;
   const Trace& trace = *instance->trace;
+  if (binding.shares_buffer()) [[unlikely]]
+    return void(outputs.emplace_back(shared_tensor(call, binding)));
   // Views come first, while the inputs are sure to be as the binding saw them.
   for (const Binding::Output& output : binding.outputs) {
     Tensor& tensor = outputs.emplace_back();

@@ -1,12 +1,9 @@
 #include "run/packed.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/error.h"
-#include "core/rounding.h"
 #include "device/accelerator.h"
-#include "device/cpu/threads.h"
 #include "graph/evaluate.h"
 
 namespace proa {
@@ -18,15 +15,6 @@ int64_t checked_bytes(DType dtype, const Ints& shape) {
   }
   const Dim elements = product(Dims(shape.begin(), shape.end()));
   return (elements * size_of(dtype)).offset();
-}
-
-void copy_bytes(void* target, const void* source, int64_t bytes) {
-  constexpr int64_t kTaskBytes = 128 << 10;
-  cpu::parallel_for(divide_up(bytes, kTaskBytes), [&](int64_t task) {
-    const int64_t start = task * kTaskBytes;
-    std::memcpy(static_cast<std::byte*>(target) + start,
-                static_cast<const std::byte*>(source) + start, std::min(kTaskBytes, bytes - start));
-  });
 }
 
 }  // namespace
@@ -42,12 +30,12 @@ Packed Packed::empty(DType dtype, Ints shape, Device& device) {
 }
 
 void Packed::write(const void* elements) const {
-  if (device->is_cpu()) return copy_bytes(data(), elements, bytes());
+  if (device->is_cpu()) return copy_bytes(*device, data(), elements, bytes());
   Accelerator::of(*device)->upload(data(), elements, bytes());
 }
 
 void Packed::read(void* elements) const {
-  if (device->is_cpu()) return copy_bytes(elements, data(), bytes());
+  if (device->is_cpu()) return copy_bytes(*device, elements, data(), bytes());
   Accelerator::of(*device)->download(elements, data(), bytes());
 }
 

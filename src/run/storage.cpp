@@ -1,5 +1,6 @@
 #include "run/storage.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "device/accelerator.h"
@@ -56,12 +57,26 @@ std::optional<Placement> Permutation::locate(const Geometry& geometry, int64_t o
   return Placement{Geometry::strided(geometry.dtype, geometry.shape(), strides), first * width};
 }
 
+bool Permutation::repeats() const { return std::ranges::count(axes.strides(), 0) > 0; }
+
 void Storage::replace(Buffer buffer, Ref<Permutation> permutation) {
+  owns_spare_ = false;
   if (users_ > 0) retired_.push_back(buffer_);
   note_write();
   if (permutation != permutation_) weight.reset();
   permutation_ = std::move(permutation);
   buffer_ = std::move(buffer);
+}
+
+Ref<Storage> Storage::extended(int64_t bytes, Ref<Permutation> permutation) {
+  const std::byte* old = data();
+  const bool has_room = (owns_spare_ || buffer_.unique()) && bytes <= buffer_.bytes();
+  const Buffer buffer = has_room ? buffer_ : Buffer::allocate(device_, bytes + bytes / 4);
+  if (!has_room) copy_bytes(device_, buffer.data(), old, bytes_);
+  owns_spare_ = false;
+  auto longer = make_ref<Storage>(device_, bytes, buffer, std::move(permutation));
+  longer->has_grown = longer->owns_spare_ = true;
+  return longer;
 }
 
 void Storage::fill_buffer() {
@@ -78,11 +93,7 @@ void Storage::fill_buffer() {
 void Storage::unshare() {
   if (pinned) return;
   Buffer copy = Buffer::allocate(device_, bytes_);
-  if (const Accelerator* accelerator = Accelerator::of(device_)) {
-    accelerator->copy(copy.data(), buffer_.data(), bytes_);
-  } else if (bytes_ > 0) {
-    std::memcpy(copy.data(), buffer_.data(), bytes_);
-  }
+  copy_bytes(device_, copy.data(), buffer_.data(), bytes_);
   replace(std::move(copy), permutation_);
 }
 

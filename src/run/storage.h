@@ -20,12 +20,14 @@ struct Placement {
 };
 
 /// Says that a storage, seen as a row-major array of `axes.shape()`, has `axes.strides()` in its
-/// buffer. Neighbouring axes that stay neighbours are merged.
+/// buffer. Neighbouring axes that stay neighbours are merged. A stride of zero repeats elements.
 struct Permutation : Counted {
-  /// For a packed array; none if it is row-major.
+  /// For an array that is packed but for its repeats; none if it is row-major.
   static Ref<Permutation> of(const Geometry& packed);
   /// Where the elements are in the buffer, if strides can say it.
   std::optional<Placement> locate(const Geometry& geometry, int64_t offset) const;
+  /// If so, the buffer is smaller than the storage, which is made plain before it is written.
+  bool repeats() const;
 
   Geometry axes;
 };
@@ -46,6 +48,7 @@ class Storage final : public Counted, public Recycled<Storage> {
   /// It may be only a promise, until `data` has been called.
   const Buffer& buffer() const { return buffer_; }
   const Ref<Permutation>& permutation() const { return permutation_; }
+  bool repeats() const { return permutation_ && permutation_->repeats(); }
   bool is_lazy_zero() const { return !buffer_; }
 
   std::byte* data() {
@@ -61,6 +64,8 @@ class Storage final : public Counted, public Recycled<Storage> {
     return buffer_.data();
   }
   void replace(Buffer buffer, Ref<Permutation> permutation);
+  /// A storage whose buffer starts with this one's bytes. The caller is to fill in the others.
+  Ref<Storage> extended(int64_t bytes, Ref<Permutation> permutation);
 
   /// Between these a kernel uses the buffer without the lock, so a replaced one is kept.
   void begin_use(bool writes) {
@@ -81,6 +86,8 @@ class Storage final : public Counted, public Recycled<Storage> {
   bool is_page_locked = false;
   /// The axis order was chosen for a reason, and no hint changes it again.
   bool settled = false;
+  /// It came from adding a little to the end of another, and is likely to be added to.
+  bool has_grown = false;
   /// How often it, or a tensor over it, has been changed in place.
   int64_t version = 0;
   /// How many writes have entered some tensor's history.
@@ -105,6 +112,8 @@ class Storage final : public Counted, public Recycled<Storage> {
   Device& device_;
   int users_ = 0;
   int writers_ = 0;
+  /// No storage covers the buffer's bytes after this one's, and no other may take them.
+  bool owns_spare_ = false;
   int64_t bytes_;
   Buffer buffer_;
   Ref<Permutation> permutation_;

@@ -100,7 +100,7 @@ Tensor snapshot(const Tensor& x) {
 
 Tensor whole_copy(const Tensor& x) {
   const Storage& storage = *x->storage;
-  if (storage.is_shareable() && x->geometry.bytes() == storage.bytes()) {
+  if (storage.is_shareable() && x->geometry.bytes() == storage.bytes() && !storage.repeats()) {
     if (x->geometry.is_row_major()) return snapshot(x);
     const auto placement = storage.permutation()
                                ? storage.permutation()->locate(x->geometry, x->offset)

@@ -62,6 +62,10 @@ struct InputFacts {
   bool wanted = false;
   /// Its storage may be given another axis order.
   bool takes_hints = false;
+  /// It is as large as its storage, whose buffer another may share.
+  bool is_whole = false;
+  /// See Storage.
+  bool has_grown = false;
   /// If it is taken as one. Its sizes, and those among the arguments, are then constants.
   std::shared_ptr<ParameterWeight> weight;
 };

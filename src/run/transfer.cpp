@@ -33,8 +33,8 @@ Tensor with_history_of(const Tensor& x, Tensor copy) {
 /// One of the two devices is the CPU. The axes keep their order in memory.
 Tensor copied(const Tensor& x, Device& device, bool waits) {
   if (x->storage->is_lazy_zero()) return zero_tensor(x->dtype(), x->geometry.shape(), device);
-  const bool is_one_run =
-      x->storage->permutation() ? x->covers_storage() : x->geometry.is_row_major();
+  const bool is_one_run = x->storage->permutation() ? x->covers_storage() && !x->storage->repeats()
+                                                    : x->geometry.is_row_major();
   const Tensor source = is_one_run ? alias(x) : whole_copy(x);
   const int64_t bytes = source->geometry.bytes();
   const std::byte* first = source->storage->data() + source->offset;

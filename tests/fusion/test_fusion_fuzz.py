@@ -99,6 +99,31 @@ class Program:
             x, self.partner(keys) if keys is x else keys, keys, None, chance, x.shape[1] > 8
         )
 
+    def grow(self, x):
+        """Adds to a cache, some of whose older states stay, and are added to again."""
+        axis = self.random.randrange(max(x.ndim - 1, 1))
+        cache = x.tile([1] * (x.ndim - 1) + [32 // x.shape[-1] + 1])
+        for _ in range(self.random.randint(2, 5)):
+            new = self.unary(cache[(slice(None),) * axis + (slice(1),)])
+            longer = paddle.concat([cache, new], axis)
+            if self.random.random() < 0.3:
+                self.values.append(longer)
+            else:
+                cache = longer
+        return cache
+
+    def repeat(self, x):
+        axis, times = self.random.randrange(x.ndim), self.random.choice([2, 3])
+        if self.random.random() < 0.5:
+            return x.repeat_interleave(times, axis)
+        return x.tile([times if each == axis else 1 for each in range(x.ndim)])
+
+    def grouped_heads(self, x):
+        x = x.reshape([1, -1, *x.shape[-2:]]) if x.ndim > 2 else x[None, :, None]
+        keys = self.unary(self.leaf(1, x.shape[1], x.shape[-1], 40)).repeat_interleave(2, 1)
+        weights = F.softmax(paddle.matmul(paddle.concat([x, -x], 1), keys) * 0.5 + self.leaf(40))
+        return paddle.matmul(weights, keys, transpose_y=True)
+
     def convolution(self, x):
         groups = self.random.choice([1, x.shape[1]])
         taps = [self.random.choice([1, 3])] * (x.ndim - 2)
@@ -165,6 +190,7 @@ class Program:
             *(self.cast, self.attention, self.pool, self.write, self.write_leaf, self.pin),
             *(self.hook, self.without_gradient, self.data_sized, self.bad_index, self.see),
             *(self.interrupted, self.in_thread, self.derivative),
+            *(self.grow, self.repeat, self.grouped_heads) * 2,
         ]
         common = [self.summed, self.linear, self.convolution, self.batch_norm, self.view]
         for _ in range(self.random.randint(4, 24)):

@@ -9,7 +9,7 @@ namespace {
 
 /// How many vectors of the long operand meet each of the short one at once.
 constexpr int kGroup = 4;
-constexpr int64_t kMostColumns = 4, kLeastDepth = 8;
+constexpr int64_t kMostRows = 8, kMostColumns = 4, kLeastDepth = 8;
 /// The most terms that a lane sums before they join the rest of their sum.
 constexpr int kLaneBlock = 128;
 
@@ -75,7 +75,7 @@ void generate(DType dtype) {
 
 bool DotProduct::suits(const Product& product) {
   return product.a.column == 1 && product.b.row == 1 && product.k >= kLeastDepth &&
-         (product.all_rows == 1 || product.n <= kMostColumns);
+         (product.all_rows <= kMostRows || product.n <= kMostColumns);
 }
 
 DotProduct::DotProduct(const Site& site, const Product& product)
