@@ -38,6 +38,7 @@ def peak_bytes(function):
 
 
 def spelled_out(q, k, v, mask, is_causal):
+    k, v = (x.repeat_interleave(q.shape[2] // x.shape[2], 2) for x in (k, v))
     q, k, v = (x.transpose([0, 2, 1, 3]) for x in (q, k, v))
     scores = q @ k.transpose([0, 1, 3, 2]) / q.shape[-1] ** 0.5
     if mask is not None:
@@ -56,13 +57,16 @@ def spelled_out(q, k, v, mask, is_causal):
         (30, 260, 8, "bool", False),
         (30, 260, 8, "bias", True),
         (9, 20, 5, "bias", False),
+        (515, 400, 8, "bias", True),
     ],
 )
-def test_attention_has_the_gradients_of_its_formula(queries, keys, width, mask, is_causal):
+@pytest.mark.parametrize("group", [1, 2])
+def test_attention_has_the_gradients_of_its_formula(queries, keys, width, mask, is_causal, group):
     paddle.seed(0)
-    inputs = trainable([2, queries, 3, 8], [2, keys, 3, 8], [2, keys, 3, width], dtype="float64")
+    shapes = [2, queries, 2 * group, 8], [2, keys, 2, 8], [2, keys, 2, width]
+    inputs = trainable(*shapes, dtype="float64")
     if mask == "bias":
-        inputs += trainable([3, queries, keys], dtype="float64")
+        inputs += trainable([2 * group if is_causal else 1, queries, keys], dtype="float64")
     given = inputs[3] if mask == "bias" else paddle.rand([2, 1, 1, keys]) > 0.3 if mask else None
 
     def derivatives(out):
@@ -99,6 +103,48 @@ def test_training_attention_takes_memory_in_proportion_to_the_length(batch, leng
         (x,) = trainable([batch, length, 2, 8])
         scores = batch * 2 * length * length * 4
         assert peak_bytes(lambda: attend(x).sum().backward()) < scores / 4  # noqa: B023
+
+
+def ends_of_four(x):
+    return (paddle.arange(5) * (x.shape[1] // 4)).astype("int32")
+
+
+def starts_of_next(x):
+    return ends_of_four(x)[1:].repeat_interleave(x.shape[1] // 4).reshape([1, 1, -1, 1])
+
+
+@pytest.mark.parametrize(
+    "attend",
+    [
+        lambda *qkv: F.scaled_dot_product_attention(*qkv, is_causal=True),
+        lambda *qkv: F.scaled_dot_product_attention(*qkv, qkv[1][..., 0, 0].detach() > -1),
+        lambda q, k, v: F.flashmask_attention(
+            q,
+            k,
+            v,
+            starts_of_next(k),
+            causal=True,
+        ),
+        lambda *qkv: F.flash_attention_v3_varlen(
+            *(x[0] for x in qkv), *[ends_of_four(qkv[0])] * 2, 2048, 2048, softcap=5.0
+        )[0],
+    ],
+    ids=["causal", "padded", "ranges", "varlen"],
+)
+@pytest.mark.cpu_only("it counts the host's memory")
+def test_attention_over_8192_tokens_takes_memory_in_proportion_to_the_length(attend):
+    def peak(length):
+        qkv = trainable([1, length, 2, 8], *[[1, length, 1, 8]] * 2)
+        return peak_bytes(lambda: attend(*qkv).sum().backward())
+
+    threads = paddle.get_num_threads()
+    paddle.set_num_threads(1)  # Each holds a block of scores.
+    try:
+        half, whole = peak(4096), peak(8192)
+    finally:
+        paddle.set_num_threads(threads)
+    # One byte for each query and key would be 64 MiB.
+    assert whole < 2.5 * half and whole < 32 << 20
 
 
 @pytest.mark.cpu_only("epilogues")

@@ -94,6 +94,44 @@ def test_flashmask_attention(qkv, edges, options, seen):
     assert_close(lse[0], attention(*qkv, seen)[2])
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_random_masks_and_their_gradients(seed):
+    """At sizes that reach each way to the gradients, against a dense mask."""
+    random = np.random.default_rng(seed)
+    paddle.seed(seed)
+    queries, keys = [(40, 70), (300, 300), (530, 600)][seed % 3]
+    heads, left = random.choice([1, 2, 4]), int(random.choice([-1, 200]))
+    starts = random.integers(0, queries + 1, (2, heads, keys, 1))
+    blocks = random.random((1, heads, -(-queries // 128), -(-keys // 128))) < 0.8
+    rows, columns = np.indices((queries, keys))
+    lag = rows + keys - queries - columns
+    seen = (rows < starts.swapaxes(2, 3)) & blocks[:, :, rows // 128, columns // 128]
+    seen = np.repeat(seen & (lag >= 0) & ((lag <= left) | (left < 0)), 4 // heads, 1)
+    shapes = [2, queries, 4, 8], [2, keys, 2, 8], [2, keys, 2, 8 - seed // 3]
+    qkv = [paddle.randn(shape).requires_grad_() for shape in shapes]
+
+    options = {"window_size": (left, 0), "block_mask": ints(blocks)}
+    got = F.flashmask_attention(*qkv, ints(starts), causal=True, **options)
+    q, k, v = (x.repeat_interleave(4 // x.shape[2], 2).transpose(1, 2) for x in qkv)
+    seen = paddle.to_tensor(seen)
+    weights = F.softmax((q @ k.mT / 8**0.5).masked_fill(~seen, -1e9)) * seen.astype("float32")
+    want = (weights @ v).transpose(1, 2)
+    assert_close(got, want)
+    for pair in zip(*(paddle.grad(out.sin().sum(), qkv) for out in (got, want)), strict=True):
+        assert_close(*pair)
+
+
+@pytest.mark.parametrize("steps", [6, 300])
+def test_the_gradient_of_a_softcap(steps):
+    qkv = [paddle.randn([steps, 1, 4]).requires_grad_() for _ in range(3)]
+    ends = [ints([0, steps])] * 2
+    got, _ = F.flash_attention_v3_varlen(*qkv, *ends, steps, steps, softcap=2.0)
+    q, k, v = (x[:, 0] for x in qkv)
+    want = F.softmax(2 * (q @ k.T / 4).tanh()) @ v
+    for pair in zip(*(paddle.grad(out.sin().sum(), qkv) for out in (got, want)), strict=True):
+        assert_close(*pair)
+
+
 def test_sparse_attention():
     qkv = [paddle.randn([3, 1, 4]) for _ in range(3)]
     pattern = ints([[[0, 2, 2, 5]]]), ints([[[0, 2, 0, 1, 2, 0]]])

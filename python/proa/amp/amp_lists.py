@@ -46,8 +46,9 @@ _COUNT_AS = {
     "elementwise_min": "minimum",
     "elementwise_mul": "multiply",
     "elementwise_sub": "subtract",
-    "flash_attn": "flash_attention multi_head_attention scaled_dot_product_attention",
-    "fused_gemm_epilogue": "fused_linear",
+    "flash_attn": "flash_attention multi_head_attention ranged_attention "
+    "scaled_dot_product_attention varlen_attention",
+    "fused_gemm_epilogue": "fused_linear fused_matmul_bias",
     "huber_loss": "smooth_l1_loss",
     "linear_interp_v2": "linear_interp",
     "linear_v2": "linear",

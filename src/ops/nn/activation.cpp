@@ -167,6 +167,8 @@ Value tanh_gelu(const Value& x) {
   return x * sigmoid(near * prim::fma(near * near, 0.044715 * kLinear, kLinear));
 }
 
+}  // namespace
+
 Value gelu(const Value& x, const Attribute& approximate) {
   const auto* flag = std::get_if<Scalar>(&approximate.content);
   const bool use_tanh = flag ? flag->truth() : is_word(approximate, "TANH");
@@ -177,6 +179,8 @@ Value gelu(const Value& x, const Attribute& approximate) {
 PROA_OP(gelu, "nn.functional.gelu _C_ops.gelu(x|input, approximate=False, name=None)",
         "x times the chance that a standard normal number is below x, or its approximation by "
         "tanh.");
+
+namespace {
 
 Value swish(const Value& x) {
   check_inexact("x", x);
@@ -314,6 +318,28 @@ Value swiglu(const Value& x, const std::optional<Value>& y) {
 PROA_OP(swiglu,
         "nn.functional.swiglu incubate.nn.functional.swiglu _C_ops.swiglu(x, y=None, name=None)",
         "silu(x) * y. Without `y`, the two are the halves of `x` along its last axis.");
+
+Value bias_act(const Value& x, const std::optional<Value>& bias,
+               const std::optional<Value>& dequant_scales, const std::optional<Value>& shift,
+               const std::optional<Value>& smooth, const std::string& method,
+               const std::string& /*compute_dtype*/, double quant_scale, int64_t /*round_type*/,
+               double /*most*/, double /*least*/) {
+  if (dequant_scales || shift || smooth || quant_scale > 0) {
+    fail(ErrorKind::NotImplemented,
+         "dequant_scales, shift, smooth and quant_scale are not supported");
+  }
+  const size_t choice = checked_choice("act_method", method, {"gelu", "geglu", "swiglu"});
+  const Value z = bias ? wide(x) + prim::cast(*bias, wide_of(x.dtype())) : wide(x);
+  if (choice == 0) return prim::cast(exact_gelu(z), x.dtype());
+  const auto [gate, other] = halves(z, -1);
+  return prim::cast(choice == 1 ? exact_gelu(gate) * other : swiglu(gate, other), x.dtype());
+}
+PROA_OP(bias_act,
+        "incubate.nn.functional.fused_bias_act(x, bias=None, dequant_scales=None, shift=None, "
+        "smooth=None, act_method='gelu', compute_dtype='default', quant_scale=-1, "
+        "quant_round_type=0, quant_max_bound=0, quant_min_bound=0)",
+        "'gelu' of x + bias; or for 'geglu' and 'swiglu', its first half activated, times its "
+        "second. What follows `act_method` is for quantised tensors, which are not supported.");
 
 Value maxout(const Value& x, int64_t groups, int64_t axis) {
   check_float("x", x);

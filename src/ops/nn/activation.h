@@ -1,11 +1,12 @@
 // The activations that other ops are written in.
 #pragma once
 
-#include "graph/value.h"
+#include "ops/argument.h"
 
 namespace proa::ops {
 
 Value relu(const Value& x);
+Value gelu(const Value& x, const Attribute& approximate);
 
 /// The two binary cross entropies of a logit x, which share their transcendental part.
 struct SoftRamps {

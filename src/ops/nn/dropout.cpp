@@ -67,6 +67,16 @@ PROA_OP(dropout,
         "or by multiplying by it outside.",
         kKeepsLod);
 
+Value dropout_add(Value x, const Value& y, const Operand& p, bool training, const std::string& mode,
+                  const Seed& seed) {
+  check_same_dtype("x", x, "y", y);
+  return dropout(x, p, std::nullopt, training, false, mode, seed) + y;
+}
+PROA_OP(dropout_add,
+        "incubate.nn.functional.fused_dropout_add(x, y, p=0.5, training=True, "
+        "mode='upscale_in_train', name=None)",
+        "dropout(x) + y.");
+
 Value saved_dropout(Value x, const std::optional<Value>& seed_tensor, const Operand& p,
                     bool is_test, const std::string& mode, const Operand& own_seed, bool fix_seed,
                     const Seed& seed) {

@@ -1,6 +1,7 @@
 // Dense layers.
 #include "ops/check.h"
 #include "ops/linalg.h"
+#include "ops/nn/activation.h"
 #include "ops/op.h"
 #include "ops/promotion.h"
 
@@ -44,14 +45,27 @@ PROA_OP(
     "incubate.nn.functional.fused_linear(x, weight, bias=None, transpose_weight=False, name=None)",
     "`linear`, whose weight may be [out_features, in_features].");
 
-Value gemm_epilogue(const Value& x, const Value& y, const Value& bias, bool trans_x, bool trans_y,
-                    const std::string& activation) {
-  checked_choice("activation", activation, {"none"});
+Value matmul_bias(const Value& x, const Value& y, const std::optional<Value>& bias, bool trans_x,
+                  bool trans_y) {
   check_same_dtype("x", x, "y", y);
   return biased(matmul(prim::widen(x), prim::widen(y), trans_x, trans_y), x, bias);
 }
-PROA_OP(gemm_epilogue, "_C_ops.fused_gemm_epilogue(x, y, bias, trans_x, trans_y, activation)",
-        "`fused_linear`.");
+PROA_OP(matmul_bias,
+        "incubate.nn.functional.fused_matmul_bias(x, y, bias=None, transpose_x=False, "
+        "transpose_y=False, name=None)",
+        "`matmul`, plus `bias`.");
+
+Value gemm_epilogue(const Value& x, const Value& y, const Value& bias, bool trans_x, bool trans_y,
+                    const std::optional<std::string>& activation) {
+  const size_t choice =
+      checked_choice("activation", activation.value_or("none"), {"none", "relu", "gelu"});
+  const Value sum = matmul_bias(x, y, bias, trans_x, trans_y);
+  return choice == 0 ? sum : choice == 1 ? relu(sum) : gelu(sum, {Scalar(true)});
+}
+PROA_OP(gemm_epilogue,
+        "_C_ops.fused_gemm_epilogue incubate.nn.functional.fused_linear_activation(x, y, bias, "
+        "trans_x=False, trans_y=False, activation=None)",
+        "`fused_matmul_bias`, and then 'relu', or 'gelu' as approximated by tanh.");
 
 Results add_linear_gradients(const Value& x, const Value& dout, Value* dweight, Value* dbias,
                              bool multi_precision, bool has_bias) {

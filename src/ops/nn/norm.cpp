@@ -305,6 +305,87 @@ Results saved_rms_norm(const Value& x, const OptionalValue& scale, const Dims& n
 PROA_OP(saved_rms_norm, "_C_ops.rms_norm(x, scale, normalized_shape, epsilon=1e-05)",
         "`rms_norm`.");
 
+Results last_rms_norm(const Value& x, const Value& scale, double epsilon) {
+  check_rank("x", x, 1, INT64_MAX);
+  check_float("x", x);
+  const Values both = rms_norm(prim::widen(x), {x.dim(-1)}, scale, epsilon).values;
+  return Results::tuple({prim::cast(both[0], scale.dtype()), ravel(both[1])});
+}
+PROA_OP(last_rms_norm,
+        "incubate.nn.functional.fused_rms_norm_ext "
+        "_C_ops.fused_rms_norm_ext(x, scale, epsilon=1e-05, name=None)",
+        "`rms_norm` over the last axis. The result has the dtype of `scale`, and the inverses are "
+        "flat.");
+
+/// What the fused norms do before and after normalising.
+struct FusedNorm {
+  DType dtype;
+  /// Wide.
+  Value total;
+  Shape features;
+
+  FusedNorm(const Value& x, int64_t first, const OptionalValue& bias, const OptionalValue& residual,
+            double alpha = 1)
+      : dtype(x.dtype()),
+        total(prim::widen(x)),
+        features(spliced(x.shape(), 0, checked_axis("begin_norm_axis", first, x.rank()), {})) {
+    const Ints axes = trailing_axes(x, features);
+    if (residual) {
+      require(guard_same(residual->shape(), x.shape()), "residual must have shape {}, got {}",
+              x.shape(), residual->shape());
+      total = total + prim::cast(*residual, total.dtype()) * alpha;
+    }
+    if (bias) total = total + per_feature("bias", bias, x, axes);
+  }
+
+  Value narrowed(const Value& x, double scale = 0, int64_t round_type = 0, double most = 0,
+                 double least = 0) const {
+    if (scale <= 0) return prim::cast(x, dtype);
+    const Value z = prim::detach(x) * (scale * most);
+    const Value levels =
+        round_type == 0 ? prim::round(z) : prim::sign(z) * prim::floor(prim::abs(z) + 0.5);
+    return prim::cast(prim::minimum(prim::maximum(levels, least), most), DType::Int8);
+  }
+};
+
+Results fused_rms_norm(const Value& x, const Value& weight, const OptionalValue& shift,
+                       double epsilon, int64_t first, const OptionalValue& bias,
+                       const OptionalValue& residual, double scale, int64_t round_type, double most,
+                       double least) {
+  const FusedNorm norm(x, first, bias, residual);
+  const Affine shifted{{}, per_feature("norm_bias", shift, x, trailing_axes(x, norm.features))};
+  const Value out = shifted(rms_norm(norm.total, norm.features, weight, epsilon).values[0]);
+  return Results::tuple({norm.narrowed(out, scale, round_type, most, least),
+                         residual ? norm.narrowed(norm.total) : Value()});
+}
+PROA_OP(fused_rms_norm,
+        "incubate.nn.functional.fused_rms_norm(x, norm_weight, norm_bias, epsilon, "
+        "begin_norm_axis=1, bias=None, residual=None, quant_scale=-1, quant_round_type=0, "
+        "quant_max_bound=0, quant_min_bound=0)",
+        "`rms_norm` of x + bias + residual, plus `norm_bias`; and that sum if there is a residual. "
+        "A positive `quant_scale` multiplies the result by itself and the upper bound, and rounds "
+        "it to int8: halves to even, or with `quant_round_type` 1 away from zero.");
+
+Results fused_layer_norm(const Value& x, const OptionalValue& weight, const OptionalValue& shift,
+                         double epsilon, double alpha, int64_t first, const OptionalValue& bias,
+                         const OptionalValue& residual, double scale, int64_t round_type,
+                         double most, double least) {
+  const FusedNorm norm(x, first, bias, residual, alpha);
+  const Value& total = norm.total;
+  const Value out =
+      weight || shift ? layer_norm(total, norm.features, weight, shift, epsilon) : total;
+  const auto [mean, variance] = moments(total, {trailing_axes(x, norm.features)});
+  return Results::tuple({norm.narrowed(out, scale, round_type, most, least),
+                         residual ? norm.narrowed(total) : Value(), ravel(mean),
+                         ravel(1 / prim::sqrt(variance + epsilon))});
+}
+PROA_OP(fused_layer_norm,
+        "incubate.nn.functional.fused_layer_norm(x, norm_weight, norm_bias, epsilon, "
+        "residual_alpha=1.0, begin_norm_axis=1, bias=None, residual=None, quant_scale=-1, "
+        "quant_round_type=0, quant_max_bound=0, quant_min_bound=0)",
+        "As `fused_rms_norm`, with `layer_norm` of x + bias + residual_alpha * residual, unless it "
+        "has no weight and no bias. Also returns each row's mean and inverse deviation.");
+
 Value local_response_norm(const Value& x, int64_t size, double alpha, double beta, double k,
                           const std::string& data_format) {
   check_float("x", x);

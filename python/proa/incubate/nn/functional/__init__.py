@@ -4,8 +4,6 @@ from typing import TYPE_CHECKING
 
 from proa._modules import expose_ops, left_out_names
 
-from .norm import fused_layer_norm, fused_rms_norm
-
 if TYPE_CHECKING:
     from proa._stubs.incubate_nn_functional import *
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from proa import Tensor
+from proa.incubate.nn import functional as F
 from proa.nn import Layer
-from proa.nn import functional as F
 from proa.nn.layer.settings import settings
 
 
@@ -18,4 +18,4 @@ class FusedDropoutAdd(Layer):
     _shown = ("p", "mode", "name")
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        return F.dropout(x, self.p, training=self.training, mode=self.mode) + y
+        return F.fused_dropout_add(x, y, self.p, self.training, self.mode)
