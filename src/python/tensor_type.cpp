@@ -298,6 +298,7 @@ void bind_tensor(nb::module_& module) {
              });
   module.def("share_storage",
              [](const Tensor& a, const Tensor& b) { return a->storage == b->storage; });
+  module.def("has_memory", [](const Tensor& x) { return !x->storage->is_lazy_zero(); });
   module.def("lod", [](const Tensor& x) { return x->lod ? *x->lod : Lod(); });
   module.def("set_lod", [](const Tensor& x, Lod lod) {
     x->lod = std::make_shared<const Lod>(std::move(lod));

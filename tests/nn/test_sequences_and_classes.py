@@ -119,6 +119,16 @@ def test_lazy_guard_puts_off_initializers():
     assert nn.Linear(2, 3).weight._is_initialized()
 
 
+def test_lazy_guard_allocates_nothing():
+    before = paddle._core.counts()["live_bytes"]
+    with paddle.LazyGuard():
+        layer = nn.Linear(1 << 20, 1 << 20).to(dtype="bfloat16")
+    assert layer.weight.dtype == paddle.bfloat16 and not layer.weight._is_initialized()
+    assert paddle._core.counts()["live_bytes"] <= before
+    layer.bias.data = paddle.ones([1 << 20], "bfloat16")
+    assert layer.bias._is_initialized()
+
+
 def test_fused_norms():
     (x, residual), (weight, shift, bias) = paddle.randn([2, 2, 3, 4]), paddle.randn([3, 4])
     total = (x + bias + 2 * residual).numpy()

@@ -31,6 +31,7 @@ from proa.framework.random import Generator, GeneratorState
 from proa.framework.random import Generator as default_cpu_generator
 from proa.framework.settings import set_num_threads
 from proa.tensor.dense import DenseTensor
+from proa.tensor.mapped import frombuffer
 
 LoDTensor = Tensor = DenseTensor
 VarDesc = SimpleNamespace(VarType=VarType)

@@ -25,8 +25,8 @@ class EagerParamBase(Tensor):
     """
 
     is_parameter = True
-    # Under LazyGuard: its initializer, and what shows that nothing has been written since.
-    _postponed: tuple[Any, tuple[int, int]] | None = None
+    # The initializer that LazyGuard put off.
+    _postponed: Any = None
 
     def __init__(
         self,
@@ -69,19 +69,14 @@ class EagerParamBase(Tensor):
             raise ValueError(f"trainable must be a bool, got {trainable!r}")
         self.stop_gradient = not trainable
 
-    def _postpone(self, initializer: Any) -> None:
-        self._postponed = initializer, (_core.address(self), self.inplace_version)
-
     def _is_initialized(self) -> bool:
-        if self._postponed and self._postponed[1] == (_core.address(self), self.inplace_version):
-            return False
-        return super()._is_initialized()
+        return (self._postponed is None or _core.has_memory(self)) and super()._is_initialized()
 
     def initialize(self) -> None:
         """Runs the initializer that `LazyGuard` put off."""
         if self._postponed is None:
             raise ValueError(f"initialize: {self.name} has no initializer waiting")
-        self._postponed[0](self, None)
+        self._postponed(self, None)
         self._postponed = None
 
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from proa import _core
 from proa._core import Tensor
+from proa._types import as_dtype
 from proa.device.plugins import open_device
 
 _PINNED = "gpu_pinned"
@@ -209,6 +210,9 @@ def rebind(x: Tensor, device: object = None, dtype: object = None, blocking: boo
         sparse._places, x = placed(sparse._places, device, blocking), x.values()
 
     def converted(tensor: Tensor) -> Tensor:
+        if not (_core.is_symbolic(tensor) or tensor._is_initialized()):  # As under LazyGuard.
+            home = _core.device_of(tensor) if device is None else device_of(device)
+            return _core.zeros(tensor.shape, as_dtype(dtype or tensor.dtype), home)
         values = tensor.detach().astype(dtype or tensor.dtype)
         return values if device is None else placed(values, device, blocking)
 

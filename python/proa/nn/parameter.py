@@ -55,7 +55,7 @@ def make_parameter(
     if graph is not None:
         return graph.add_parameter(parameter, initializer)
     if postponing.get():
-        parameter._postpone(initializer)
+        parameter._postponed = initializer
     else:
         initializer(parameter, None)
     return parameter

@@ -8,7 +8,10 @@ postponing = contextvars.ContextVar("postponing", default=False)
 
 
 class LazyGuard:
-    """Within it, a new parameter holds zeros until it is set, or its `initialize()` is called."""
+    """Within it, a new parameter takes no memory until it is set, or its `initialize()` is called.
+
+    One that is read before that gets memory, and holds zeros.
+    """
 
     def __enter__(self) -> None:
         self._token = postponing.set(True)
