@@ -64,10 +64,9 @@ _TABLE = {
         incubate.nn.functional: blha_get_max_len block_multihead_attention
           build_src_rank_and_local_expert_id cal_aux_loss cross_entropy_with_softmax_bwd_w_downcast
           embedding_grad_add_to_ expand_modality_expert_id fast_ln fast_rms_norm fp8_gemm_blockwise
-          fp8_quant_blockwise fused_act_dequant fused_bias_act
-          fused_bias_dropout_residual_layer_norm fused_dropout_add fused_feedforward
-          fused_linear_activation fused_matmul_bias fused_multi_head_attention
-          fused_multi_transformer fused_rms_norm_ext fused_stack_transpose_quant
+          fp8_quant_blockwise fused_act_dequant fused_bias_dropout_residual_layer_norm
+          fused_feedforward fused_multi_head_attention fused_multi_transformer
+          fused_stack_transpose_quant
           fused_swiglu_weighted_bwd fused_transpose_split_quant fused_transpose_wlch_split_quant
           fused_weighted_swiglu_act_quant int_bincount masked_multihead_attention moe_combine
           moe_gate_dispatch moe_gate_dispatch_and_quant moe_gate_dispatch_partial_nosoftmaxtopk
@@ -76,9 +75,6 @@ _TABLE = {
         distributed.communication.group: Group _get_global_group is_initialized
         distributed.communication.reduce: ReduceOp  distributed.communication.stream: all_reduce
         distributed.communication.batch_isend_irecv: _coalescing_manager""",
-    "recomputation is on its way": """
-        distributed.fleet.recompute.recompute: check_recompute_necessary recompute
-          switch_rng_state_tracker  distributed.fleet.utils: recompute""",
     "train with paddle.DataParallel, or with fleet's dp_degree, sharding_degree and mp_degree": """
         distributed: ColWiseParallel ContextParallel ConvParallel CountFilterEntry DistAttr
           DistModel InMemoryDataset LocalLayer Partial Placement PrepareContextParallel
@@ -132,7 +128,7 @@ _TABLE = {
           rpc_async rpc_sync shutdown
         distributed.sharding: group_sharded_parallel save_group_sharded_model
         distributed.utils.launch_utils: TrainerProc watch_local_trainers
-        incubate.distributed.fleet: recompute_hybrid recompute_sequential
+        incubate.distributed.fleet: recompute_hybrid
         incubate.distributed.fleet.fleet_util: FleetUtil GPUPSUtil
         incubate.distributed.fleet.utils: check_pruned_program_vars check_saved_vars_try_dump
           graphviz load_program parse_program program_type_trans save_program

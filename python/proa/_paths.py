@@ -13,6 +13,7 @@ from proa._modules import lazy_names
 
 # By the package that both sides lie in: "paths: the modules whose names they show".
 _TABLE = {
+    "proa": "incubate.distributed.fleet: distributed.fleet.recompute",
     "proa.distributed.fleet": """
         base.distributed_strategy: strategy  base.topology: topology
         layers.mpu,layers.mpu.mp_layers,meta_parallel.parallel_layers.mp_layers: mp_layers random
@@ -22,7 +23,7 @@ _TABLE = {
         meta_optimizers.dygraph_optimizer: optimizer
         meta_optimizers.dygraph_optimizer.dygraph_sharding_optimizer: optimizer
         meta_optimizers.dygraph_optimizer.hybrid_parallel_optimizer: optimizer
-        utils.hybrid_parallel_util: optimizer  utils.log_util: job
+        utils.hybrid_parallel_util: optimizer  utils.log_util: job  utils: recompute
         utils.sequence_parallel_utils: sequence_parallel""",
     "proa.distributed.flex_checkpoint": """
         dcp.full_param,dcp.load_state_dict: loading  dcp.save_state_dict: saving
@@ -32,7 +33,7 @@ _TABLE = {
 _SOURCES = {
     f"{package}.{path}": [f"{package}.{source}" for source in sources.split()]
     for package, text in _TABLE.items()
-    for paths, sources in re.findall(r"(\S*):((?:\s+\w+(?!\S))+)", text)
+    for paths, sources in re.findall(r"(\S*):((?:\s+[\w.]+(?!\S))+)", text)
     for path in paths.split(",")
 }
 

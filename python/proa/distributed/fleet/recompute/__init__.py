@@ -1,0 +1,3 @@
+"""Activation recomputation."""
+
+from .recompute import recompute, recompute_sequential
