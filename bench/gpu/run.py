@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times single ops and training steps on a GPU, beside PyTorch eager and compiled.
+"""Times single ops, training steps and decoding on a GPU, beside PyTorch eager and compiled.
 
 Exits 1 if proa fails, disagrees with PyTorch or misses a target. Example: run.py softmax mlp
 """
@@ -15,9 +15,10 @@ HERE = pathlib.Path(__file__).resolve().parent
 sys.path[0] = str(HERE.parent)
 
 import compare  # noqa: E402
-from gpu.common import OPS  # noqa: E402
+from gpu.common import MODELS, OPS  # noqa: E402
 
 TRAINING = tomllib.loads((HERE.parent / "train/cases.toml").read_text())
+CASES = [*OPS, *TRAINING, *MODELS][1:]
 LEAST_SHARE_OF_LIMIT = 0.85
 MOST_TINY_SECONDS = 3.4e-6
 LEAST_LEADS = {"torch": 2.0, "torch-compile": 0.95}
@@ -56,23 +57,26 @@ def judge(case: str, times: dict[str, float], floor: float) -> list[tuple[str, b
         share = floor / seconds
         text = f"floor {floor * 1e6:.1f} us: {share:.0%}, target {LEAST_SHARE_OF_LIMIT:.0%}"
         return [(text, share >= LEAST_SHARE_OF_LIMIT)]
-    leads = {peer: times[peer] / seconds for peer in LEAST_LEADS if peer in times}
+    targets = {"torch-compile": MODELS[case]} if case in MODELS else LEAST_LEADS
+    leads = {peer: times[peer] / seconds for peer in targets if peer in times}
     return [
-        (f"{lead:.2f}x {peer}, target {LEAST_LEADS[peer]}x", lead >= LEAST_LEADS[peer])
+        (f"{lead:.2f}x {peer}, target {targets[peer]}x", lead >= targets[peer])
         for peer, lead in leads.items()
     ]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join([*OPS, *TRAINING][1:])}")
+    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}")
     parser.add_argument("--device", default="gpu")
     parser.add_argument("--peers", default=",".join(LEAST_LEADS), help="'' for proa alone")
     parser.add_argument("--seconds", type=float, default=0.5)
-    parser.add_argument("--toy", action="store_true", help="tiny single ops, and peers on the CPU")
+    parser.add_argument(
+        "--toy", action="store_true", help="tiny ops and models, and peers on the CPU"
+    )
     args = parser.parse_args()
     peers = list(filter(None, args.peers.split(",")))
-    if unknown := {*args.cases} - {*OPS, *TRAINING} | {*peers} - {*LEAST_LEADS}:
+    if unknown := {*args.cases} - {"copy", *CASES} | {*peers} - {*LEAST_LEADS}:
         parser.error(f"there is no case or peer called {', '.join(sorted(unknown))}")
 
     copies = [run(engine, "copy", args) for engine in ["proa", *peers[:1]]]
@@ -81,11 +85,12 @@ def main() -> int:
     rate = max(r["bytes"] * r["calls"] / r["seconds"] for r in copies if r)
     print(f"the faster copy moves {rate / 1e12:.3g} TB/s, counting reads and writes", flush=True)
 
-    cases, missed = args.cases or [*OPS, *TRAINING][1:], []
+    cases, missed = args.cases or CASES, []
     for case in cases:
         results = {e: r for e in [*peers, "proa"] if (r := run(e, case, args))}
         times = {e: r["seconds"] / r.get("calls", 1) for e, r in results.items()}
-        tolerance = TRAINING[case].get("tolerance", 1e-3) if case in TRAINING else 2e-2
+        in_halves = 0.1 if case.startswith("llama") else 2e-2
+        tolerance = TRAINING[case].get("tolerance", 1e-3) if case in TRAINING else in_halves
         checks = [r["check"] for r in results.values()]
         if "proa" not in results:
             verdicts = [("proa failed", False)]

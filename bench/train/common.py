@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,19 @@ BLOCKS = [
     (256, 512, 5, 2, True),
     (512, 512, 5, 1, True),
 ]
+
+
+class Encoder(NamedTuple):
+    """The sizes of a transformer that classifies each token, with heads of 64 features."""
+
+    words: int
+    length: int
+    width: int
+    layers: int
+    classes: int
+
+
+TRANSFORMER = Encoder(TRANSFORMER_WORDS, 64, 256, 4, TRANSFORMER_WORDS)
 
 _data, _weights = np.random.default_rng(0), np.random.default_rng(1)
 

@@ -77,13 +77,14 @@ class Lstm(nn.Layer):
 
 
 class Transformer(nn.Layer):
-    def __init__(self) -> None:
+    def __init__(self, sizes: common.Encoder = common.TRANSFORMER) -> None:
         super().__init__()
-        self.words = nn.Embedding(common.TRANSFORMER_WORDS, 256)
-        self.places = nn.Embedding(64, 256)
-        layer = nn.TransformerEncoderLayer(256, 4, 1024, dropout=0.0, activation="gelu")
-        self.encoder = nn.TransformerEncoder(layer, 4)
-        self.head = nn.Linear(256, common.TRANSFORMER_WORDS)
+        words, length, width, layers, classes = sizes
+        self.words = nn.Embedding(words, width)
+        self.places = nn.Embedding(length, width)
+        layer = nn.TransformerEncoderLayer(width, width // 64, 4 * width, 0.0, "gelu")
+        self.encoder = nn.TransformerEncoder(layer, layers)
+        self.head = nn.Linear(width, classes)
 
     def forward(self, ids: Tensor) -> Tensor:
         x = self.words(ids) + self.places(paddle.arange(ids.shape[1]))

@@ -73,26 +73,28 @@ class Lstm(nn.Module):
 class EncoderLayer(nn.Module):
     """nn.TransformerEncoderLayer without its copies to and from sequence-first order."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.qkv, self.out = nn.Linear(256, 3 * 256), nn.Linear(256, 256)
-        self.feed = nn.Sequential(nn.Linear(256, 1024), nn.GELU(), nn.Linear(1024, 256))
-        self.norm1, self.norm2 = nn.LayerNorm(256), nn.LayerNorm(256)
+        inner = 4 * width
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.feed = nn.Sequential(nn.Linear(width, inner), nn.GELU(), nn.Linear(inner, width))
+        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
 
     def forward(self, x: Tensor) -> Tensor:
-        q, k, v = (t.transpose(1, 2) for t in self.qkv(x).unflatten(2, (3, 4, 64)).unbind(2))
+        q, k, v = (t.transpose(1, 2) for t in self.qkv(x).unflatten(2, (3, -1, 64)).unbind(2))
         mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
         x = self.norm1(x + self.out(mixed))
         return self.norm2(x + self.feed(x))
 
 
 class Transformer(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, sizes: common.Encoder = common.TRANSFORMER) -> None:
         super().__init__()
-        self.words = nn.Embedding(common.TRANSFORMER_WORDS, 256)
-        self.places = nn.Embedding(64, 256)
-        self.encoder = nn.Sequential(*(EncoderLayer() for _ in range(4)))
-        self.head = nn.Linear(256, common.TRANSFORMER_WORDS)
+        words, length, width, layers, classes = sizes
+        self.words = nn.Embedding(words, width)
+        self.places = nn.Embedding(length, width)
+        self.encoder = nn.Sequential(*(EncoderLayer(width) for _ in range(layers)))
+        self.head = nn.Linear(width, classes)
 
     def forward(self, ids: Tensor) -> Tensor:
         return self.head(self.encoder(self.words(ids) + self.places.weight)).flatten(0, 1)
