@@ -50,10 +50,10 @@ class Detector(nn.Module):
         for _ in range(3):
             pools.append(F.max_pool2d(pools[-1], 5, 1, 2))
         levels = [self.pooled(lib.cat(pools, 1))]
-        for neck, skip in zip(self.necks, (maps[2], maps[1]), strict=True):
+        for neck, skip in zip(self.necks, (maps[2], maps[1])):
             levels.append(neck(lib.cat([F.interpolate(levels[-1], scale_factor=2.0), skip], 1)))
         boxes, scores = [], []
-        for head, level, stride in zip(self.heads, levels, (32, 16, 8), strict=True):
+        for head, level, stride in zip(self.heads, levels, (32, 16, 8)):
             out, side = head(level)[0].flatten(1).transpose(0, 1), level.shape[3]
             cell = lib.arange(side * side)
             centre = lib.stack([cell % side, cell // side], 1).float() + 0.5
@@ -74,8 +74,8 @@ class UNet(nn.Module):
                 conv(source, width, 3, 1, nn.ReLU), conv(width, width, 3, 1, nn.ReLU)
             )
 
-        self.down = nn.ModuleList([pair(a, b) for a, b in zip((3, *widths), widths, strict=False)])
-        steps = list(zip(widths[:0:-1], widths[-2::-1], strict=True))
+        self.down = nn.ModuleList([pair(a, b) for a, b in zip((3, *widths), widths)])
+        steps = list(zip(widths[:0:-1], widths[-2::-1]))
         self.widen = nn.ModuleList([ConvTranspose2d(a, b, 2, 2) for a, b in steps])
         self.up = nn.ModuleList([pair(2 * b, b) for _, b in steps])
         self.head = nn.Conv2d(widths[0], classes, 1)
@@ -85,7 +85,7 @@ class UNet(nn.Module):
         for block in self.down:
             skips.append(block(F.max_pool2d(skips[-1], 2) if skips else x))
         x = skips.pop()
-        for widen, block in zip(self.widen, self.up, strict=True):
+        for widen, block in zip(self.widen, self.up):
             x = block(lib.cat([widen(x), skips.pop()], 1))
         return self.head(x)
 
@@ -147,7 +147,7 @@ class NextBlock(nn.Module):
 
 def convnext(widths=(40, 80, 160, 320), depths=(2, 2, 6, 2)):
     layers = []
-    for source, width, depth in zip((3, *widths), widths, depths, strict=False):
+    for source, width, depth in zip((3, *widths), widths, depths):
         size = 4 if source == 3 else 2
         layers += [nn.Conv2d(source, width, size, size), *[NextBlock(width) for _ in range(depth)]]
     return nn.Sequential(
@@ -185,7 +185,7 @@ class Denoiser(nn.Module):
         middle = self.blocks[1](F.avg_pool2d(fine, 2), time)
         x = self.blocks[2](F.avg_pool2d(middle, 2), time)
         x = self.attention(x.flatten(2).transpose(1, 2)).transpose(1, 2).reshape(x.shape)
-        for block, skip in zip(self.blocks[3:], (middle, fine), strict=True):
+        for block, skip in zip(self.blocks[3:], (middle, fine)):
             x = block(lib.cat([F.interpolate(x, scale_factor=2.0), skip], 1), time)
         return self.leave(x)
 
@@ -229,6 +229,6 @@ class LineReader(nn.Module):
         self.lstm, self.head = BiLSTM(96 * 4, 96, num_layers=2), nn.Linear(192, 97)
 
     def forward(self, x):
-        for layer, pool in zip(self.convs, ((2, 2), (2, 2), (2, 1)), strict=True):
+        for layer, pool in zip(self.convs, ((2, 2), (2, 2), (2, 1))):
             x = F.max_pool2d(layer(x), pool)
         return F.softmax(self.head(self.lstm(x.flatten(1, 2).transpose(1, 2))[0]), -1)

@@ -49,7 +49,7 @@ class Vocoder(nn.Module):
 
     def forward(self, x):
         x = self.enter(x)
-        for wide, mix in zip(self.wide, self.mix, strict=True):
+        for wide, mix in zip(self.wide, self.mix):
             value, gate = wide(x).chunk(2, 1)
             x = (x + mix(lib.tanh(value) * F.sigmoid(gate))) * 0.7
         return self.leave(F.relu(x))
@@ -139,7 +139,7 @@ class FourierOperator(nn.Module):
     def forward(self, x):
         x = self.enter(x).transpose(1, 2)
         _, width, length = x.shape
-        for spectrum, mix in zip(self.spectra, self.mix, strict=True):
+        for spectrum, mix in zip(self.spectra, self.mix):
             weights = lib.complex(*spectrum.weight.reshape(2, width, width, -1).unbind(0))
             low = lib.einsum("bim,iom->bom", lib.fft.rfft(x)[:, :, : self.modes], weights)
             x = F.gelu(lib.fft.irfft(low, length) + mix(x))

@@ -173,6 +173,14 @@ BackwardOptions options_of(const MaybeTensors& seeds, bool retain_graph) {
   return options;
 }
 
+/// Ids and rows in turn, if they are all of the gradient of `x`; or else nothing.
+std::vector<Tensor> gradient_rows(const Tensor& x) {
+  std::vector<Tensor> parts;
+  if (!x->grad || !x->grad->tensor || !x->grad->tensor->storage->is_lazy_zero()) return parts;
+  for (const Rows& rows : x->grad->rows) parts.insert(parts.end(), {rows.ids, rows.values});
+  return parts;
+}
+
 int visit_node(TapeNode& node, visitproc visit, void* arg) {
   for (const TapeNode::Hook& hook : node.hooks) {
     if (hook.callback.use_count() == 1) Py_VISIT(python_callback(hook.callback).function.ptr());
@@ -228,8 +236,11 @@ void bind_autograd(nb::module_& module) {
   module.def("retain_gradient", retain_gradient);
   module.def("drop_history", drop_history);
   module.def("zero_gradient", [](const Tensor& x) {
+    if (x->grad) x->grad->rows.clear();
     if (const Tensor gradient = gradient_of(x)) write_zeros(gradient);
   });
+  module.def("is_table", [](const Tensor& x) { return x->grad && x->grad->is_of_table; });
+  module.def("gradient_rows", gradient_rows);
   module.def("node_name", [](const Tensor& x) {
     const Edge edge = edge_of(x);
     return edge.node ? std::optional(edge.node->name) : std::nullopt;

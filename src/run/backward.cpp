@@ -8,7 +8,7 @@
 
 #include "core/error.h"
 #include "ops/promotion.h"
-#include "run/history.h"
+#include "run/grad_cell.h"
 #include "run/host.h"
 #include "run/own_ops.h"
 #include "run/transfer.h"
@@ -16,32 +16,6 @@
 
 namespace proa {
 namespace {
-
-void add_to_cell(GradCell& cell, const Tensor& gradient) {
-  const GradMode no_grad(false);
-  // A half parameter may gather its gradient in float32.
-  if (const DType wide = wide_of(gradient->dtype());
-      wide != gradient->dtype() && cell.tensor && cell.tensor->dtype() == wide) {
-    return add_to_cell(cell, converted(gradient, wide));
-  }
-  const auto is_alike = [&] {
-    const Tensor& old = cell.tensor;
-    return old && old->geometry.same_type(gradient->geometry) &&
-           &old->device() == &gradient->device();
-  };
-  const auto is_replaceable = [&] {
-    return !is_alike() || (cell.tensor->storage->is_lazy_zero() && cell.tensor->covers_storage());
-  };
-  const Tensor whole = is_replaceable() ? whole_copy(gradient) : gradient;
-  // Asked again, since another thread may have come first during the copy.
-  if (!is_replaceable()) return accumulate(cell.tensor, whole);
-  if (is_alike()) {
-    cell.tensor->storage->replace(whole->storage->buffer(), whole->storage->permutation());
-  } else {
-    whole->stop_gradient = false;  // As in Paddle.
-    cell.tensor = whole;
-  }
-}
 
 /// One pass over the part of the tape that some outputs depend on.
 class Pass {
@@ -183,6 +157,19 @@ class Pass {
     }
   }
 
+  /// Gives a lookup's table only the rows that were read, unless someone is to see its gradient.
+  bool send_rows(Task& task, const Tensors& gradients) const {
+    const Task& table = *std::ranges::find_if(task.inputs, is_needed)->task;
+    const TapeNode& leaf = *table.node;
+    if (!keeps_gradients_ || !leaf.inputs.empty() || leaf.keepers.size() != 1) return false;
+    const Ref<GradCell> cell = leaf.keepers[0].cell;
+    cell->is_of_table = true;
+    if (options_.create_graph || !leaf.hooks.empty()) return false;
+    const std::optional<Rows> rows = task.node->backward_to_rows(gradients, wanted_);
+    if (rows) add_to_cell(*cell, *rows);
+    return rows.has_value();
+  }
+
   void step(Task& task) {
     const Tensors gradients = std::move(task.gradients);
     if (std::ranges::none_of(task.inputs, is_needed)) return;
@@ -190,7 +177,8 @@ class Pass {
     wanted_.clear();
     for (const Port& port : task.inputs) wanted_.push_back(is_needed(port));
     const bool has_gradient = std::ranges::any_of(gradients, [](const Tensor& x) { return !!x; });
-    const Tensors results = has_gradient ? task.node->backward(gradients, wanted_) : Tensors();
+    const bool is_done = !has_gradient || (task.node->is_lookup && send_rows(task, gradients));
+    const Tensors results = is_done ? Tensors() : task.node->backward(gradients, wanted_);
     if (!options_.retain_graph) task.node->release();
     for (size_t input = 0; input < results.size(); ++input) {
       if (wanted_[input] && results[input]) receive(task.inputs[input], std::move(results[input]));

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "run/grad_cell.h"
 #include "run/own_ops.h"
 #include "run/transfer.h"
 
@@ -181,13 +182,17 @@ void retain_gradient(const Tensor& x) {
   }
 }
 
-Tensor gradient_of(const Tensor& x) { return x->grad ? x->grad->tensor : Tensor(); }
+Tensor gradient_of(const Tensor& x) {
+  if (x->grad && !x->grad->rows.empty()) make_whole(*Ref(x->grad));
+  return x->grad ? x->grad->tensor : Tensor();
+}
 
 void set_gradient(const Tensor& x, const Tensor& gradient) {
   Tensor stored = gradient ? moved_to(alias(gradient), x->device()) : Tensor();
   if (!x->grad) x->grad = make_ref<GradCell>();
   if (stored) stored->stop_gradient = (x->grad->tensor ? x->grad->tensor : gradient)->stop_gradient;
   x->grad->tensor = std::move(stored);
+  x->grad->rows.clear();
 }
 
 Tensor checked_like(std::string_view what, const Tensor& x, const Likeness& like) {

@@ -28,6 +28,15 @@ Value add_op(const Value& a, const Value& b) {
 
 void accumulate_op(Value& total, const Value& addend) { total = add_op(total, addend); }
 
+void accumulate_rows_op(Value& total, const Value& ids, const Value& rows) {
+  require(total.rank() == 2 && rows.rank() == 2 && ids.rank() == 1 && ids.dtype() == DType::Int64 &&
+              guard_same(rows.shape(), {ids.dim(0), total.dim(1)}),
+          "rows of shape {} at ids of shape {} do not fit {}", rows.shape(), ids.shape(),
+          total.shape());
+  total = prim::scatter(total, {0}, {prim::unsqueeze(ids, 1)}, prim::cast(rows, total.dtype()),
+                        Combine::Sum);
+}
+
 Value convert_op(const Value& x, DType dtype) { return prim::cast(x, dtype); }
 
 Value clone_op(const Value& x) { return x; }
@@ -94,6 +103,8 @@ Value read_view_op(const Value& base, const std::optional<Dims>& base_place, con
 PROA_OP(copy_op, "_C_ops.copy_elements(target, source)", "Copies `source` into `target`.");
 PROA_OP(add_op, "_C_ops.add_gradients(a, b)", "Adds two tensors of one type.");
 PROA_OP(accumulate_op, "_C_ops.accumulate(total, addend)", "Adds `addend` to `total` in place.");
+PROA_OP(accumulate_rows_op, "_C_ops.accumulate_rows(total, ids, rows)",
+        "Adds each of `rows` to the row of `total` that its id names, in place.");
 PROA_OP(convert_op, "_C_ops.convert(x, dtype)", "Converts `x` to `dtype`.");
 PROA_OP(clone_op, "clone(x|input, name=None)", "Copies `x`. Gradients flow through the copy.",
         ops::kMethod | ops::kKeepsLod);
@@ -144,6 +155,14 @@ void accumulate(const Tensor& total, const Tensor& addend) {
   OpCall call(op);
   call.atomic = true;
   dispatch(call.tensor(total).tensor(addend));
+}
+
+void accumulate_rows(const Tensor& total, const Rows& rows) {
+  static const ops::Op& op = ops::find_op("_C_ops.accumulate_rows");
+  const GradMode no_grad(false);
+  OpCall call(op);
+  call.atomic = true;
+  dispatch(call.tensor(total).tensor(rows.ids).tensor(rows.values));
 }
 
 Tensor added(const Tensor& a, const Tensor& b) {

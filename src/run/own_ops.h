@@ -9,6 +9,7 @@ namespace proa {
 void copy_elements(const Tensor& target, const Tensor& source);
 /// Adds `addend` to `total` in place, in a step that no other thread interrupts.
 void accumulate(const Tensor& total, const Tensor& addend);
+void accumulate_rows(const Tensor& total, const Rows& rows);
 
 // These are recorded like any op.
 

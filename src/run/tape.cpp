@@ -1,5 +1,6 @@
 #include "run/tape.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "run/dispatch.h"
@@ -17,19 +18,22 @@ class OpNode final : public TapeNode {
  public:
   explicit OpNode(Ref<Instance> instance)
       : TapeNode(instance->trace->name, static_cast<int>(instance->trace->graph.outputs.size())),
-        instance_(std::move(instance)) {}
+        instance_(std::move(instance)) {
+    is_lookup = instance_->trace->is_lookup;
+  }
 
   Tensors backward(const Tensors& gradients, const std::vector<bool>& wanted) override {
     OpCall call(*instance_);
-    add_backward_words(call, gradients, wanted);
-    for (size_t index = 0; index < saved.size(); ++index) {
-      call.inputs.emplace_back(saved[index].restore(*this));
-    }
-    check_not_released(*this);
-    for (const Tensor& gradient : gradients) {
-      if (gradient) call.inputs.emplace_back(gradient);
-    }
-    return dispatch(call).tensors;
+    return dispatch(add_backward_arguments(call, gradients, wanted)).tensors;
+  }
+
+  std::optional<Rows> backward_to_rows(const Tensors& gradients,
+                                       const std::vector<bool>& wanted) override {
+    OpCall call(*instance_);
+    const Tensors parts =
+        dispatch(add_backward_arguments(call, gradients, wanted).add(kRows)).tensors;
+    if (parts.empty()) return std::nullopt;
+    return Rows{parts[0], parts[1], table};
   }
 
   void release() override {
@@ -38,9 +42,25 @@ class OpNode final : public TapeNode {
   }
 
   std::vector<Saved> saved;
+  /// For a lookup: zeros like its table.
+  Tensor table;
 
  private:
   friend class Remake;
+
+  OpCall& add_backward_arguments(OpCall& call, const Tensors& gradients,
+                                 const std::vector<bool>& wanted) {
+    add_backward_words(call, gradients, wanted);
+    for (size_t index = 0; index < saved.size(); ++index) {
+      call.inputs.emplace_back(saved[index].restore(*this));
+    }
+    check_not_released(*this);
+    for (const Tensor& gradient : gradients) {
+      if (gradient) call.inputs.emplace_back(gradient);
+    }
+    return call;
+  }
+
   Ref<Instance> instance_;
 };
 
@@ -123,6 +143,10 @@ void record(const OpCall& call, const Ref<Instance>& instance, const Tensors& ou
   }
   const auto node = make_ref<OpNode>(instance);
   node->inputs = std::move(edges);
+  if (trace.is_lookup) {
+    const auto table = std::ranges::find(trace.wanted, true) - trace.wanted.begin();
+    node->table = Likeness(call.inputs[table].tensor).zeros();
+  }
   node->saved.reserve(trace.saved.size());
   for (const int position : trace.saved) {
     const int output = position - input_count;

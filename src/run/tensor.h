@@ -28,9 +28,18 @@ struct Edge {
   int output = 0;
 };
 
+/// A table of `zeros`, with `values` added to the rows that `ids` name.
+struct Rows {
+  Tensor ids, values, zeros;
+};
+
 /// A tensor's `grad`, which its node adds to.
 struct GradCell : Counted {
   Tensor tensor;
+  /// These are yet to be added to it: see run/grad_cell.h.
+  std::vector<Rows> rows;
+  /// Whether a sparse lookup has ever read the tensor.
+  bool is_of_table = false;
   GradCell* next_dead = nullptr;
 };
 
@@ -50,6 +59,11 @@ class TapeNode : public Counted {
 
   /// From one gradient per output to one per input. Only the `wanted` ones matter.
   virtual Tensors backward(const Tensors& gradients, const std::vector<bool>& wanted);
+  /// For a lookup: its table's gradient, if that is a sum of rows.
+  virtual std::optional<Rows> backward_to_rows(const Tensors& /*gradients*/,
+                                               const std::vector<bool>& /*wanted*/) {
+    return std::nullopt;
+  }
   /// Drops what backward needs, after which it raises. The edges stay, to show where it would go.
   virtual void release();
 
@@ -67,6 +81,7 @@ class TapeNode : public Counted {
   /// Greater than that of each of its inputs.
   int64_t sequence;
   bool released = false;
+  bool is_lookup = false;
   /// Empty edges stand for inputs that need no gradient.
   std::vector<Edge> inputs;
   std::vector<Hook> hooks;

@@ -5,6 +5,7 @@
 
 #include "graph/differentiate.h"
 #include "graph/prim.h"
+#include "graph/primitives.h"
 #include "graph/rewrite.h"
 #include "ops/casting.h"
 #include "ops/signature.h"
@@ -164,6 +165,20 @@ void collect_outputs(Trace& trace, const OpCall& call, const DecodedArguments& d
   trace.form = results.form;
 }
 
+bool is_sparse(const ops::Op& op, const DecodedArguments& decoded) {
+  return std::ranges::any_of(parameters_of(op), [&](const ops::Parameter& parameter) {
+    return parameter.name() == "sparse" && std::get<bool>(decoded.arguments[parameter.position]);
+  });
+}
+
+/// The ids and the rows that a table's gradient scatters, if it is no more than that.
+Values rows_of(const Values& gradients) {
+  const Scatter* scatter = gradients.size() == 1 ? gradients[0].as<Scatter>() : nullptr;
+  if (!scatter || gradients[0].rank() != 2 || guard(gradients[0].dim(1) == 0)) return {};
+  const Value& ids = gradients[0].input(2);
+  return {prim::reshape(prim::slice(ids, 1, {0, 1}), {ids.dim(0)}), gradients[0].input(1)};
+}
+
 /// Runs the op until its guards force no symbol to equal something else.
 Trace trace_op(const OpCall& call, IntSpan words, const std::vector<InputFacts>& inputs) {
   using Forced = std::vector<std::optional<Dim>>;
@@ -208,6 +223,7 @@ Trace trace_op(const OpCall& call, IntSpan words, const std::vector<InputFacts>&
     trace.gives_views = (call.op->traits & ops::kView) != 0;
     trace.keeps_lod = (call.op->traits & ops::kKeepsLod) != 0;
     finish(trace, inputs, sizes, given_symbols, scope.kept);
+    trace.is_lookup = std::ranges::count(trace.wanted, true) == 1 && is_sparse(*call.op, decoded);
     return trace;
   }
 }
@@ -229,13 +245,18 @@ Trace trace_backward(const Instance& instance, IntSpan words,
   const SizeScope sizes(instance.symbols);
   Trace trace{.name = forward.name, .is_backward = true, .gives_views = true};
   trace.follows_data_sizes = forward.has_data_sizes || forward.follows_data_sizes;
-  if (words[words.size() - 2] == static_cast<int64_t>(kRemake)) {
+  const auto last_word = static_cast<Token>(words[words.size() - 2]);
+  if (last_word == kRemake) {
     trace.graph = {saved, {forward.graph.outputs[forward.results[0]]}};
     trace.results = {0};
   } else {
     const std::vector<bool> given = next_flags(forward.graph.outputs.size());
     const std::vector<bool> wanted = next_flags(forward.graph.inputs.size());
     trace.graph = backward_graph(forward.graph, saved, given, wanted, trace.results);
+  }
+  if (last_word == kRows) {
+    trace.graph.outputs = rows_of(trace.graph.outputs);
+    trace.results = trace.graph.outputs.empty() ? std::vector<int>() : std::vector{0, 1};
   }
   finish(trace, inputs, sizes, instance.symbols.size(), {});
   return trace;

@@ -29,6 +29,8 @@ struct Trace {
   /// Outputs alias the inputs where strides can express them.
   bool gives_views = false;
   bool keeps_lod = false;
+  /// The op was called with `sparse=True`: the one input that needs a gradient is a table.
+  bool is_lookup = false;
 
   /// For each input, whether it needs a gradient.
   std::vector<bool> wanted;
@@ -77,6 +79,9 @@ void add_backward_words(OpCall& call, const Tensors& gradients, const std::vecto
 
 /// With this word in place of the flags, and no gradients, the call gives the first result again.
 inline constexpr OpCall::Token kRemake = OpCall::Token::None;
+
+/// With this word after the flags, a lookup's backward gives ids and rows, or else nothing.
+inline constexpr OpCall::Token kRows = OpCall::Token::List;
 
 /// From the cache, or else traced now.
 Ref<Instance> instance_for(const OpCall& call, IntSpan words,

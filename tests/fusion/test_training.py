@@ -223,3 +223,15 @@ print(windows(draw.choices(functions, k=8) for _ in range(3000)), windows([funct
     changing, steady = map(int, done.stdout.split())
     assert changing < 40
     assert steady == 1000
+
+
+def test_a_step_of_a_sparse_table_takes_memory_for_its_rows_alone():
+    table = nn.Embedding(100_000, 16, sparse=True)
+    sgd = paddle.optimizer.SGD(0.1, table.parameters())
+
+    def step():
+        table(paddle.arange(50)).sum().backward()
+        sgd.step()
+        sgd.clear_grad()
+
+    assert max(peak_bytes(step) for _ in range(3)) < 100_000

@@ -50,7 +50,8 @@ class _WithMoments(Optimizer):
 class Adam(_WithMoments):
     """Divides the average gradient by the root of its average square.
 
-    With `amsgrad` the divisor never shrinks. `lazy_mode` concerns only sparse gradients.
+    With `amsgrad` the divisor never shrinks. With `lazy_mode`, the table of a sparse embedding
+    changes only in the rows that have a gradient.
 
     >>> x = paddle.create_parameter([], "float32", default_initializer=nn.initializer.Constant())
     >>> adam = paddle.optimizer.Adam(learning_rate=0.1, parameters=[x])

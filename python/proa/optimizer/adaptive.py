@@ -38,6 +38,9 @@ class Adagrad(Optimizer):
     def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
         return [self._add_wide("moment", owner, self._initial_accumulator_value)]
 
+    def _leaves_idle_rows(self) -> bool:
+        return True
+
     def _options(self, param: Tensor) -> Sequence[Any]:
         return [self._epsilon]
 

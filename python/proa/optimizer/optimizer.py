@@ -9,6 +9,7 @@ import proa
 from proa import _core
 from proa.nn.clip import ClipGradBase
 from proa.optimizer.lr import LambdaDecay, LRScheduler
+from proa.optimizer.rows import looked_up_rows, nonzero_rows, update_rows
 from proa.optimizer.state import Accumulators, is_half
 from proa.regularizer import L2Decay, WeightDecayRegularizer
 
@@ -45,6 +46,7 @@ class Optimizer(Accumulators):
 
     #: One of the updates in src/ops/optimizer.cpp.
     _op: ClassVar[Any] = None
+    _lazy_mode = False
 
     def __init__(
         self,
@@ -176,7 +178,21 @@ class Optimizer(Accumulators):
         """Updates each parameter that has a gradient."""
         if not proa.in_dynamic_mode():
             raise NotImplementedError("step: a program cannot hold this call; use minimize")
-        self._step_with(_with_gradients(self._all_parameters()))
+        params = self._all_parameters()
+        if self._leaves_idle_rows() and not (self._grad_clip or self._has_groups()):
+            params = [p for p in params if not (_core.is_table(p) and self._step_in_rows(p))]
+        self._step_with(_with_gradients(params))
+
+    def _step_in_rows(self, param: Tensor) -> bool:
+        """Updates a table without making its whole gradient, if that gives the same result."""
+        is_plain = type(self)._append_optimize_op is Optimizer._append_optimize_op
+        has_penalty = getattr(param, "regularizer", None) or self.regularization
+        if param.stop_gradient or has_penalty or not is_plain:
+            return False
+        with proa.no_grad():
+            if rows := looked_up_rows(param):
+                update_rows(self._op, param, rows, *self._arguments(param, None))
+        return rows is not None
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Fills the gradients with zeros, or else drops them."""
@@ -274,8 +290,14 @@ class Optimizer(Accumulators):
     def _update(self, param: Tensor, grad: Tensor, decay: float | None) -> None:
         if self._op is None:
             raise NotImplementedError(f"{type(self).__name__} does not define _append_optimize_op")
+        if self._lazy_mode and _core.is_table(param):
+            update_rows(self._op, param, nonzero_rows(grad), *self._arguments(param, decay))
+        else:
+            self._op(param, grad, *self._arguments(param, decay))
+
+    def _arguments(self, param: Tensor, decay: float | None) -> Sequence[Any]:
         master, state = self._state_of(param)
-        self._op(param, grad, master, self._rate_of(param), decay, *state, *self._options(param))
+        return master, self._rate_of(param), decay, *state, *self._options(param)
 
     def append_regularization_ops(
         self, parameters_and_grads: Pairs, regularization: WeightDecayRegularizer | None = None
@@ -294,6 +316,10 @@ class Optimizer(Accumulators):
     def _new_state(self, param: Tensor, owner: Tensor) -> Sequence[Tensor | None]:
         """Makes the accumulators of `param`, in the name of `owner`: it, or its master weight."""
         return ()
+
+    def _leaves_idle_rows(self) -> bool:
+        """Whether a row of a table stays as it is, with its state, while its gradient is zero."""
+        return self._lazy_mode
 
     def _options(self, param: Tensor) -> Sequence[Any]:
         """The arguments of `_op` that follow the state."""

@@ -31,6 +31,9 @@ class SGD(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._multi_precision = multi_precision
 
+    def _leaves_idle_rows(self) -> bool:
+        return True
+
 
 class Momentum(Optimizer):
     """velocity = momentum * velocity + grad, and param -= rate * velocity."""

@@ -63,8 +63,8 @@ PROA_OP(embedding,
         "nn.functional.embedding(x|input, weight, padding_idx=None, max_norm=None, norm_type=2.0, "
         "sparse=False, scale_grad_by_freq=False, name=None)",
         "The rows of `weight` that `x` names, or zeros for `padding_idx` and for -1. With "
-        "`max_norm`, those rows of `weight` are first scaled down to that norm, in place. The "
-        "gradient is dense whatever `sparse` is."
+        "`max_norm`, those rows of `weight` are first scaled down to that norm, in place. With "
+        "`sparse`, SGD, Adagrad and a lazy Adam take time only for the rows that were read."
         R"(
 
 >>> table = paddle.to_tensor([[1.0, 2.0], [3.0, 4.0]])

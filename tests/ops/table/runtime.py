@@ -43,6 +43,14 @@ ROWS = [
     ),
     Op("_C_ops.copy_elements", lambda a, b: (b,), PAIR, UNLIKE, ALL, grad=0, updates=[0]),
     Op("_C_ops.accumulate", lambda a, b: (a + b,), PAIR, UNLIKE, INEXACT, grad=0, updates=[0]),
+    Op(
+        "_C_ops.accumulate_rows",
+        lambda total, ids, rows: (total + np.eye(len(total))[ids].T @ rows,),
+        [Case(T(4, 3), np.array([2, 0, 2]), T(3, 3))],
+        [Raises(ValueError, "do not fit", Case(T(4, 3), np.array([2]), T(3, 3)))],
+        grad=0,
+        updates=[0],
+    ),
     Op("_C_ops.add_gradients", np.add, PAIR, UNLIKE, INEXACT, any_shape=True, kernels=1),
     Op("_C_ops.convert", lambda x, dtype: x, [Case(T(3, 37), dtype="float64")], None),
     Op(
