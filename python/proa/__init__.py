@@ -9,6 +9,7 @@ from proa._types import Size, dtype
 from proa.autograd.engine import grad
 from proa.autograd.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from proa.device import (
+    device_guard,
     get_cudnn_version,
     get_device,
     is_compiled_with_cinn,
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
         get_autocast_gpu_dtype,
         is_autocast_enabled,
     )
+    from proa.base import core
     from proa.common_ops_import import check_shape
     from proa.compat.proxy import disable_compat, enable_compat
     from proa.distributed.parallel import DataParallel
@@ -95,6 +97,7 @@ __getattr__ = _modules.lazy_names(
         "Model": "proa.hapi",
         "flops": "proa.hapi",
         "summary": "proa.hapi",
+        "core": "proa.base",
         "batch": "proa.reader",
         "autocast": "proa.amp",
         "get_autocast_cpu_dtype": "proa.amp",

@@ -47,12 +47,20 @@ _TABLE = {
         quantization: BaseObserver BaseQuanter PTQ QAT QuantConfig quanter
         quantization.observers: AbsmaxObserver GroupWiseWeightObserver
         quantization.quanters: FakeQuanterWithAbsMaxObserver  nn.quant: Stub
+        nn.quant.format: ConvertibleQuantedLayer
         nn.quant.quant_layers: FakeQuantAbsMax FakeQuantChannelWiseAbsMax
           FakeQuantMAOutputScaleLayer FakeQuantMovingAverageAbsMax MAOutputScaleLayer
           MovingAverageAbsMaxScale QuantStub QuantizedColumnParallelLinear QuantizedConv2D
           QuantizedConv2DTranspose QuantizedLinear QuantizedMatmul QuantizedRowParallelLinear
         incubate.asp: add_supported_layer calculate_density decorate prune_model
           reset_excluded_layers set_excluded_layers""",
+    "copy with Tensor.cpu(), and keep tensors in float32 or a half dtype": """
+        incubate.tensor.manipulation: async_offload async_offload_with_offset create_async_load
+        optimizer.fusion_utils: FusionStorageHelper _share_tensor_ipc_meta
+        linalg: fp8_fp8_half_gemm_fused  incubate.fp8: deep_gemm""",
+    "use paddle.nn.functional.scaled_dot_product_attention or flashmask_attention": """
+        incubate.nn.memory_efficient_attention: BlockDiagonalCausalMask
+          memory_efficient_attention""",
     "use an optimizer of paddle.optimizer": """
         incubate: LookAhead ModelAverage  incubate.optimizer: LBFGS
         incubate.optimizer.functional: minimize_bfgs minimize_lbfgs""",

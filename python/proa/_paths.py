@@ -13,7 +13,10 @@ from proa._modules import lazy_names
 
 # By the package that both sides lie in: "paths: the modules whose names they show".
 _TABLE = {
-    "proa": "incubate.distributed.fleet: distributed.fleet.recompute",
+    "proa": """
+        base.libpaddle: base.core  incubate.distributed.fleet: distributed.fleet.recompute
+        nn.initializer.constant: nn.initializer  nn.quant.quantized_linear: nn.quant
+        optimizer.adamw: optimizer""",
     "proa.distributed.fleet": """
         base.distributed_strategy: strategy  base.topology: topology
         layers.mpu,layers.mpu.mp_layers,meta_parallel.parallel_layers.mp_layers: mp_layers random

@@ -33,6 +33,7 @@ from proa.framework.settings import set_num_threads
 from proa.tensor.dense import DenseTensor
 from proa.tensor.mapped import frombuffer
 
+_has_grad, _set_has_grad = _core.grad_enabled, _core.set_grad_enabled
 LoDTensor = Tensor = DenseTensor
 VarDesc = SimpleNamespace(VarType=VarType)
 eager = ModuleType(f"{__name__}.eager")

@@ -13,6 +13,7 @@ from proa._core import Tensor
 from proa._modules import lazy_names
 from proa._types import as_dtype
 from proa.device.place import CPUPlace, Place, place_of
+from proa.framework.settings import get_flags as get_flags
 from proa.framework.settings import in_dynamic_mode
 
 _numbers = itertools.count()
@@ -115,6 +116,12 @@ def _no_check_dy2st_diff() -> Iterator[None]:
 
 
 _stride_in_no_check_dy2st_diff = _no_check_dy2st_diff
+
+
+class _dygraph_tracer:
+    """The part of Paddle's tracer that programs use: whether ops are recorded."""
+
+    _has_grad = property(lambda _: _core.grad_enabled(), lambda _, on: _core.set_grad_enabled(on))
 
 
 def _current_expected_place() -> Place:

@@ -10,6 +10,7 @@ __getattr__ = lazy_names(
             [
                 "Parameter",
                 "_current_expected_place",
+                "_dygraph_tracer",
                 "_no_check_dy2st_diff",
                 "convert_np_dtype_to_dtype_",
                 "in_dygraph_mode",
@@ -24,6 +25,7 @@ __getattr__ = lazy_names(
                 "CPUPlace",
                 "CUDAPlace",
                 "ParamAttr",
+                "base",
                 "get_default_dtype",
                 "in_dynamic_mode",
                 "load",

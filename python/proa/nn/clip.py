@@ -26,6 +26,7 @@ class ClipGradBase:
 
 
 GradientClipBase = ClipGradBase
+_squared_l2_norm = _C_ops.squared_l2_norm
 
 
 def _clip_each(pairs: Pairs, clip: Callable[[Tensor], Tensor]) -> Pairs:

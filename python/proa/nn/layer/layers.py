@@ -202,7 +202,7 @@ class Layer(LayerTree):
         for path, target in Layer.state_dict(self, use_hook=False).items():
             key = path if use_structured_name else target.name
             if key not in state_dict:
-                problem = "the state dict has no such key"
+                problem = "it is not found in the provided dict"  # Libraries filter on these words.
             elif (value := _as_tensor(state_dict[key])).shape != target.shape:
                 problem = f"its shape is {list(target.shape)}, not {list(value.shape)}"
             elif value.dtype != target.dtype:

@@ -9,3 +9,8 @@ if TYPE_CHECKING:
 
 expose_ops(__name__)
 __getattr__ = lazy_names(__name__)
+
+
+def _get_arch_info() -> int:
+    """The GPU generation whose layout weights must have. 0 says that any will do."""
+    return 0
