@@ -1,0 +1,101 @@
+"""The disagreements with Paddle that docs/differences.md lists, each under the start of its line.
+
+An entry has the kinds of disagreement, the functions, and what the report of it must contain. All
+are regular expressions; a space separates choices, and a function needs only the end of its path.
+"""
+# ruff: noqa: E501
+
+import re
+
+ANY, RESULTS = r"[\w.]+", "value dtype shape result gradient"
+POOLS = r"\w*(pool|Pool)\d[dD]"
+RIGHT = r"\(differences say proa\)"
+#: The cases with `out=` have it last among their inputs.
+IN_OUT = r"out=.*\} input "
+
+KNOWN = [
+    # What only one of the two takes.
+    ("Half dtypes", "accepts", ANY, r"\{.*(dtype|mixed|:number)|type of data|must be Tensor|'shape'$|GPU|cpu kernel"),
+    ("An empty or 0-d tensor", "accepts", ANY, r"\{.*(empty|0-d|rank|broadcast)"),
+    ("A tensor, list or NumPy scalar for a number", "accepts", ANY, r"\{.*\w:\w|must be (double|scalar|list)|length must be|'int' object|not 'list'|must be float"),
+    ("A spelling", "accepts", ANY, r"has no attribute|unexpected keyword|NotImplementedError|\{.*\bout\b"),
+    ("A value that only a kernel", "accepts", r"layer_norm LayerNorm Transformer\w+ [mM]axout log_loss bilinear as_complex view_as_complex strided_slice (Zero)?[pP]ad(\dD)? InstanceNorm\dD softmax_with_cross_entropy cosine_similarity sigmoid_focal_loss swiglu solve crop diagonal_scatter scatter_reduce uniform normal range randint\w* compat.m(ax|in) send_\w+ getitem __[gs]etitem__ [eE]mbedding fused_rotary\w+ istft viterbi_decode softmax_mask_fuse cross_entropy TripletMarginWithDistanceLoss triplet_margin_with_distance_loss isclose allclose", ""),
+    ("`fftshift`", "accepts", "i?fftshift", ""),
+    ("`segment_sum`", "accepts", r"segment_\w+", "sorted"),
+    ("Bad arguments beside an empty tensor", f"refuses {RESULTS} stop_gradient view", ANY, r"\{.*empty"),
+    ("Sizes that do not fit", "refuses", rf"{POOLS} [cC]onv\w+ \w*_?norm (Zero)?[pP]ad(\dD)? zeropad2d affine_grid class_center_sample \w+_loss \w+Loss label_smooth unfold Unflatten \w+Cell scaled_dot_product_attention weight_quantize geometric.\w+ fft.\w+ det eigh triangular_solve repeat_interleave where scatter_nd\w* index_add bernoulli binomial poisson geometric exponential standard_gamma histogram\w* masked_scatter permute transpose unstack fill_diagonal gammaincc? pdist searchsorted distribution.\w+ Adadelta compute_fbank_matrix cond", r"\} (ValueError|IndexError)"),
+    ("A dtype that a function's", "refuses", r"\w*dropout\w* \w+_loss \w+Loss softmax_with_cross_entropy conv\w+ householder_product ormqr polar scale gcd lcm ldexp median cauchy vector_norm logit pdist sinc istft __mod__ equal_all matmul stack fill_diagonal_tensor diagonal_scatter", "must (have .*dtype|be complex)"),
+    ("A dtype that a function's", f"{RESULTS} stop_gradient", "deg2rad rad2deg (nan)?quantile logcumsumexp copysign mel_frequencies softmax StickBreakingTransform", r"int\d|bool"),
+    ("A number or a list where", "refuses", r"\w+_loss instance_norm vecdot cumulative_trapezoid geometric ones sparse.slice compat.m(in|ax) transpose nonzero", r"ArgumentError|TypeError|out must be"),
+    ("A tensor index out of range", "refuses", "__[gs]etitem__ index_put index_fill", "out of range"),
+    ("`slice` with a bad axis", "refuses", "as_strided", ""),
+    ("`argmax`, `argmin`", "value", "argm(ax|in)", "nonfinite"),
+    ("`mean` of no integers", "refuses", "mean", "no elements"),
+    ("`instance_norm`'s", f"refuses {RESULTS}", "instance_norm", r"C'|use_input_stats=False"),
+    ("`dropout1d`", "refuses value alias view", "dropout1d", "inplace"),
+    # Tensors.
+    ("A strided index", RESULTS, "__[gs]etitem__ [gs]etitem batch_norm as_strided", "layout"),
+    ("A slice's step", "shape", "getitem", "9223372036854775808"),
+    ("`scatter_nd_add`", "shape", "scatter_nd_add", ""),
+    ("`out=`", "dtype shape value view", ANY, IN_OUT + r"|\{.*\bout\b.*\} out"),
+    ("An in-place twin", "alias dtype gradient", "sinc cumsum softmax (floor_)?divide", "twin"),
+    ("A dropout that drops nothing", "view", r"\w*dropout\w*", ""),
+    ("`0-d // 2`", "shape view", "__floordiv__ __pow__ normalize ravel", "0-d"),
+    ("A 0-d float64", "dtype", r"__\w+__ floor_divide add subtract multiply divide", r"64\[\]"),
+    ("A NumPy float32", "dtype value", r"__\w+__", r"np\.float32"),
+    ("`@` of integers", "dtype", "__matmul__", r"int\d|bool"),
+    ("Large int64", "value", "add subtract multiply inner matmul pad", r"int(32|64)"),
+    ("An integer tensor compared", "value", r"\w*equal \w+_than __(lt|le|eq|ne)__", r"int\d"),
+    ("`round` of integers", "value", "round", r"int\d|inf \|"),
+    ("`isclose`", "value", "isclose allclose", "nonfinite"),
+    ("`var`, `std`", "dtype", "var std", r"int\d"),
+    ("`var` and `matrix_norm` of complex", "dtype", "var std (matrix_)?norm", "complex"),
+    ("Equal values in", "value gradient", "topk kthvalue unique (nan)?median mode", r"out\.1 |kink|ties|nonfinite"),
+    ("`searchsorted`", "value", "searchsorted bucketize", "nonfinite"),
+    ("`gammainc` and", "value", "gammaincc?", ""),
+    ("`gammainc` near 0", "gradient", "gammaincc?", ""),
+    ("`erfinv`", "value", "erfinv sinc", "nan"),
+    ("`hypot`", "value", "hypot ldexp lcm", "inf|nan"),
+    ("`nanmedian` of integers", "dtype", "nanmedian", r"int\d"),
+    ("Other results of an infinity or NaN", "value shape", ANY, r"nonfinite.*(\} .*(nan|inf|e\+38)|shape)|complex.*nan|nms.*nonfinite"),
+    # Linear algebra.
+    ("`lstsq`", "value dtype", "lstsq", r"rcond=|out\.[123]"),
+    ("`householder_product`", "value", "householder_product ormqr", r"\} input 0|complex"),
+    ("`householder_product`", "value", "cholesky_inverse", "complex"),
+    ("`svdvals`", "shape", "svdvals", ""),
+    ("`matrix_exp`", "value", "matrix_exp", ""),
+    ("Vectors that", "value gradient", r"eigh? svd svdvals \w+_lowrank", r"size|rank|1="),
+    ("`pinv` with", "gradient", "pinv", r"rcond="),
+    # Gradients.
+    ("Gradients that disagree with finite differences", "gradient", r"index_select index_fill put_along_axis scatter_\w+ unfold cholesky_solve lu_solve det eigh? pinv group_norm GroupNorm normalize rnnt_loss max_unpool\dd binary_cross_entropy_with_logits softmax_with_cross_entropy triangular_solve acosh", RIGHT + r"|\) \| \("),
+    ("A gradient at a kink", "gradient", ANY, r"\(at a kink\)|\(not finite\)|nonfinite|nan.* \||inf.* \|"),
+    ("Updates that a `scatter`", "gradient", "scatter", RIGHT),
+    ("`lerp`'s", "gradient", "lerp nll_loss masked_fill label_smooth", RIGHT),
+    ("`gaussian_nll_loss`'s", "gradient", "gaussian_nll_loss softmax_mask_fuse", r": -?0( -?0)* \|"),
+    ("`diag_embed`", "gradient stop_gradient", "diag_embed eigvals lstsq histogram bincount vander Geometric fill_diagonal_tensor diagonal_scatter (nan)?quantile", rf"True \| False|{RIGHT}"),
+    ("A result that is constant", "stop_gradient", "slogdet frexp matrix_power", r"False \| True"),
+    ("A sparse gradient", "shape gradient", "[eE]mbedding", "sparse=True"),
+    # Networks.
+    ("Mean `cross_entropy`", RESULTS, "cross_entropy CrossEntropyLoss", r"^(?!.*(reduction='[sn]|soft_label=True)).*int\d"),
+    ("`cross_entropy` with `label_smoothing`", RESULTS, "cross_entropy CrossEntropyLoss", "label_smoothing"),
+    ("`softmax`, `log_softmax`", "value gradient", r"(log_)?softmax \w*cross_entropy", r"-6[45]|e\+20|nonfinite"),
+    ("A pooling window", "value", POOLS, r"e\+38|nan"),
+    ("`ctc_loss` of a label", "value", "ctc_loss", "nonfinite"),
+    ("`multi_margin_loss`", "value gradient", "multi_margin_loss MultiMarginLoss", "margin=-"),
+    ("`affine_grid`", "value", "affine_grid", "nan"),
+    ("`vision.ops.nms`", "shape", "nms", "top_k"),
+    ("A parameter outside", RESULTS, r"distribution.\w+ GRU LSTM SimpleRNN SoftMarginLoss renorm adjust_hue center_crop", r"negative|uint8|lims=|p=|, -?0,|ties|rank"),
+    ("KL of two `Geometric`s", "value gradient", "Geometric", "'kl'"),
+    ("`Momentum(rescale_grad=)`", "value", "Momentum", "rescale_grad"),
+    ("`CosineAnnealingDecay`", "value", r"CosineAnnealing\w+ LinearLR", "last_epoch"),
+]  # fmt: skip
+
+
+def explanation(report):
+    """The line that explains a disagreement, or None."""
+    kind, name = re.match(r"(\w+) ([\w.]+)", report).groups()
+    for line, kinds, names, pattern in KNOWN:
+        is_named = re.fullmatch(rf"(.*\.)?({names.replace(' ', '|')})_?", name)
+        if kind in kinds.split() and is_named and re.search(pattern, report):
+            return line
+    return None
