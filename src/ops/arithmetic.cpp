@@ -97,7 +97,8 @@ PROA_OP(true_divide, "true_divide(input, other, *, out=None)", "x / y. Integers 
 
 Value trunc_divide(const Operand& x, const Operand& y) {
   const auto [a, b, dtype] = whole_division(x, y);
-  return cast(is_integer(dtype) ? truncated_quotient(a, b) : prim::trunc(a / b), dtype);
+  return prim::detach(
+      cast(is_integer(dtype) ? truncated_quotient(a, b) : prim::trunc(a / b), dtype));
 }
 PROA_OP(trunc_divide, "_C_ops.trunc_divide(x, y)", "x / y, rounded towards zero.",
         kInPlace | kKeepsLod);

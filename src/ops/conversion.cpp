@@ -29,15 +29,20 @@ PROA_OP(complex, "complex _C_ops.complex(real, imag, name=None, *, out=None)", "
 
 Value polar(const Value& abs, const Value& angle) {
   check_float("abs", abs);
-  check_same_dtype("abs", abs, "angle", angle);
-  return prim::complex(abs * prim::cos(angle), abs * prim::sin(angle));
+  check_float("angle", angle);
+  const auto [length, turn, dtype] = promote(abs, angle);
+  return prim::complex(length * prim::cos(turn), length * prim::sin(turn));
 }
 PROA_OP(polar, "polar(abs, angle, name=None, *, out=None)", "abs * exp(i * angle).", kMethod);
 
-PROA_OP(prim::real, "real _C_ops.real(x|input, name=None)", "A copy of the real parts.",
-        kMethod | kKeepsLod);
-PROA_OP(prim::imag, "imag _C_ops.imag(x|input, name=None)", "A copy of the imaginary parts.",
-        kMethod | kKeepsLod);
+Value real(const Value& x) {
+  // Only complex values are viewed, so a real tensor must be computed anew.
+  return is_complex(x.dtype()) ? prim::real(x) : prim::select(x == x, x, x);
+}
+PROA_OP(real, "real _C_ops.real(x|input, name=None)",
+        "A view of the real parts, or a copy of a real tensor.", kMethod | kView | kKeepsLod);
+PROA_OP(prim::imag, "imag _C_ops.imag(x|input, name=None)", "A view of the imaginary parts.",
+        kMethod | kView | kKeepsLod);
 PROA_OP(prim::conj, "conj _C_ops.conj(x|input, name=None)", "The complex conjugate.",
         kMethod | kKeepsLod);
 

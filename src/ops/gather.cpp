@@ -189,7 +189,7 @@ PROA_OP(put_in_corner,
         "_C_ops.put_along_axis(arr, indices, values, axis, reduce='assign', include_self=True)",
         "`put_along_axis`, with no broadcasting.", kInPlace);
 
-Value scatter_reduce(const Value& x, int64_t axis, const Value& index, const Value& source,
+Value scatter_reduce(const Value& x, int64_t axis, const Value& index, const Operand& source,
                      const std::string& reduce, bool include_self) {
   const std::string joined = reduce == "sum" ? "add" : reduce == "prod" ? "mul" : reduce;
   return put_in_corner(x, index, source, axis, joined, include_self);
@@ -198,7 +198,7 @@ PROA_OP(scatter_reduce, "scatter_reduce(input, dim, index, src, reduce, *, inclu
         "`put_along_axis` with no broadcasting, where `reduce` may also be 'sum' or 'prod'.",
         kMethod);
 
-Value scatter_add(const Value& x, int64_t axis, const Value& index, const Value& source) {
+Value scatter_add(const Value& x, int64_t axis, const Value& index, const Operand& source) {
   return scatter_reduce(x, axis, index, source, "sum", true);
 }
 PROA_OP(scatter_add, "scatter_add(input, dim, index, src)", "`scatter_reduce` by 'sum'.",

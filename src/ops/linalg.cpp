@@ -193,9 +193,10 @@ PROA_OP(trace, "trace _C_ops.trace(x|input, offset=0, axis1=0, axis2=1, name=Non
 
 Value vecdot(const Value& x, const Value& y, int64_t axis) {
   const auto [a, b, dtype] = promote_wide(x, y);
-  const Value products = prim::conj(a) * b;
+  const DType total = dtype == DType::Int32 ? DType::Int64 : dtype;  // As in `sum`.
+  const Value products = prim::cast(prim::conj(a) * b, wide_of(total));
   const Reduction reduce(products, Ints{axis}, false);
-  return reduce.result(reduce(products, Combine::Sum), dtype);
+  return reduce.result(reduce(products, Combine::Sum), total);
 }
 PROA_OP(vecdot, "vecdot linalg.vecdot(x, y, axis=-1, name=None)",
         "The sum of conj(x) * y along `axis`.");
@@ -227,7 +228,9 @@ Value cov(const Value& x, bool rowvar, bool ddof, const std::optional<Value>& fw
           const std::optional<Value>& aweights) {
   check_inexact("x", x);
   check_rank("x", x, 1, 2);
-  const Value rows = prim::widen(x.rank() == 2 && !rowvar ? transposed(x) : with_rank(x, 2));
+  // A single row is one variable, whatever `rowvar` says.
+  const bool by_columns = x.rank() == 2 && !rowvar && guard(x.dim(0) != 1);
+  const Value rows = prim::widen(by_columns ? transposed(x) : with_rank(x, 2));
   const auto weights_from = [&](const char* name, const std::optional<Value>& given) {
     if (!given) return prim::full({rows.dim(1)}, 1, real_of(rows.dtype()));
     require(guard_same(given->shape(), {rows.dim(1)}), "{} must have shape [{}], got {}", name,

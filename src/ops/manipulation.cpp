@@ -113,12 +113,14 @@ PROA_OP(tile, "tile _C_ops.tile(x|input, repeat_times|dims..., name=None)",
 PROA_OP(tile, "Tensor.repeat(x, repeats...)",
         "Lays copies of `x` side by side, `repeats` of them along each of the last axes.");
 
+bool is_given(const std::optional<Dim>& size) { return size && guard(*size != -1); }
+
 Value repeat_each(const Value& input, const Dim& repeats, std::optional<int64_t> given_axis,
                   const std::optional<Dim>& output_size) {
   const auto [x, axis] = along(input, given_axis);
   require(repeats > 0, "repeats must be positive, got {}", repeats);
   const Dim total = x.dim(axis) * repeats;
-  if (output_size) {
+  if (is_given(output_size)) {
     require(*output_size == total, "output_size must be {}, got {}", total, *output_size);
   }
   const Value repeated =
@@ -135,12 +137,12 @@ Value repeat_by_counts(const Value& input, const Value& repeats, std::optional<i
       "repeats", checked_index("repeats", repeats, limit, Negatives::Refused, ErrorKind::Value),
       {x.dim(axis)});
   const Value sum = prim::sum_to(counts, {});
-  if (output_size) {
+  if (is_given(output_size)) {
     require(*output_size >= 0, "output_size must not be negative, got {}", *output_size);
     prim::check(sum == *output_size, sum, ErrorKind::Value, "output_size must be {}, got {}",
                 {*output_size});
   }
-  const Dim total = output_size ? *output_size : prim::read_size(sum);
+  const Dim total = is_given(output_size) ? *output_size : prim::read_size(sum);
   // A place in the result comes from the element that follows all the runs that have ended.
   const Value ended = tally(prim::scan(counts, Combine::Sum, 0), total + 1);
   return pick(x, axis, {prim::scan(prim::slice(ended, 0, {0, total}), Combine::Sum, 0)});
@@ -222,6 +224,20 @@ Value column_stack(Values parts) {
 }
 PROA_OP(column_stack, "column_stack(x|tensors, name=None)",
         "Joins tensors along their second axis, taking vectors as columns.");
+
+/// Paddle iterates over what it is given, so a tensor stands for the list of its rows.
+template <Value (*kJoin)(Values)>
+Value of_rows(const Value& x) {
+  check_rank("x", x, 1, INT64_MAX);
+  Values rows(guard_value(x.dim(0)));
+  for (size_t i = 0; i < rows.size(); ++i) rows[i] = prim::squeeze(prim::slice(x, 0, {i, 1}), {0});
+  return kJoin(std::move(rows));
+}
+PROA_OP(of_rows<hstack>, "hstack(x|tensors, name=None)", "`hstack` of a tensor's rows.");
+PROA_OP(of_rows<vstack>, "vstack row_stack(x|tensors, name=None)", "`vstack` of a tensor's rows.");
+PROA_OP(of_rows<dstack>, "dstack(x|tensors, name=None)", "`dstack` of a tensor's rows.");
+PROA_OP(of_rows<column_stack>, "column_stack(x|tensors, name=None)",
+        "`column_stack` of a tensor's rows.");
 
 Values split_sections(const Value& x, Dims sections, int64_t axis) {
   check_rank("x", x, 1, INT64_MAX);

@@ -126,7 +126,11 @@ Value rsqrt(const Value& x) {
 template <int kBase>
 Value logarithm(const Value& x) {
   const double factor = 1 / std::log(kBase);
-  if (is_complex(x.dtype())) return prim::log(x) * factor;
+  if (is_complex(x.dtype())) {
+    // A complex product would turn the -inf of log(0) into a NaN.
+    const Value natural = prim::log(x);
+    return prim::complex(prim::real(natural) * factor, prim::imag(natural) * factor);
+  }
   const Value rough = prim::log(cast(x, DType::Float64)) * factor;
   const Value whole = prim::round(rough);
   const Value noise = prim::abs(whole) * (2 * std::numeric_limits<double>::epsilon());
@@ -161,6 +165,16 @@ Value turned(Function function, const Value& z) { return -times_i(function(times
 /// Where adding 1 to a square changes nothing, and the square may overflow.
 Value is_huge(const Value& x) { return prim::abs(x) > 1e9; }
 
+/// For a function that keeps each quadrant. On a branch cut, the sign of a zero says which side.
+Value in_quadrant_of(const Value& z, const Value& out) {
+  if (!is_complex(z.dtype())) return out;
+  const auto signed_as = [](const Value& part, const Value& model) {
+    return select(select(model == 0, 1 / model, model) < 0, -prim::abs(part), prim::abs(part));
+  };
+  return prim::complex(signed_as(prim::real(out), prim::real(z)),
+                       signed_as(prim::imag(out), prim::imag(z)));
+}
+
 Value sinh(const Value& x);
 
 Value cosh(const Value& x) {
@@ -181,7 +195,8 @@ Value asinh(const Value& x) {
   const Value a = select(left, -x, x);
   const Value modest = prim::log1p(a + a * a / (1 + prim::sqrt(1 + a * a)));
   const Value right = select(is_huge(a), prim::log(a) + std::numbers::ln2, modest);
-  return with_slope(select(left, -right, right), x, [](const Value& out) { return 1 / cosh(out); });
+  return with_slope(in_quadrant_of(x, select(left, -right, right)), x,
+                    [](const Value& out) { return 1 / cosh(out); });
 }
 
 Value acosh(const Value& x) {
@@ -191,7 +206,10 @@ Value acosh(const Value& x) {
   return with_slope(result, x, [root](const Value& /*out*/) { return 1 / root; });
 }
 
-Value atanh(const Value& x) { return (prim::log1p(x) - prim::log1p(-x)) * 0.5; }
+Value atanh(const Value& x) {
+  return with_slope(in_quadrant_of(x, (prim::log1p(x) - prim::log1p(-x)) * 0.5), x,
+                    [x](const Value& /*out*/) { return 1 / ((1 - x) * (1 + x)); });
+}
 
 Value tan(const Value& x) {
   if (is_complex(x.dtype())) return turned(prim::tanh, x);

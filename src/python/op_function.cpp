@@ -143,6 +143,10 @@ class Matched {
       if (std::exchange(given_[parameter - parameters_.data()], values[index])) {
         return {Mismatch::kRepeated, parameter};
       }
+      const bool takes_tensors = parameter->type.kind == ops::ParameterKind::Tensors;
+      if (parameter->variadic && takes_tensors && is_tensor(values[index])) {
+        items_ = {values + index, 1};
+      }
     }
     return {};
   }

@@ -50,6 +50,25 @@ PyObject* power(PyObject* base, PyObject* exponent, PyObject* modulus) {
   });
 }
 
+/// Unlike the function, the operator gives its second tensor, or an array, the other's dtype.
+/// Paddle does so even when that drops fractions; here the integers become floats.
+PyObject* matrix_product(PyObject* a, PyObject* b) {
+  return guarded([&] {
+    nb::object left = operand(a), right = operand(b);
+    if (!left.is_valid() || !right.is_valid()) Py_RETURN_NOTIMPLEMENTED;
+    if (is_tensor(left.ptr()) && is_tensor(right.ptr())) {
+      nb::object *leader = &left, *follower = &right;
+      const auto dtype = [](const nb::object* x) { return tensor_of(x->ptr())->dtype(); };
+      const NumberKind first = kind_of(dtype(leader)), second = kind_of(dtype(follower));
+      if (first == second ? !is_tensor(a) : first < second) std::swap(leader, follower);
+      if (dtype(leader) != dtype(follower) && !is_complex(dtype(leader))) {
+        *follower = owned(call<"cast">(follower->ptr(), leader->attr("dtype").ptr()));
+      }
+    }
+    return call<"matmul">(left.ptr(), right.ptr());
+  });
+}
+
 PyObject* compare(PyObject* a, PyObject* b, int test) {
   switch (test) {
     case Py_EQ: return binary<"equal">(a, b);
@@ -95,7 +114,7 @@ std::vector<PyType_Slot> operator_slots() {
       slot(Py_nb_true_divide, binary<"divide">),
       slot(Py_nb_floor_divide, binary<"floor_divide">),
       slot(Py_nb_remainder, binary<"remainder">),
-      slot(Py_nb_matrix_multiply, binary<"matmul">),
+      slot(Py_nb_matrix_multiply, matrix_product),
       slot(Py_nb_and, binary<"bitwise_and">),
       slot(Py_nb_or, binary<"bitwise_or">),
       slot(Py_nb_xor, binary<"bitwise_xor">),

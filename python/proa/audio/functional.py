@@ -109,6 +109,8 @@ def create_dct(
     """The first columns of the matrix of the DCT-II, as [n_mels, n_mfcc]."""
     if norm not in (None, "ortho"):
         raise ValueError(f"create_dct: norm must be 'ortho' or None, got {norm!r}")
+    if n_mfcc < 0 or n_mels <= 0:
+        raise ValueError(f"create_dct: n_mfcc and n_mels must be counts, got {n_mfcc} and {n_mels}")
     band, order = proa.arange(n_mels, dtype="float64"), proa.arange(n_mfcc, dtype="float64")
     scale = ((order.sign() + 1) / n_mels).sqrt() if norm else 2
     return ((math.pi / n_mels * (band[:, None] + 0.5) * order).cos() * scale).astype(dtype)

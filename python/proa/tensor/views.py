@@ -44,6 +44,8 @@ def view(
     """
     second = None if isinstance(name, str) else name
     given = [item for item in (shape_or_dtype, second, *sizes, size, dtype) if item is not None]
+    if dtype is not None and len(given) > 1:
+        raise TypeError(f"view: give a shape or a dtype, not both, got {given}")
     if len(given) == 1 and not isinstance(given[0], list) and (dtype := find_dtype(given[0])):
         return (
             x.view(x.shape)

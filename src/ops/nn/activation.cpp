@@ -220,6 +220,9 @@ PROA_OP(hardsigmoid,
         "slope * x + offset, clipped to between 0 and 1.");
 
 Value hardswish(const Value& x) {
+  if (is_complex(x.dtype())) {
+    return x * select(prim::real(x) <= -3, 0, select(prim::real(x) >= 3, 1, x / 6 + 0.5));
+  }
   const Value z = wide(x);
   const auto slope = [=](const Value&) {
     return select(z <= -3, 0, select(z >= 3, 1, prim::fma(z, 1.0 / 3, 0.5)));
@@ -261,6 +264,10 @@ Value tanhshrink(const Value& x) {
 PROA_OP(tanhshrink, "nn.functional.tanhshrink _C_ops.tanh_shrink(x, name=None)", "x - tanh(x).");
 
 Value softplus(const Value& x, double beta, double threshold) {
+  if (is_complex(x.dtype())) {
+    const Value is_straight = prim::real(x) * beta > threshold;
+    return select(is_straight, x, prim::log1p(prim::exp(select(is_straight, 0, x) * beta)) / beta);
+  }
   const Value z = wide(x);
   const Value scaled = z * beta;
   const Value curve = soft_ramps(scaled).rising * (1 / beta);
@@ -271,6 +278,7 @@ PROA_OP(softplus,
         "log(1 + exp(beta * x)) / beta, or x itself where beta * x is over `threshold`.");
 
 Value softsign(const Value& x) {
+  if (is_complex(x.dtype())) return x / prim::cast(prim::abs(x) + 1, x.dtype());
   const Value z = wide(x);
   const Value divisor = prim::abs(z) + 1;
   const auto slope = [=](const Value&) { return 1 / (divisor * divisor); };
@@ -278,7 +286,10 @@ Value softsign(const Value& x) {
 }
 PROA_OP(softsign, "nn.functional.softsign _C_ops.softsign(x, name=None)", "x / (1 + |x|).");
 
-Value log_sigmoid(const Value& x) { return prim::cast(-soft_ramps(wide(x)).falling, x.dtype()); }
+Value log_sigmoid(const Value& x) {
+  if (is_complex(x.dtype())) return -prim::log1p(prim::exp(-x));
+  return prim::cast(-soft_ramps(wide(x)).falling, x.dtype());
+}
 PROA_OP(log_sigmoid,
         "nn.functional.log_sigmoid nn.functional.logsigmoid _C_ops.logsigmoid(x|input, name=None)",
         "log(sigmoid(x)), accurate at any magnitude.");

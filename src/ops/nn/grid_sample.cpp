@@ -66,12 +66,13 @@ PROA_OP(
 
 Value affine_grid(const Value& theta, const Dims& out_shape, bool align_corners) {
   check_float("theta", theta);
-  check_sizes("out_shape", out_shape);
   const int64_t rank = std::ssize(out_shape) - 2;
   require(rank == 2 || rank == 3, "out_shape must hold 4 or 5 sizes, got {}", out_shape);
-  require(theta.rank() == 3 && guard_same(theta.shape(), {out_shape[0], rank, rank + 1}),
-          "theta must have shape [{}, {}, {}], got {}", out_shape[0], rank, rank + 1,
-          theta.shape());
+  check_sizes("out_shape", {out_shape.begin() + 2, out_shape.end()});
+  // A program's shapes say -1 for a batch that is free.
+  const Dim batch = theta.rank() == 3 && guard(out_shape[0] == -1) ? theta.dim(0) : out_shape[0];
+  require(theta.rank() == 3 && guard_same(theta.shape(), {batch, rank, rank + 1}),
+          "theta must have shape [{}, {}, {}], got {}", batch, rank, rank + 1, theta.shape());
   const Value wide = prim::widen(theta);
   Shape shape(rank + 2, 1);
   shape.front() = theta.dim(0);

@@ -208,7 +208,7 @@ Value resized(const Image& image, const std::vector<Resizing>& axes, Mode mode, 
   const Value out = filtered(real, axes, sampling);
   if (is_float(x.dtype())) return image.restored(out);
   // A cubic overshoots, which must not wrap around.
-  const Value above = prim::maximum(out, Scalar::lowest(x.dtype()));
+  const Value above = prim::maximum(antialias ? prim::round(out) : out, Scalar::lowest(x.dtype()));
   return image.restored(prim::minimum(above, Scalar::highest(x.dtype())));
 }
 

@@ -16,6 +16,10 @@ Value biased(const Value& product, const Value& x, const std::optional<Value>& b
 }
 
 Value linear(const Value& x, const Value& weight, const std::optional<Value>& bias) {
+  if (x.dtype() != weight.dtype() && (is_complex(x.dtype()) || is_complex(weight.dtype()))) {
+    const Promoted both = promote(x, weight);
+    return linear(both.x, both.y, bias);
+  }
   check_same_dtype("x", x, "weight", weight);
   require(x.rank() > 0 && weight.rank() > 0 &&
               guard(x.dim(-1) == weight.dim(std::max<int64_t>(weight.rank() - 2, 0))),

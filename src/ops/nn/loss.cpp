@@ -32,6 +32,11 @@ Value reduced_loss(const Value& losses, const std::string& reduction, DType dtyp
   return prim::cast(total(losses) / divisor, dtype);
 }
 
+DType weighted_dtype(DType dtype, const std::optional<Value>& weight) {
+  const bool counts = weight && weight->rank() > 0 && is_float(weight->dtype());
+  return counts ? common_dtype(dtype, weight->dtype()) : dtype;
+}
+
 namespace {
 
 /// The input and the label in one wide float dtype. They broadcast.
@@ -58,10 +63,20 @@ Value weighted(const Value& losses, const std::optional<Value>& weight) {
   return weight ? losses * prim::cast(*weight, losses.dtype()) : losses;
 }
 
+/// The loss that is `cost` of the error, in any numeric dtype. As in `sum`, int32 adds up to int64.
+Value of_error(const Value& input, const Value& label, const std::string& reduction,
+               Value (*cost)(const Value&)) {
+  const auto [x, y, dtype] = promote_wide(input, label);
+  check_numeric("input", x);
+  const Value losses = cost(x - y);
+  const DType kept = is_complex(dtype) ? losses.dtype() : dtype;
+  const bool widens = kept == DType::Int32 && reduction == "sum";
+  return reduced_loss(is_integer(kept) ? prim::cast(losses, DType::Int64) : losses, reduction,
+                      widens ? DType::Int64 : kept);
+}
+
 Value mse_loss(const Value& input, const Value& label, const std::string& reduction) {
-  const auto [x, y, dtype] = paired(input, label);
-  const Value error = x - y;
-  return reduced_loss(error * error, reduction, dtype);
+  return of_error(input, label, reduction, [](const Value& error) { return error * error; });
 }
 PROA_OP(mse_loss, "nn.functional.mse_loss(input, label, reduction='mean', name=None)",
         "(input - label) ** 2. `reduction` is 'mean', 'sum' or 'none'.");
@@ -73,8 +88,7 @@ PROA_OP(square_error_cost, "nn.functional.square_error_cost(input, label)",
         "(input - label) ** 2.");
 
 Value l1_loss(const Value& input, const Value& label, const std::string& reduction) {
-  const auto [x, y, dtype] = paired(input, label);
-  return reduced_loss(prim::abs(x - y), reduction, dtype);
+  return of_error(input, label, reduction, [](const Value& error) { return prim::abs(error); });
 }
 PROA_OP(l1_loss, "nn.functional.l1_loss(input, label, reduction='mean', name=None)",
         "|input - label|. `reduction` is 'mean', 'sum' or 'none'.");
@@ -130,7 +144,7 @@ Value binary_cross_entropy(const Value& input, const Value& label,
     return {grad * (x - y) / prim::maximum(x * (1 - x), 1e-12)};
   };
   const Value losses = prim::with_gradient((y - 1) * log_no - y * log_yes, {x}, rule);
-  return reduced_loss(weighted(losses, weight), reduction, dtype);
+  return reduced_loss(weighted(losses, weight), reduction, weighted_dtype(dtype, weight));
 }
 PROA_OP(
     binary_cross_entropy,
@@ -173,7 +187,7 @@ Value binary_cross_entropy_with_logits(const Value& logit, const Value& label,
                                        const std::optional<Value>& pos_weight) {
   const Promoted pair = with_target(logit, label);
   return reduced_loss(weighted(logit_losses(pair, weighted(pair.y, pos_weight), -100), weight),
-                      reduction, pair.dtype);
+                      reduction, weighted_dtype(pair.dtype, weight));
 }
 PROA_OP(binary_cross_entropy_with_logits,
         "nn.functional.binary_cross_entropy_with_logits(logit, label, weight=None, "
@@ -239,7 +253,7 @@ Value multi_label_soft_margin_loss(const Value& input, const Value& label,
   const Value losses = weighted(prim::fma(y, falling, (1 - y) * rising), weight);
   const Ints last{losses.rank() - 1};
   return reduced_loss(prim::squeeze(prim::sum(losses, last), last) / losses.dim(-1), reduction,
-                      dtype);
+                      weighted_dtype(dtype, weight));
 }
 PROA_OP(multi_label_soft_margin_loss,
         "nn.functional.multi_label_soft_margin_loss(input, label, weight=None, reduction='mean', "

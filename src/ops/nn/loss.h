@@ -10,4 +10,7 @@ namespace proa::ops {
 Value reduced_loss(const Value& losses, const std::string& reduction, DType dtype,
                    const Value& weights = {});
 
+/// The dtype of losses of `dtype` times `weight`, which may be a wider float.
+DType weighted_dtype(DType dtype, const std::optional<Value>& weight);
+
 }  // namespace proa::ops

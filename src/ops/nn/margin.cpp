@@ -76,7 +76,8 @@ Value triplet_margin_loss(const Value& input, const Value& positive, const Value
   };
   Value far = distance(input, negative);
   if (swap) far = prim::minimum(far, distance(positive, negative));
-  return cast(triplet_hinge(distance(input, positive), far, margin, reduction), input.dtype());
+  return cast(triplet_hinge(distance(input, positive), far, margin, reduction),
+              common_dtype(input.dtype(), common_dtype(positive.dtype(), negative.dtype())));
 }
 PROA_OP(triplet_margin_loss,
         "nn.functional.triplet_margin_loss(input, positive, negative, margin=1.0, p=2, "
@@ -160,7 +161,7 @@ Value multi_margin_loss(const Value& input, const Value& label, double p, double
     costs = costs * cast(pick(ravel(*weight), 0, {y}), x.dtype());
   }
   return reduced_loss(row_sums(select(prim::positions(x.shape(), 1) == y, 0, costs)) / x.dim(1),
-                      reduction, input.dtype());
+                      reduction, weighted_dtype(input.dtype(), weight));
 }
 PROA_OP(multi_margin_loss,
         "nn.functional.multi_margin_loss(input, label, p=1, margin=1.0, weight=None, "

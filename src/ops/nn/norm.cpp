@@ -30,7 +30,7 @@ struct Slices {
     return prim::reshape(prim::expand(prim::sum(runs, {2}) / runs.dim(2), runs.shape()), x.shape());
   }
 
-  Value mean(const Value& x) const { return pooled(prim::sum(x, axes) / length(x)); }
+  Value mean(const Value& x) const { return pooled(prim::sum(x, axes) / max(length(x), 1)); }
 };
 
 struct Moments {

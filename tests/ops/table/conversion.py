@@ -54,8 +54,8 @@ ROWS = [
     Op(
         "polar",
         lambda radius, angle: radius * np.exp(1j * angle),
-        [Case(T(3, 37), T(37))],
-        [Raises(ValueError, "same dtype", Case(T(2), T(2, dtype="float64")))],
+        [Case(T(3, 37), T(37)), Case(T(2), T(2, dtype="float64")).using(result="complex128")],
+        [Raises(RuntimeError, "angle", Case(T(2), T(2, dtype="int64")))],
         WIDE_FLOATS,
         any_shape=True,
     ),

@@ -88,6 +88,7 @@ ROWS = [
             Case(X, 2, 1),
             Case(X, COUNTS, -2),
             Case(T(2, 3), 3),
+            Case(T(2, 3), 3, output_size=-1),
             Case(T(3), COUNTS.astype("int32"), output_size=5),
             Case(T(3), COUNTS * 0, 0),
         ],
@@ -121,7 +122,7 @@ ROWS = [
     mover(
         "hstack",
         np.hstack,
-        [Case([T(2, 3), T(2, 1)]), Case([T(), T(3)])],
+        [Case([T(2, 3), T(2, 1)]), Case([T(), T(3)]), Case(T(2, 3, 4))],
         [Raises(ValueError, "only along axis 1", Case([T(2, 3), T(3, 3)]))],
         kernels=2,
     ),

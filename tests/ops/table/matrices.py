@@ -402,7 +402,13 @@ ROWS = [
     row(
         "vecdot",
         lambda x, y, axis=-1: np.vecdot(x, y, axis=axis),
-        [Case(T(2, 3), T(3)), Case(T(2, 3), T(2, 1), 0)],
+        [
+            Case(T(2, 3), T(3)),
+            Case(T(2, 3), T(2, 1), 0),
+            Case(T.of([2**15] * 4), T.of([2**15] * 4)).using(
+                dtypes=["int32"], reference=lambda x, y: np.int64(2**32)
+            ),
+        ],
         [Raises(ValueError, "axis", Case(T(2), T(2), 3))],
     ),
     row(
@@ -418,6 +424,7 @@ ROWS = [
             Case(T(3, 5)),
             Case(T(4)),
             Case(T(4, 2), False, False),
+            Case(T(1, 4), False).using(reference=lambda x, rowvar: cov(x)),
             Case(T(2, 3), fweights=np.array([1, 3, 2]), aweights=np.array([0.5, 1, 2])),
         ],
         [Raises(ValueError, "negative, got -1", Case(T(2, 2), fweights=np.array([1, -1])))],

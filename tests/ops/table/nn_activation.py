@@ -1,7 +1,7 @@
 """Activations and softmax."""
 
 import numpy as np
-from harness import INEXACT, Case, Op, Raises, T, paddle
+from harness import COMPLEX, INEXACT, Case, Op, Raises, T, paddle
 from scipy import special
 
 INTEGER_INPUT = Raises(RuntimeError, "dtype", Case(T(3, dtype="int64")))
@@ -19,6 +19,11 @@ def activation(name, reference, *cases, errors=(), **fields):
         any_shape=True,
         **fields,
     )
+
+
+def of_complex(reference=None):
+    own = {"reference": reference} if reference else {}
+    return Case(T(19, low=-5, high=5)).using(dtypes=COMPLEX, **own)
 
 
 def elu(x, alpha=1.0, width=1.0):
@@ -136,7 +141,7 @@ ROWS = [
         lambda x, slope=0.1666667, offset=0.5: np.clip(x * slope + offset, 0, 1),
         Case(T(9), 0.2, 0.4),
     ),
-    activation("hardswish", lambda x: x * np.clip(x + 3, 0, 6) / 6),
+    activation("hardswish", lambda x: x * np.clip(x + 3, 0, 6) / 6, of_complex()),
     activation("hardtanh", lambda x, low=-1, high=1: np.clip(x, low, high), Case(T(9), -0.2, 0.5)),
     activation(
         "hardshrink",
@@ -150,9 +155,20 @@ ROWS = [
         errors=[Raises(ValueError, "threshold", Case(T(2), -1))],
     ),
     activation("tanhshrink", lambda x: x - np.tanh(x)),
-    activation("softplus", softplus, Case(T(19), 2, 1), Case(T.of([0.0]))),
-    activation("softsign", lambda x: x / (1 + abs(x))),
-    activation("log_sigmoid", special.log_expit, Case(T.of([0.0]))),
+    activation(
+        "softplus",
+        softplus,
+        Case(T(19), 2, 1),
+        Case(T.of([0.0])),
+        of_complex(lambda x: np.log1p(np.exp(x))),
+    ),
+    activation("softsign", lambda x: x / (1 + abs(x)), of_complex()),
+    activation(
+        "log_sigmoid",
+        special.log_expit,
+        Case(T.of([0.0])),
+        of_complex(lambda x: -np.log1p(np.exp(-x))),
+    ),
     activation(
         "thresholded_relu",
         lambda x, threshold=1.0, value=0.0: np.where(x <= threshold, value, x),

@@ -6,12 +6,12 @@ from scipy import special
 
 
 def reduced(losses, reduction, weights=None):
-    if reduction == "none":
-        return losses
+    if reduction in ("none", "sum"):
+        return losses if reduction == "none" else losses.sum()
     count = losses.size if weights is None else weights.sum() or losses.size
     if reduction == "batchmean":
         count = len(losses)
-    return losses.sum() / np.float64(1 if reduction == "sum" else count)
+    return losses.sum() / np.float64(count)
 
 
 def cross_entropy(
@@ -80,6 +80,7 @@ LABELS, WEIGHT = np.array([3, 0, 18, 3]), T(19, low=0.5)
 PIXEL_LABELS = np.arange(24).reshape(2, 3, 4) % 5
 OTHER_SHAPE = Raises(ValueError, "input's shape", Case(X, T(19)))
 MASKED = T.of([[1000, 999, -np.inf], [5, -95, -495]])
+OTHER_NUMBERS = [Case(T(3), T(3), "sum").using(dtypes=("complex128", "int64", "int32"))]
 
 ROWS = [
     row(
@@ -133,7 +134,7 @@ ROWS = [
     row(
         "mse_loss",
         lambda x, y, reduction="mean": reduced((x - y) ** 2, reduction),
-        [Case(X, X), Case(T(4, 1), T(4), "none"), Case(X, X, "sum")],
+        [Case(X, X), Case(T(4, 1), T(4), "none"), Case(X, X, "sum"), *OTHER_NUMBERS],
         [Raises(TypeError, "int64", Case(X, T(4, 19, dtype="int64")))],
         any_shape=True,
     ),
@@ -148,7 +149,7 @@ ROWS = [
     row(
         "l1_loss",
         lambda x, y, reduction="mean": reduced(abs(x - y), reduction),
-        [Case(X, X), Case(X, T(19), "none")],
+        [Case(X, X), Case(X, T(19), "none"), *OTHER_NUMBERS],
         any_shape=True,
     ),
     row(

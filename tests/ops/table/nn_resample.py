@@ -231,6 +231,7 @@ ROWS = [
         cases=[
             Case(T(2, 2, 3), [2, 1, 4, 5]),
             Case(T(2, 2, 3), [2, 1, 1, 5]),
+            Case(T(2, 2, 3), [-1, -1, 4, 5]),
             Case(T(1, 3, 4), [1, 2, 3, 2, 4], False),
         ],
         errors=[Raises(ValueError, "theta must have", Case(T(2, 2, 3), [3, 1, 4, 5]))],

@@ -186,7 +186,18 @@ ROWS = [
         "differ in length",
         Case(X, X, [0], [], [], []),
     ),
-    op("scatter_add", scatter_reduce, [Case(X, 1, PLACES, X)], "axis", Case(X, 2, PLACES, X)),
+    op(
+        "scatter_add",
+        scatter_reduce,
+        [
+            Case(X, 1, PLACES, X),
+            Case(X, 1, PLACES, 2).using(
+                reference=lambda x, axis, at, n: scatter_reduce(x, axis, at, np.full_like(x, n))
+            ),
+        ],
+        "axis",
+        Case(X, 2, PLACES, X),
+    ),
     op(
         "scatter_reduce",
         scatter_reduce,

@@ -19,7 +19,9 @@ def unary(name, reference, dtypes=NUMBERS, errors=None, cases=(), low=None, high
 def smooth(name, reference, **options):
     """A function that turns integers into floats."""
     dtypes = (*FLOATS, *COMPLEX, "int32")
-    return unary(name, lambda x: reference(x + 0.0), dtypes, **options)
+    return unary(
+        name, lambda x: reference(x + 0.0 if x.dtype.kind == "i" else x), dtypes, **options
+    )
 
 
 def rounding(name, reference):
@@ -37,6 +39,9 @@ def nan_to_num(x, nan=0.0, posinf=None, neginf=None):
 
 COMPLEX_EDGES = Case(T.of([complex(1, INF), complex(NAN, 0), 1j])).using(dtypes=COMPLEX)
 BOTH_SIDES = Case(T(40, low=-3, high=3)).using(dtypes=("complex128",))
+ON_CUTS = Case(
+    T.of([complex(a, b) for n in (2, -2) for z in (0.0, -0.0) for a, b in ((n, z), (z, n))])
+).using(dtypes=COMPLEX, grad=0)
 
 ROWS = [
     unary("neg", np.negative, errors=NO_BOOL),
@@ -66,19 +71,19 @@ ROWS = [
     smooth("log", np.log, low=0.2, cases=[BOTH_SIDES]),
     smooth("log1p", np.log1p, low=-0.8),
     smooth("log2", np.log2, low=0.2),
-    smooth("log10", np.log10, low=0.2),
+    smooth("log10", np.log10, low=0.2, cases=[Case(T.of([0])).using(dtypes=COMPLEX, grad=0)]),
     smooth("sin", np.sin),
     smooth("cos", np.cos),
     smooth("tan", np.tan, low=-1.3, high=1.3),
-    smooth("asin", np.arcsin, low=-0.9, high=0.9, cases=[BOTH_SIDES]),
-    smooth("acos", np.arccos, low=-0.9, high=0.9, cases=[BOTH_SIDES]),
-    smooth("atan", np.arctan, cases=[BOTH_SIDES]),
+    smooth("asin", np.arcsin, low=-0.9, high=0.9, cases=[BOTH_SIDES, ON_CUTS]),
+    smooth("acos", np.arccos, low=-0.9, high=0.9, cases=[BOTH_SIDES, ON_CUTS]),
+    smooth("atan", np.arctan, cases=[BOTH_SIDES, ON_CUTS]),
     smooth("sinh", np.sinh),
     smooth("cosh", np.cosh),
     smooth("tanh", np.tanh),
-    smooth("asinh", np.arcsinh, cases=[BOTH_SIDES]),
+    smooth("asinh", np.arcsinh, cases=[BOTH_SIDES, ON_CUTS]),
     smooth("acosh", np.arccosh, low=1.1, cases=[BOTH_SIDES]),
-    smooth("atanh", np.arctanh, low=-0.9, high=0.9, cases=[BOTH_SIDES]),
+    smooth("atanh", np.arctanh, low=-0.9, high=0.9, cases=[BOTH_SIDES, ON_CUTS]),
     smooth("deg2rad", lambda x: x * np.pi / 180),
     smooth("rad2deg", lambda x: x * 180 / np.pi),
     smooth("sigmoid", lambda x: 1 / (1 + np.exp(-x))),

@@ -197,7 +197,8 @@ class SyncBatchNorm(_BatchNormBase):
 class BatchNorm(_BatchStatistics):
     """The older batch normalization, of any rank, followed by the activation named `act`.
 
-    `is_test`, `in_place` and `do_model_average_for_mean_and_var` concern static graphs only.
+    With `is_test` it starts in evaluation mode. `in_place` and `do_model_average_for_mean_and_var`
+    concern static graphs only.
     """
 
     def __init__(
@@ -223,6 +224,7 @@ class BatchNorm(_BatchStatistics):
             raise refusal(self, "act", "the name of an activation", act)
         self._act = act
         self._is_test = is_test
+        self.training = not is_test
         self._momentum = momentum
         self._epsilon = epsilon
         self._param_attr = param_attr

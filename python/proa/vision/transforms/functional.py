@@ -86,12 +86,14 @@ def normalize(
     data_format: str = "CHW",
     to_rgb: bool = False,
 ) -> Picture:
-    """(img - mean) / std for each channel; a PIL image gives an array. `to_rgb` reverses BGR."""
+    """(img - mean) / std for each channel; a PIL image gives an array.
+
+    `to_rgb` reverses the channels of an array or a PIL image. A tensor is taken to be RGB already.
+    """
     check_choice("normalize", "data_format", data_format, ("CHW", "HWC"))
     shape, axis = ((-1, 1, 1), -3) if data_format == "CHW" else ((-1,), -1)
     centre, spread = (np.asarray(each, np.float32).reshape(shape) for each in (mean, std))
     if _is_tensor_image(img):
-        img = img.flip(axis) if to_rgb else img
         img = img if img.is_floating_point() else img.astype("float32")
         return (img - centre) / spread
     array = np.asarray(img, np.float32) if _is_pil_image(img) else img
@@ -208,6 +210,11 @@ def pad(img: Picture, padding: Size, fill: Any = 0, padding_mode: str = "constan
     height, width = image_size("pad", img)
     left, top, right, bottom = borders("pad", padding)
     check_choice("pad", "padding_mode", padding_mode, PADDING_MODES)
+    if _is_tensor_image(img) and min(left, top, right, bottom) < 0:
+        img = img[
+            ..., max(-top, 0) : height + min(bottom, 0), max(-left, 0) : width + min(right, 0)
+        ]
+        return pad(img, [max(side, 0) for side in (left, top, right, bottom)], fill, padding_mode)
     mode: Any = padding_mode
     if mode == "constant":
         if _is_pil_image(img):
