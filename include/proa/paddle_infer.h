@@ -116,8 +116,8 @@ class Config {
   bool mkldnn_enabled() const { return onednn_; }
   void SetOnednnCacheCapacity(int /*capacity*/) {}
   void SetMkldnnCacheCapacity(int /*capacity*/) {}
-  void EnableOnednnBfloat16() {}
-  void EnableMkldnnBfloat16() {}
+  void EnableOnednnBfloat16() { bfloat16_ = true; }
+  void EnableMkldnnBfloat16() { bfloat16_ = true; }
   void EnableOnednnInt8(const Names& /*ops*/ = {}) {}
   void EnableMkldnnInt8(const Names& /*ops*/ = {}) {}
   void DisableOnednnFcPasses() {}
@@ -186,6 +186,7 @@ class Config {
   int device_index_ = 0, xpu_index_ = 0, threads_ = 0;
   bool onednn_ = true, ir_optim_ = true;
   bool new_ir_ = false, new_executor_ = false, memory_optim_ = false, quiet_ = false;
+  bool bfloat16_ = false;
   mutable PassStrategy passes_;
 };
 

@@ -205,7 +205,8 @@ Predictor::Predictor(const Config& config) {
     return model::read_model(program, parameters);
   };
   loaded_ = std::make_shared<model::Predictor>(
-      load(), config.threads_, proa::open_device(config.device_kind_, config.device_index_));
+      load(), config.threads_, proa::open_device(config.device_kind_, config.device_index_),
+      config.bfloat16_);
 }
 
 std::vector<std::string> Predictor::GetInputNames() const { return loaded_->names(false); }

@@ -2,10 +2,12 @@
 #include <algorithm>
 
 #include "compile/axis_order.h"
+#include "compile/narrow.h"
 #include "compile/number_checks.h"
 #include "compile/planner.h"
 #include "compile/stem.h"
 #include "graph/extern.h"
+#include "graph/prim.h"
 #include "graph/primitives.h"
 #include "graph/queries.h"
 #include "graph/suppress.h"
@@ -37,6 +39,18 @@ bool has_rows(const Value& product, const View& view) {
   wide.shape[1] = view.strides[*pixel];
   if (view.shape[1].is(1)) wide.strides[1] = 1;
   return is_dense(wide, order);
+}
+
+/// Whether the product's second operand could be a weight, if it lay so.
+bool has_fixed_sizes(const View& view, const Value& product) {
+  return view.offset.constant() && std::ranges::all_of(all_axes(product.rank()), [&](int64_t axis) {
+           // One matrix may serve a whole batch.
+           if (product.as<Matmul>() && axis < product.rank() - 2) {
+             return view.shape[axis].is(1) || view.strides[axis].is(0);
+           }
+           return provable(view.shape[axis] > 0) && view.shape[axis].constant() &&
+                  view.strides[axis].constant();
+         });
 }
 
 }  // namespace
@@ -108,21 +122,80 @@ void Planner::call(const Value& value, const Place& place) {
             .origins = fused.origins};
   for (const Value& operand : core.inputs()) {
     const bool is_second = step.operands.size() == 1;
-    step.has_weight = is_second && is_product(core) && is_weight(operand, core);
-    const Ints order = order_for(is_second && !gives_filter, operand.rank());
-    const bool may_be_view = !is_second && (is_held(operand) || is_move(operand));
-    const std::optional<View> image = may_be_view ? view_of(operand) : std::nullopt;
-    const bool as_it_lies = core.as<Matmul>() || step.has_weight ||
-                            (!is_second && machine_ == Machine::Cores && reads_any_image(core)) ||
-                            (image && has_rows(core, *image));
-    step.operands.push_back(
-        addressable(operand, as_it_lies ? hold(operand) : hold_packed(operand, order)));
+    if (is_second && is_product(core) && add_weight(core, step)) continue;
+    add_operand(core, order_for(is_second && !gives_filter, operand.rank()), step);
   }
   for (const Value& operand : fused.operands) {
     step.epilogue_operands.push_back(hold_packed(operand, result_order));
   }
-  if (machine_ == Machine::Grid) step.room = allocate({DType::UInt8, {0}}, {0}).view.buffer;
+  const auto is_narrow = [](const Value& x) { return is_half(x.dtype()); };
+  if (machine_ == Machine::Grid || is_narrow(value) ||
+      std::ranges::any_of(core.inputs(), is_narrow)) {
+    step.room = allocate({DType::UInt8, {0}}, {0}).view.buffer;
+  }
   emit(std::move(step));
+}
+
+void Planner::add_operand(const Value& product, const Ints& order, Call& step) {
+  const size_t index = step.operands.size();
+  Value operand = product.input(index);
+  const auto* conv = product.as<attributes::Convolving>();
+  const bool is_stem = index == 0 && machine_ == Machine::Cores &&
+                       operand.dtype() == product.dtype() && reads_any_image(product);
+  // What is in memory is rounded as it is packed. A depthwise convolution packs no image.
+  if (machine_ == Machine::Cores && index < 2 && is_half(operand.dtype()) &&
+      !(conv && index == 0 && !conv->geometry.groups.is(1))) {
+    const Value wide = before_cast(operand, [&](const Value& cast) {
+      const Value* source = &cast.input(0);
+      while (!is_held(*source) && is_move(*source)) source = &source->input(0);
+      return source->dtype() == DType::Float32 && !is_stored(cast) && is_stored(*source);
+    });
+    if (!wide.is(operand)) step.rounded[index] = operand.dtype();
+    operand = made_.emplace_back(wide);
+  }
+  const bool may_be_view = index == 0 && (is_held(operand) || is_move(operand));
+  const std::optional<View> image = may_be_view ? view_of(operand) : std::nullopt;
+  const bool has_scales = product.inputs().size() > 2;
+  const bool as_it_lies =
+      product.as<Matmul>() ? !has_scales : is_stem || (image && has_rows(product, *image));
+  step.operands.push_back(
+      addressable(operand, as_it_lies ? hold(operand) : hold_packed(operand, order)));
+}
+
+bool Planner::add_weight(const Value& product, Call& step) {
+  const Value& operand = product.input(1);
+  const DType dtype = product.as<Matmul>() ? operand.dtype() : product.dtype();
+  const std::optional<View> view = dtype == operand.dtype() && is_weight(operand, product)
+                                       ? hold(operand)
+                                       : derived_weight(product, dtype, step);
+  PROA_INVARIANT(view || product.inputs().size() == 2, "levels with scales are no weight");
+  if (!view) return false;
+  step.has_weight = true;
+  if (dtype != operand.dtype()) step.rounded[1] = operand.dtype();
+  step.operands.push_back(*view);
+  return true;
+}
+
+std::optional<View> Planner::derived_weight(const Value& product, DType dtype, Call& step) {
+  const Value& operand = product.input(1);
+  const Value& matrix = unexpanded(operand);
+  if (!fixed_values_.contains(matrix.node()) || matrix.numel().is(0)) return std::nullopt;
+  Graph recipe{.outputs = {prim::cast(matrix, dtype)}};
+  std::ranges::copy_if(recipe.sorted(), std::back_inserter(recipe.inputs),
+                       [](const Value& x) { return x.as<Input>(); });
+  if (recipe.inputs.size() != 1) return std::nullopt;
+  const View& source = held_.at(recipe.inputs[0].node());
+  const auto is_constant = [](const Dim& size) { return size.constant().has_value(); };
+  if (!is_constant(source.offset) || !std::ranges::all_of(source.strides, is_constant))
+    return std::nullopt;
+  Planner planner(recipe, 0, {{source, preference(recipe.inputs[0])}}, {}, machine_);
+  const auto plan = std::make_shared<const Plan>(planner.plan({Destination()}));
+  View view = plan->outputs[0];
+  if (!matrix.is(operand)) view = moved_view(operand, view).value();
+  if (!has_fixed_sizes(view, product)) return std::nullopt;
+  view.buffer = source.buffer, view.dtype = dtype;
+  step.recipe = plan;
+  return view;
 }
 
 bool Planner::is_weight(const Value& operand, const Value& product) {
@@ -133,15 +206,7 @@ bool Planner::is_weight(const Value& operand, const Value& product) {
   };
   if (!is_held(*source) || !is_fixed(view_of(*source))) return false;
   const std::optional<View> view = view_of(operand);
-  if (!is_fixed(view) || !view->offset.constant()) return false;
-  return std::ranges::all_of(all_axes(operand.rank()), [&](int64_t axis) {
-    // One matrix may serve a whole batch.
-    if (product.as<Matmul>() && axis < operand.rank() - 2) {
-      return view->shape[axis].is(1) || view->strides[axis].is(0);
-    }
-    return provable(view->shape[axis] > 0) && view->shape[axis].constant() &&
-           view->strides[axis].constant();
-  });
+  return is_fixed(view) && has_fixed_sizes(*view, product);
 }
 
 }  // namespace proa

@@ -14,22 +14,6 @@ namespace {
 
 using Nodes = std::unordered_set<const Node*>;
 
-Nodes fixed_values(const Graph& graph, const std::vector<bool>& fixed_inputs) {
-  Nodes fixed;
-  for (size_t index = 0; index < fixed_inputs.size(); ++index) {
-    if (fixed_inputs[index]) fixed.insert(graph.inputs[index].node());
-  }
-  for (const Value& value : graph.sorted()) {
-    const auto is_fixed = [&](const Value& x) { return fixed.contains(x.node()); };
-    if (!has_constant_shape(value) || !std::ranges::all_of(value.inputs(), is_fixed)) continue;
-    const std::optional<Dims> sizes = attribute_sizes(value);
-    if (sizes && std::ranges::all_of(*sizes, [](const Dim& x) { return x.terms().empty(); })) {
-      fixed.insert(value.node());
-    }
-  }
-  return fixed;
-}
-
 /// Whether it rounds to whole numbers, or compares.
 bool has_steps(const Value& value) {
   using enum ElementOp;
@@ -155,6 +139,22 @@ class AffineFolder {
 };
 
 }  // namespace
+
+Nodes fixed_values(const Graph& graph, const std::vector<bool>& fixed_inputs) {
+  Nodes fixed;
+  for (size_t index = 0; index < fixed_inputs.size(); ++index) {
+    if (fixed_inputs[index]) fixed.insert(graph.inputs[index].node());
+  }
+  for (const Value& value : graph.sorted()) {
+    const auto is_fixed = [&](const Value& x) { return fixed.contains(x.node()); };
+    if (!has_constant_shape(value) || !std::ranges::all_of(value.inputs(), is_fixed)) continue;
+    const std::optional<Dims> sizes = attribute_sizes(value);
+    if (sizes && std::ranges::all_of(*sizes, [](const Dim& x) { return x.terms().empty(); })) {
+      fixed.insert(value.node());
+    }
+  }
+  return fixed;
+}
 
 Graph fold_affine_maps(const Graph& graph, const std::vector<bool>& fixed,
                        const std::function<bool(const Value&)>& is_finite) {

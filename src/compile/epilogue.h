@@ -5,8 +5,9 @@
 
 namespace proa {
 
-/// An elementwise expression of the sum and of some operands, all of the result's dtype. It holds
-/// no size and no weight, so equal epilogues share their machine code.
+/// An elementwise expression of the sum and of some operands. Those and the result have the sum's
+/// dtype, or with a float32 sum any half dtype. It holds no size and no weight, so equal epilogues
+/// share their machine code.
 struct Epilogue {
   enum class Access : uint8_t {
     Scalar,   ///< One number.

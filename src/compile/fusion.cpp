@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/narrow.h"
 #include "graph/primitives.h"
 #include "graph/queries.h"
 
@@ -29,7 +30,7 @@ class Draft {
 
   bool take(const Value& value, const LiesLike& lies_like) {
     const auto* elementwise = value.as<Elementwise>();
-    if (!elementwise || is_half(value.dtype()) || ++taken_ > kMostExprs) return false;
+    if (!elementwise || ++taken_ > kMostExprs) return false;
     Expr expr{.kind = Expr::Kind::Apply, .dtype = value.dtype(), .op = elementwise->op};
     for (const Value& operand : value.inputs()) {
       if (!ids_.contains(operand.node()) && !take_operand(operand, lies_like)) return false;
@@ -48,7 +49,7 @@ class Draft {
 
   bool take_operand(const Value& operand, const LiesLike& lies_like) {
     const Value& product = fused_.product;
-    if (const auto number = constant_in(operand); number && !is_half(operand.dtype())) {
+    if (const auto number = constant_in(operand); number) {
       add(operand, {.kind = Expr::Kind::Constant, .dtype = operand.dtype(), .number = *number});
       return true;
     }
@@ -60,12 +61,23 @@ class Draft {
     if (access == Access::Element && !lies_like(operand, product)) {
       return inlinable_->contains(operand.node()) && take(operand, lies_like);
     }
-    if (operand.dtype() != product.dtype()) return false;
+    if (wide_of(operand.dtype()) != product.dtype()) return false;
     fused_.epilogue.operands.push_back(access);
-    fused_.operands.push_back(access == Access::Element ? operand : source);
-    add(operand, {.kind = Expr::Kind::Load,
-                  .dtype = operand.dtype(),
-                  .slot = static_cast<int>(fused_.operands.size())});
+    const DType stored =
+        fused_.operands.emplace_back(access == Access::Element ? operand : before_widening(source))
+            .dtype();
+    Expr expr{.kind = Expr::Kind::Load,
+              .dtype = stored,
+              .slot = static_cast<int>(fused_.operands.size())};
+    if (stored != operand.dtype()) {
+      const auto loaded = static_cast<ExprId>(fused_.epilogue.exprs.size());
+      fused_.epilogue.exprs.push_back(std::move(expr));
+      expr = {.kind = Expr::Kind::Apply,
+              .dtype = operand.dtype(),
+              .operands = {loaded},
+              .op = ElementOp::Cast};
+    }
+    add(operand, std::move(expr));
     return true;
   }
 
@@ -115,7 +127,7 @@ void find_fusions(const Values& computed, const std::unordered_map<const Node*, 
       if (is_claimed || !draft.take(next, lies_like)) break;
       open_uses -= static_cast<int64_t>(waiting.erase(size_t{*waiting.begin()}));
       taken.push_back(next);
-      if (open_uses == 0 && next.dtype() == product.dtype())
+      if (open_uses == 0 && wide_of(next.dtype()) == product.dtype())
         longest = {draft.fused(), taken.size() - 1};
     }
     if (!longest) continue;

@@ -1,6 +1,8 @@
 // What is done to a graph of many ops before it is planned. None of it guards.
 #pragma once
 
+#include <unordered_set>
+
 #include "graph/graph.h"
 
 namespace proa {
@@ -8,6 +10,10 @@ namespace proa {
 /// Drops what only gradients need, computes equal values once, and moves elementwise work to where
 /// there is least of it, or where a contraction can take it on. No bit of a result changes.
 Graph simplify(const Graph& graph);
+
+/// The values that follow from fixed inputs alone, and have constant sizes.
+std::unordered_set<const Node*> fixed_values(const Graph& graph,
+                                             const std::vector<bool>& fixed_inputs);
 
 /// Joins each run of multiplications and additions by constants that follows a contraction into one
 /// multiply-add: a bias, a batch norm and a scale cost one instruction. The rounding changes.

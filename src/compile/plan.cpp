@@ -5,6 +5,7 @@
 
 #include "compile/axis_order.h"
 #include "compile/bands.h"
+#include "compile/narrow.h"
 #include "compile/planner.h"
 #include "graph/rewrite.h"
 
@@ -27,6 +28,7 @@ std::string describe(const LoopNest& nest) {
 std::string describe(const Call& call) {
   std::string text = call.primitive->describe() + "\n";
   for (const View& operand : call.operands) text += format("of {}\n", describe(operand));
+  if (call.recipe) text += "with a weight from (\n" + to_text(*call.recipe) + ")\n";
   for (const View& operand : call.epilogue_operands) text += format("with {}\n", describe(operand));
   text += to_text(call.epilogue);
   return call.result ? text + format("to {}\n", describe(*call.result)) : text;
@@ -53,8 +55,11 @@ Plan make_plan(const Graph& cut, int symbol_count, const std::vector<Layout>& la
                       layout.is_fixed && machine == Machine::Cores,
                       layout.is_number});
   }
-  const Graph banded =
-      with_attention_bands(machine == Machine::Cores ? with_batch_bands(graph) : graph, machine);
+  std::vector<bool> fixed;
+  for (const Given& input : inputs) fixed.push_back(input.is_fixed);
+  const Graph banded = with_attention_bands(
+      machine == Machine::Cores ? with_batch_bands(with_narrow_operands(graph, fixed)) : graph,
+      machine);
   // Writing straight over an input is usually safe, so try that first.
   std::set<int> staged;
   while (true) {

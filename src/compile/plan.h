@@ -1,6 +1,7 @@
 // From a graph of primitives to a list of kernels over buffers, for all sizes at once.
 #pragma once
 
+#include <array>
 #include <map>
 
 #include "compile/epilogue.h"
@@ -36,6 +37,8 @@ struct Destination {
   auto operator<=>(const Destination&) const = default;
 };
 
+struct Plan;
+
 /// A primitive that the device has a skeleton or a library for. The planner provides:
 ///   Matmul         operands with any strides; a result whose last axis is contiguous.
 ///   Conv...        x and y packed as [n, space..., channels], and w as [taps..., c / groups, o],
@@ -44,6 +47,11 @@ struct Destination {
 ///                  The x of a stem (compile/stem.h) has any strides.
 ///   Fft, externs   a row-major operand and result.
 /// Check, ReadSize and GenerateShape are calls too, which the executor carries out.
+///
+/// On cores, a contraction that sums in float32 may have operands of a half dtype, and so may its
+/// epilogue's operands and result. Only a stem that is float32 has any strides, and a convolution's
+/// weight is float32. A matmul's second operand may be int8. If that is a weight, a third operand
+/// may hold row-major scales, one row for each equal group of the weight's rows.
 struct Call {
   std::shared_ptr<const Primitive> primitive;
   std::vector<View> operands;
@@ -54,12 +62,15 @@ struct Call {
   /// Whether the second operand of one of those three is a Weight. It may then have any strides,
   /// its sizes are constants but where it is repeated, and its buffer has no address at run time.
   bool has_weight = false;
-  /// On a grid, a buffer for the length of the step, as large as its launch asks.
+  /// If so, the weight is what this plan makes of that buffer, and the view is of its one output.
+  std::shared_ptr<const Plan> recipe;
+  /// For each of a contraction's float32 operands, any half dtype to which it is rounded first.
+  /// A weight's elements are rounded already.
+  std::array<std::optional<DType>, 2> rounded;
+  /// A buffer for the length of the step, as large as its launch asks.
   int room = -1;
   Origins origins;
 };
-
-struct Plan;
 
 /// A plan that runs for each of some independent blocks, and within a block for each of some turns.
 struct Nested {

@@ -7,6 +7,7 @@
 #include "compile/bands.h"
 #include "compile/kernels.h"
 #include "compile/lowering.h"
+#include "compile/passes.h"
 #include "graph/loop.h"
 #include "graph/primitives.h"
 #include "graph/queries.h"
@@ -78,6 +79,7 @@ Planner::Planner(const Graph& graph, int symbol_count, const std::vector<Given>&
     held_.try_emplace(input.node(), inputs_.back().view);
     preferences_.try_emplace(input.node(), moving_axes(preference, input.shape()));
   }
+  if (std::ranges::count(fixed_, true) > 0) fixed_values_ = fixed_values(graph, fixed_);
   plan_.buffer_bytes.resize(inputs_.size());
   plan_.better_orders.resize(inputs_.size());
   Values computed;

@@ -98,7 +98,13 @@ class Planner {
   static bool is_call(const Value& value);
   void call(const Value& value, const Place& place);
   Ints order_of_filter(const Value& convolution) const;
+  /// Adds the product's next operand to the step.
+  void add_operand(const Value& product, const Ints& order, Call& step);
+  /// Adds the second as a weight, if it is one.
+  bool add_weight(const Value& product, Call& step);
   bool is_weight(const Value& operand, const Value& product);
+  /// The second's view as `dtype`, if it is computed from one fixed input. It sets the recipe.
+  std::optional<View> derived_weight(const Value& product, DType dtype, Call& step);
   void emit(Call call);
   /// For a Check or a ReadSize.
   Call effect_step(const Value& effect);
@@ -123,6 +129,7 @@ class Planner {
   Plan plan_;
   std::vector<Place> inputs_;
   std::vector<bool> fixed_;
+  std::unordered_set<const Node*> fixed_values_;
 
   std::unordered_map<const Node*, Ints> preferences_;
   Fusions fusions_;

@@ -35,7 +35,7 @@ Type conv_type(const attributes::Convolving& conv, const Values& inputs) {
   if (!is_float(inputs[0].dtype())) {
     fail(ErrorKind::Runtime, "a convolution needs a float dtype, got {}", inputs[0].dtype());
   }
-  return {inputs[0].dtype(), conv.shape};
+  return {wide_of(inputs[0].dtype()), conv.shape};
 }
 
 Shape image_shape(const Dim& count, const Dim& channels, const Shape& space) {
@@ -51,7 +51,7 @@ Type Matmul::infer(const Values& inputs) const {
   PROA_INVARIANT(
       inputs[0].rank() == inputs[1].rank() && holds_today(inputs[0].dim(-1) == inputs[1].dim(-2)),
       "{} times {}", inputs[0].shape(), inputs[1].shape());
-  Type type = inputs[0].type();
+  Type type{wide_of(inputs[0].dtype()), inputs[0].shape()};
   type.shape.back() = inputs[1].dim(-1);
   return type;
 }

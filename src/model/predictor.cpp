@@ -98,8 +98,8 @@ struct Predictor::Ports {
   bool rereads = false;
 };
 
-Predictor::Predictor(Model model, int threads, Device& device)
-    : engine_(std::make_shared<Engine>(std::move(model), state_, device)),
+Predictor::Predictor(Model model, int threads, Device& device, bool allows_bfloat16)
+    : engine_(std::make_shared<Engine>(std::move(model), state_, device, allows_bfloat16)),
       threads_(std::clamp(threads, 0, cpu::usable_threads())),
       ports_(std::make_unique<Ports>(engine_->ports().size())) {}
 

@@ -34,8 +34,8 @@ Tensor tensor_of(Batch batch);
 class Predictor {
  public:
   /// Runs take at most `threads` threads; with 0, as many as the process does. Inputs may be on any
-  /// device, and outputs are on this one.
-  Predictor(Model model, int threads, Device& device = cpu_device());
+  /// device, and outputs are on this one. See Runner for `allows_bfloat16`.
+  Predictor(Model model, int threads, Device& device = cpu_device(), bool allows_bfloat16 = false);
   ~Predictor();
   /// It has ports and state of its own, and shares the weights, the plans and the code.
   std::shared_ptr<Predictor> clone() const;

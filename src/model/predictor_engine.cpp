@@ -86,7 +86,8 @@ struct Effects {
 
 std::mutex& predictor_mutex() { return mutex; }
 
-Predictor::Engine::Engine(Model model, State& state, Device& device) : device_(device) {
+Predictor::Engine::Engine(Model model, State& state, Device& device, bool allows_bfloat16)
+    : device_(device) {
   program::Program& program = model.program;
   ports_ = program.inputs;
   input_count_ = ports_.size();
@@ -105,7 +106,8 @@ Predictor::Engine::Engine(Model model, State& state, Device& device) : device_(d
     if (changes) program.outputs.push_back(parameter);
   }
   repeatable_ = state.values.empty() && !effects.draws;
-  runner_ = std::make_unique<Runner>(std::move(program), std::move(constants), device);
+  runner_ =
+      std::make_unique<Runner>(std::move(program), std::move(constants), device, allows_bfloat16);
 }
 
 std::string Predictor::Engine::describe(size_t port) const {

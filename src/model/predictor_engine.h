@@ -13,7 +13,7 @@ std::mutex& predictor_mutex();
 class Predictor::Engine {
  public:
   /// Sets `state` to its first value.
-  Engine(Model model, State& state, Device& device);
+  Engine(Model model, State& state, Device& device, bool allows_bfloat16);
 
   /// The inputs, then the outputs.
   const std::vector<program::Port>& ports() const { return ports_; }

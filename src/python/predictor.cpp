@@ -40,17 +40,18 @@ nb::ndarray<nb::numpy> take(Predictor& self, size_t port) {
 }
 
 std::shared_ptr<Predictor> from_files(const Path& program, const Path& parameters, int threads,
-                                      Device& device) {
-  return std::make_shared<Predictor>(model::read_model(program, parameters), threads, device);
+                                      Device& device, bool allows_bfloat16) {
+  return std::make_shared<Predictor>(model::read_model(program, parameters), threads, device,
+                                     allows_bfloat16);
 }
 
 std::shared_ptr<Predictor> from_bytes(const nb::bytes& program, const nb::bytes& parameters,
-                                      int threads, Device& device) {
+                                      int threads, Device& device, bool allows_bfloat16) {
   const auto view = [](const nb::bytes& bytes) {
     return std::string_view(bytes.c_str(), bytes.size());
   };
   return std::make_shared<Predictor>(model::parse_model(view(program), view(parameters)), threads,
-                                     device);
+                                     device, allows_bfloat16);
 }
 
 }  // namespace

@@ -57,8 +57,8 @@ void add_input_words(OpCall& call, const Device& device) {
     const Ref<Permutation>& permutation = x.storage->permutation();
     add_geometry(call, x.geometry,
                  (wants_gradient(x) ? 1 : 0) | (takes_hints(x) ? 2 : 0) | (permutation ? 4 : 0) |
-                     (x.persistable && may_be_weight(x) ? 8 : 0) | (is_whole(x) ? 16 : 0) |
-                     (x.storage->has_grown ? 32 : 0));
+                     ((x.persistable || x.dtype() == DType::Int8) && may_be_weight(x) ? 8 : 0) |
+                     (is_whole(x) ? 16 : 0) | (x.storage->has_grown ? 32 : 0));
     if (permutation) {
       call.words.emplace_back(x.offset);
       add_geometry(call, permutation->axes, 0);

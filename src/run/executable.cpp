@@ -7,6 +7,7 @@
 #include "core/short_array.h"
 #include "device/cpu/threads.h"
 #include "run/arena.h"
+#include "run/derived_weight.h"
 #include "run/host_steps.h"
 #include "run/nested.h"
 #include "run/recording.h"
@@ -89,7 +90,8 @@ Executable::Executable(Plan plan, Device& device, std::vector<std::shared_ptr<We
     } else if (!is_host_step(step)) {
       const Call& call = std::get<Call>(step);
       Weight* weight = call.has_weight ? weights_.at(call.operands[1].buffer).get() : nullptr;
-      kernels_[index] = device.compile(call, weight);
+      kernels_[index] =
+          call.recipe ? compile_with_recipe(call, *weight, device) : device.compile(call, weight);
     }
   });
 

@@ -4,7 +4,6 @@
 #include <map>
 #include <mutex>
 
-#include "device/cpu/pages.h"
 #include "device/weight.h"
 #include "run/tensor.h"
 
@@ -13,7 +12,8 @@ namespace proa {
 struct Trace;
 
 /// Its forms keep their addresses, so plans outlast a write to the parameter. Their memory goes at
-/// the write, and they are filled again at the next lease.
+/// the write, and they are filled again at the next lease. If a test then has another answer,
+/// a new weight takes its place.
 class ParameterWeight final : public Weight {
  public:
   explicit ParameterWeight(int64_t bytes) : bytes_(bytes) {}
@@ -28,12 +28,14 @@ class ParameterWeight final : public Weight {
   int64_t id() const { return id_; }
   int64_t bytes() const override { return bytes_; }
   const std::byte* in_form(const Form& form) override;
+  bool passes(const Test& test) override;
 
  private:
   struct Kept {
-    cpu::Pages pages;
-    decltype(Form::make) make;
+    std::shared_ptr<std::byte> memory;
+    Form form;
   };
+  bool has_same_answers(const std::byte* elements) const;
   void end_lease();
 
   static inline int64_t last_id_ = 0;
@@ -45,6 +47,7 @@ class ParameterWeight final : public Weight {
   /// The uses in this lease, and how many leases in a row before it had few.
   int64_t uses_ = 0, brief_leases_ = 0;
   std::map<std::string, Kept> forms_;
+  std::map<std::string, std::pair<Test, bool>> answers_;
 };
 
 /// Of the parameters that are packed now.

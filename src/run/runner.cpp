@@ -43,12 +43,13 @@ struct Watchers {
 
 class Runner::State {
  public:
-  State(program::Program given, std::vector<Packed> parameters, Device& device)
+  State(program::Program given, std::vector<Packed> parameters, Device& device,
+        bool allows_bfloat16)
       : program(std::move(given)),
         liveness(program),
         device(device),
         initial(program.variable_count),
-        constants{device} {
+        constants{device, allows_bfloat16} {
     PROA_INVARIANT(parameters.size() == program.parameters.size(), "a parameter has no value");
     for (size_t index = 0; index < parameters.size(); ++index) {
       Packed& value = parameters[index];
@@ -216,9 +217,10 @@ class Runner::State {
   std::unordered_map<const Instruction*, std::shared_ptr<const Plans>> plans;
 };
 
-Runner::Runner(program::Program program, std::vector<Packed> parameters, Device& device)
+Runner::Runner(program::Program program, std::vector<Packed> parameters, Device& device,
+               bool allows_bfloat16)
     : state_(std::make_unique<State>(hoist_invariant_products(std::move(program)),
-                                     std::move(parameters), device)) {}
+                                     std::move(parameters), device, allows_bfloat16)) {}
 
 Runner::~Runner() = default;
 

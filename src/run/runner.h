@@ -35,7 +35,9 @@ class Runner {
  public:
   /// `parameters` has the value of each of the program's. They are folded into the plans, and
   /// nothing else should keep their buffers, which are the host's, and are freed once packed.
-  Runner(program::Program program, std::vector<Packed> parameters, Device& device = cpu_device());
+  /// If it `allows_bfloat16`, a CPU multiplies in that where it is faster than float32.
+  Runner(program::Program program, std::vector<Packed> parameters, Device& device = cpu_device(),
+         bool allows_bfloat16 = false);
   ~Runner();
 
   const program::Program& program() const;

@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "compile/axis_order.h"
+#include "compile/narrow.h"
 #include "compile/passes.h"
+#include "device/cpu/target.h"
 #include "device/cpu/threads.h"
 #include "graph/prim.h"
 #include "graph/primitives.h"
@@ -162,7 +164,13 @@ SegmentPlan::SegmentPlan(program::Segment segment, const Ints& symbols,
   graph_ = fold_affine_maps(simplify(segment_.graph), fixed, [&](const Value& scale) {
     return is_finite(scale, *folded(scale, parameters, constants));
   });
-  graph_ = cut_at_constants(arrange_constants(simplify(graph_), fixed), fixed);
+  if (constants.allows_bfloat16 && constants.device.is_cpu() && cpu::target().has_bfloat16) {
+    graph_ = with_bfloat16_products(graph_, fixed);
+  }
+  graph_ = arrange_constants(simplify(graph_), fixed);
+  // Or a narrow weight would be folded into a wide one.
+  if (constants.device.is_cpu()) graph_ = with_narrow_operands(graph_, fixed);
+  graph_ = cut_at_constants(graph_, fixed);
   for (const Value& input : std::span(graph_.inputs).subspan(inputs.size())) {
     weights.push_back(folded(input, parameters, constants));
   }

@@ -12,6 +12,8 @@ namespace proa {
 struct Constants {
   /// Where the plans run.
   Device& device;
+  /// See Runner.
+  bool allows_bfloat16;
   std::vector<std::shared_ptr<StoredWeight>> parameters;
   /// By the text of what computes each.
   std::map<std::string, std::shared_ptr<StoredWeight>> folded;

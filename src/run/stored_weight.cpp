@@ -20,6 +20,12 @@ const std::byte* StoredWeight::in_form(const Form& form) {
   return made.data();
 }
 
+bool StoredWeight::passes(const Test& test) {
+  const std::lock_guard guard(mutex_);
+  if (!answers_.contains(test.name)) answers_[test.name] = test.passes(restored().data());
+  return answers_[test.name];
+}
+
 Buffer StoredWeight::elements() {
   const std::lock_guard guard(mutex_);
   return restored();

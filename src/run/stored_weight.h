@@ -17,6 +17,7 @@ class StoredWeight final : public Weight {
 
   int64_t bytes() const override { return bytes_; }
   const std::byte* in_form(const Form& form) override;
+  bool passes(const Test& test) override;
   /// As they were given. A caller that keeps them keeps a second copy, if there is a form too.
   Buffer elements();
 
@@ -30,6 +31,7 @@ class StoredWeight final : public Weight {
   Buffer elements_;
   std::function<void(std::byte*)> restore_;
   std::map<std::string, Buffer> forms_;
+  std::map<std::string, bool> answers_;
 };
 
 }  // namespace proa

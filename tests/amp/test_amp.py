@@ -1,4 +1,4 @@
-"""Mixed precision. The CPU runs it under FLAGS_amp_on_cpu, and other devices as they are."""
+"""Mixed precision. The CPU runs float16 under FLAGS_amp_on_cpu, and other devices as they are."""
 
 import csv
 import threading
@@ -28,14 +28,24 @@ def leaf(*shape, dtype="float32"):
 
 
 @pytest.mark.cpu_only("is about the CPU's default")
-def test_is_off_on_the_cpu_by_default():
+def test_float16_is_off_on_the_cpu_by_default():
     paddle.set_flags({"FLAGS_amp_on_cpu": False})
     layer = amp.decorate(nn.Linear(2, 2), level="O2")
-    with pytest.warns(UserWarning, match="no effect"), amp.auto_cast(dtype="bfloat16"):
+    with pytest.warns(UserWarning, match="no effect"), amp.auto_cast():
         assert layer(leaf(2, 2)).dtype == layer.weight.dtype == FULL
         assert (paddle.is_autocast_enabled(), paddle.get_autocast_dtype()) == (False, "float16")
     with pytest.warns(UserWarning, match="no effect"):
         assert amp.GradScaler().state_dict() == {}
+
+
+@pytest.mark.cpu_only("is about the CPU's default")
+@pytest.mark.parametrize("level", ["O1", "O2"])
+def test_bfloat16_needs_no_flag_on_the_cpu(level):
+    paddle.set_flags({"FLAGS_amp_on_cpu": False})
+    layer = amp.decorate(nn.Linear(2, 2), level=level, dtype="bfloat16")
+    with amp.auto_cast(level=level, dtype="bfloat16"):
+        assert layer(leaf(2, 2)).dtype == paddle.bfloat16
+    assert layer.weight.dtype == (FULL if level == "O1" else paddle.bfloat16)
 
 
 @pytest.mark.parametrize(

@@ -36,9 +36,13 @@ def casts_on(device: object = None) -> bool:
 
 
 def takes_effect(name: str) -> bool:
-    """Whether mixed precision is used on the default device. If not, it warns."""
+    """Whether float16 is used on the default device. If not, it warns."""
     if not casts_on():
-        warnings.warn(f"{name} has no effect on the CPU without FLAGS_amp_on_cpu", stacklevel=3)
+        warnings.warn(
+            f"{name} has no effect on the CPU without FLAGS_amp_on_cpu; "
+            'auto_cast(dtype="bfloat16") has, and needs no scaler',
+            stacklevel=3,
+        )
     return casts_on()
 
 
@@ -80,10 +84,11 @@ def auto_cast(
     if white & black:
         raise ValueError(f"auto_cast: both custom lists have {sorted(white & black)}")
     mode = None
-    if enable and level != "O0" and takes_effect("auto_cast"):
+    if enable and level != "O0" and (dtype == "bfloat16" or takes_effect("auto_cast in float16")):
         white = (white | amp_lists.white_list()[dtype][level]) - black
         black = (black | amp_lists.black_list()[dtype][level]) - white
-        mode = _mode(level, dtype, white, black, bool(use_promote), casts_on("cpu"))
+        on_cpu = casts_on("cpu") or place_of(None).is_cpu_place()
+        mode = _mode(level, dtype, white, black, bool(use_promote), on_cpu)
     outer, state.arguments, state.last_dtype = state.arguments, arguments, dtype
     try:
         with casting(mode):
@@ -191,7 +196,7 @@ def decorate(
         raise ValueError(f"decorate: takes O1 or O2 and a half dtype, got {level!r} and {dtype}")
     if save_dtype not in (None, *_HALVES, "float32", "float64"):
         raise ValueError(f"decorate: save_dtype must be a float dtype, got {save_dtype}")
-    if level == "O2" and casts_on():
+    if level == "O2" and (dtype == "bfloat16" or casts_on()):
         if _core.open_graph() is not None:
             raise NotImplementedError("decorate: O2 is not supported in a static program")
         roots = _listed("models", models, nn.Layer)

@@ -207,10 +207,11 @@ class Config:
     def _load(self) -> Any:
         threads = min(max(self._settings.get("cpu_math_thread", 0), 0), 2**31 - 1)
         device = plugins.open_device(*self._device())
+        options = threads, device, self._settings.get("onednn_bfloat16", False)
         if self._buffers:
-            return _core.Predictor.from_bytes(*self._buffers, threads, device)
+            return _core.Predictor.from_bytes(*self._buffers, *options)
         files = _core.find_model(self.prog_file() or self.model_dir(), self.params_file())
-        return _core.Predictor.from_files(*files, threads, device)
+        return _core.Predictor.from_files(*files, *options)
 
     def pass_builder(self) -> PassBuilder:
         return self._passes
@@ -233,11 +234,12 @@ class Config:
     params_file = _query("params_file", "")
     cpu_math_library_num_threads = _query("cpu_math_thread", 1)
 
+    enable_onednn_bfloat16 = enable_mkldnn_bfloat16 = _flag("onednn_bfloat16")
+
     # These tune Paddle's engines. They are remembered, and the model keeps its own dtypes.
     enable_onednn = enable_mkldnn = _switch("onednn")
     disable_onednn = disable_mkldnn = _switch("onednn", False)
     onednn_enabled = mkldnn_enabled = _query("onednn", True)
-    enable_onednn_bfloat16 = enable_mkldnn_bfloat16 = _flag("onednn_bfloat16")
     enable_onednn_int8 = enable_mkldnn_int8 = _flag("onednn_int8")
     onednn_int8_enabled = mkldnn_int8_enabled = _query("onednn_int8")
     disable_onednn_fc_passes = disable_mkldnn_fc_passes = _switch("onednn_fc_passes", False)

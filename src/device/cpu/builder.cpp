@@ -298,6 +298,24 @@ Reg bitcast(const Reg& x, DType dtype) {
 
 Reg intrinsic(std::string_view name, const Regs& operands) { return call(name, operands); }
 
+Reg reinterpreted(const Reg& x, DType dtype) {
+  const auto lanes = static_cast<int>(x.lanes() * size_of(x.dtype()) / size_of(dtype));
+  return {ir().CreateBitCast(x.value(), type_of(dtype, lanes)), dtype, lanes};
+}
+
+Reg bfloat16_instruction(std::string_view name, const Regs& operands) {
+  writer->function.addFnAttr("target-features", "+avx512bf16");
+  const ID id = llvm::Function::lookupIntrinsicID(format("llvm.x86.avx512bf16.{}.512", name));
+  llvm::Function* callee = intrinsics::getDeclaration(writer->function.getParent(), id);
+  llvm::SmallVector<llvm::Value*> values;
+  for (const Reg& x : operands) {
+    values.push_back(ir().CreateBitCast(x.value(), callee->getArg(values.size())->getType()));
+  }
+  constexpr int kLanes = 16;
+  return {ir().CreateBitCast(ir().CreateCall(callee, values), type_of(DType::Float32, kLanes)),
+          DType::Float32, kLanes};
+}
+
 Pointer select(const Reg& condition, const Pointer& if_true, const Pointer& if_false) {
   return {ir().CreateSelect(mask_value(condition, 1), if_true.value, if_false.value),
           if_true.dtype};

@@ -26,6 +26,10 @@ Reg converted(const Reg& x, DType dtype);
 
 /// Calls an intrinsic of LLVM's that has one signature. The result is like the first operand.
 Reg intrinsic(std::string_view name, const Regs& operands);
+/// The same bits, in as many lanes of `dtype` as they fill.
+Reg reinterpreted(const Reg& x, DType dtype);
+/// One of AVX512-BF16's, on whole vectors that are taken as bits. So is the result, a float32.
+Reg bfloat16_instruction(std::string_view name, const Regs& operands);
 /// Applies `function`, which takes registers of exactly the target's width, to operands of any.
 Reg by_whole_vectors(const Regs& operands, const std::function<Reg(const Regs&)>& function);
 

@@ -21,6 +21,8 @@ std::vector<Target> host_targets() {
   if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq")) {
     targets.push_back({"avx512", 64, 32, true, true});
+    if (__builtin_cpu_supports("avx512bf16"))
+      targets.emplace_back(targets.back()).has_bfloat16 = true;
   }
   return targets;
 #elif defined(__aarch64__)
@@ -36,8 +38,8 @@ Target chosen_target() {
   if (wanted.empty()) return targets.back();
   std::vector<std::string> names;
   for (const Target& candidate : targets) {
-    if (candidate.name == wanted) return candidate;
-    names.push_back(candidate.name);
+    names.push_back(candidate.name + (candidate.has_bfloat16 ? "bf16" : ""));
+    if (names.back() == wanted) return candidate;
   }
   fail(ErrorKind::Value, "PROA_CPU_TARGET must be one of {} on this CPU, got '{}'", names, wanted);
 }

@@ -14,6 +14,8 @@ struct Target {
   bool has_fma;
   /// Whether masked loads and stores cost about as much as plain ones.
   bool has_masks;
+  /// Whether it multiplies pairs of bfloat16, as AVX512-BF16 does.
+  bool has_bfloat16;
   int64_t l1_bytes, l2_bytes, l3_bytes;
 };
 

@@ -60,7 +60,8 @@ struct Packing {
     const Value shifts = cast(prim::iota(per_byte) * 4, DType::Int32);
     const Value fields =
         (prim::unsqueeze(cast(weight, DType::Int32), 2) >> shifts) & (2 * highest() + 1);
-    return reshape(prim::permute(reshape(fields - offset(), stored), inverse_order(order)), matrix);
+    const Value bytes = cast(fields - offset(), DType::Int8);
+    return reshape(prim::permute(reshape(bytes, stored), inverse_order(order)), matrix);
   }
 
   /// [groups, rows, out]: each group of rows shares its scales.
@@ -71,12 +72,26 @@ struct Packing {
     return reshape(x, {x.dim(0) / group_size, group_size, x.dim(1)});
   }
 
-  Value dequantized(const Value& weight, const Value& scale, DType dtype) const {
-    const Value whole = cast(levels(weight), dtype), groups = grouped(whole);
+  /// [groups, 1, out], for `grouped` levels.
+  static Value scales_of(const Value& groups, const Value& scale) {
     const Shape shape{groups.dim(0), 1, groups.dim(2)};
     require(scale.numel() == product(shape), "the scale must hold {} values, got shape {}",
             product(shape), scale.shape());
-    return reshape(groups * cast(reshape(scale, shape), dtype), whole.shape());
+    // Sizes that are known to agree let a kernel read the scales where they are.
+    const bool is_matrix = guard_same(scale.shape(), {shape[0], shape[2]});
+    return cast(is_matrix ? prim::unsqueeze(scale, 1) : reshape(scale, shape), groups.dtype());
+  }
+
+  Value dequantized(const Value& weight, const Value& scale, DType dtype) const {
+    const Value whole = cast(levels(weight), dtype), groups = grouped(whole);
+    return reshape(groups * scales_of(groups, scale), whole.shape());
+  }
+
+  /// One scale for a whole column is applied to its sum.
+  Value times(const Value& x, const Value& weight, const Value& scale) const {
+    if (group_size != -1) return matmul(x, dequantized(weight, scale, x.dtype()));
+    const Value whole = cast(levels(weight), x.dtype());
+    return matmul(x, whole) * prim::squeeze(scales_of(grouped(whole), scale), {0, 1});
   }
 
   int64_t offset() const { return plain ? 0 : highest() + 1; }
@@ -123,8 +138,13 @@ PROA_OP(weight_dequantize,
 Value dense(const Value& x, const Packing& packing, const Value& weight, const OptionalValue& bias,
             const OptionalValue& scale, DType dtype) {
   require(scale.has_value(), "weight_scale must be given");
-  const Value out = matmul(x, packing.dequantized(weight, *scale, x.dtype()));
-  return cast(bias ? out + cast(*bias, x.dtype()) : out, dtype);
+  check_rank("x", x, 1, INT64_MAX);
+  // An epilogue must meet the product before that is reshaped.
+  Shape shape(x.shape().begin(), x.shape().end() - 1);
+  const Value rows = packing.times(reshape(x, {product(shape), x.dim(-1)}), weight, *scale);
+  shape.push_back(rows.dim(1));
+  if (bias && bias->rank() > 1) return cast(reshape(rows, shape) + cast(*bias, x.dtype()), dtype);
+  return reshape(cast(bias ? rows + cast(*bias, x.dtype()) : rows, dtype), shape);
 }
 
 Value weight_only_linear(const Value& x, const Value& weight, const OptionalValue& bias,

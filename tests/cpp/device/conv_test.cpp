@@ -30,8 +30,14 @@ bool by_winograd(const ConvShape& shape, ConvPass pass, Weight* weight = nullptr
 /// One pass over random arrays, which have the last `rank` axes of the shape's space.
 class Problem {
  public:
-  Problem(const ConvShape& shape, int rank, ConvPass pass, Dice& dice)
-      : shape_(shape), pass_(pass), dice_(dice), has_weight_(pass != WeightGrad && dice.one_in(2)) {
+  /// If it `is_narrow`, its operands are drawn from the narrow dtypes, and an epilogue gives one
+  /// too.
+  Problem(const ConvShape& shape, int rank, ConvPass pass, Dice& dice, bool is_narrow = false)
+      : shape_(shape),
+        pass_(pass),
+        dice_(dice),
+        has_weight_(pass != WeightGrad && dice.one_in(2)),
+        is_narrow_(is_narrow) {
     const int64_t features = shape.groups * shape.features;
     Ints x{shape.batch, shape.groups * shape.channels}, y{shape.batch, features};
     Ints w{features, shape.channels};
@@ -44,6 +50,7 @@ class Problem {
     geometry_.groups = shape.groups;
     for (const Ints* sizes : by_role(&x, &w, &y)) add_array(*sizes, sizes == &w, dice);
     for (const GuardedArray& array : arrays) array.randomize(dice);
+    if (has_weight_) narrowing_.round(1, arrays[1]);
   }
 
   void check() const {
@@ -56,11 +63,15 @@ class Problem {
     const auto run = [&](const auto& primitive) {
       const Epilogue epilogue =
           pass_ == WeightGrad ? Epilogue() : random_epilogue(shape_.dtype, dice_);
-      contract_reproducibly(primitive, arrays, 1, epilogue, has_weight_ ? &weight : nullptr, dice_);
+      Weight* const its_weight = has_weight_ ? &weight : nullptr;
+      if (is_narrow_ && pass_ != WeightGrad)
+        contract_to_half(primitive, arrays, 1, its_weight, narrowing_, dice_);
+      contract_reproducibly(primitive, arrays, 1, epilogue, its_weight, dice_, narrowing_);
     };
     if (pass_ == Forward) run(Conv({geometry_}));
     if (pass_ == InputGrad) run(ConvInputGrad({geometry_}));
     if (pass_ == WeightGrad) run(ConvWeightGrad({geometry_}));
+    for (const int operand : {0, 1}) narrowing_.round(operand, arrays[operand]);
 
     const auto is_filter = by_role(false, true, false);
     const auto a = elements_of(arrays[0], is_filter[0]), b = elements_of(arrays[1], is_filter[1]),
@@ -108,9 +119,14 @@ class Problem {
     int64_t stride = 1;
     for (int64_t axis : axes) {
       strides[axis] = stride, stride *= sizes[axis];
-      if (!is_filter && axis == 1 && pass_ != WeightGrad) stride += dice.pick({0, 0, 0, 5});
+      if (!is_filter && axis == 1 && pass_ != WeightGrad)
+        stride += is_narrow_ ? dice.pick({0, 0, 2, 5}) : dice.pick({0, 0, 0, 5});
     }
-    arrays.emplace_back(arrays.size(), shape_.dtype, sizes, strides, dice);
+    const int index = static_cast<int>(arrays.size());
+    DType dtype = is_narrow_ && index < 2 ? narrowing_.draw(index, dice) : shape_.dtype;
+    if (is_filter && has_weight_ && is_half(dtype))
+      narrowing_.rounded[1] = std::exchange(dtype, Float32);
+    arrays.emplace_back(index, dtype, sizes, strides, dice);
   }
 
   /// In the order in which they would be packed.
@@ -162,7 +178,8 @@ class Problem {
   ConvShape shape_;
   ConvPass pass_;
   Dice& dice_;
-  bool has_weight_;
+  bool has_weight_, is_narrow_;
+  Narrowing narrowing_;
   ConvGeometry geometry_;
 };
 
@@ -191,6 +208,22 @@ TEST(Conv, RandomGeometries) {
     ConvShape shape{dice.pick({Float32, Float32, Float64}), dice.between(1, 3),
                     dice.pick({1, 1, 1, 2, 3}), width(), width()};
     check_passes(shape, add_random_space(shape, dice), dice);
+  }
+}
+
+TEST(Conv, RandomNarrowOperands) {
+  Dice dice(11);
+  const auto width = [&] { return dice.pick({1, 2, 2}) * dice.between(1, dice.pick({2, 10, 35})); };
+  for (int i = 0; i < 60 && !HasFailure(); ++i) {
+    ConvShape shape{Float32, dice.between(1, 3), dice.pick({1, 1, 1, 2, 3}), width(), width()};
+    if (dice.one_in(6)) shape = {Float32, shape.batch, width() + 1, 1, 1};
+    const int rank = add_random_space(shape, dice);
+    for (ConvPass pass : kPasses) Problem(shape, rank, pass, dice, true).check();
+  }
+  for (const ConvShape& shape :
+       {square(3, 32, 48, padded(12, 3)), square(5, 160, 20, padded(9, 3, 2)),
+        square(2, 30, 70, padded(9, 1)), square(2, 3, 24, padded(20, 3, 2))}) {
+    for (int i = 0; i < 6; ++i) Problem(shape, 2, kPasses[i % 3], dice, true).check();
   }
 }
 

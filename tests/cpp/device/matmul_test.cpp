@@ -37,13 +37,19 @@ struct Case {
   Ints batch;
   Order c = Order::Rows;
   bool has_weight = false;
+  /// If so, the operands are drawn from the narrow dtypes, and an epilogue gives one too.
+  bool is_narrow = false;
 };
 
-std::vector<GuardedArray> arrays_of(const Case& test, Dice& dice) {
+std::vector<GuardedArray> arrays_of(const Case& test, Dice& dice,
+                                    const std::vector<DType>& operands = {}) {
   std::vector<GuardedArray> arrays;
+  const auto dtype = [&] {
+    return arrays.size() < operands.size() ? operands[arrays.size()] : test.dtype;
+  };
   const auto add = [&](Ints shape, const Ints& matrix, Order order) {
     shape.insert(shape.end(), matrix.begin(), matrix.end());
-    arrays.emplace_back(arrays.size(), test.dtype, shape, strides_of(shape, order, dice), dice);
+    arrays.emplace_back(arrays.size(), dtype(), shape, strides_of(shape, order, dice), dice);
   };
   add(test.batch, {test.m, test.k}, test.a);
   if (dice.one_in(2)) {
@@ -52,7 +58,7 @@ std::vector<GuardedArray> arrays_of(const Case& test, Dice& dice) {
     Ints shape = test.batch, strides(shape.size());
     shape.insert(shape.end(), {test.k, test.n});
     for (int64_t stride : strides_of({test.k, test.n}, test.b, dice)) strides.push_back(stride);
-    arrays.emplace_back(1, test.dtype, shape, strides, dice);
+    arrays.emplace_back(1, dtype(), shape, strides, dice);
   }
   add(test.batch, {test.m, test.n}, test.c);
   for (const GuardedArray& array : arrays) array.randomize(dice);
@@ -60,13 +66,22 @@ std::vector<GuardedArray> arrays_of(const Case& test, Dice& dice) {
 }
 
 void check(const Case& test, Dice& dice) {
-  const auto arrays = arrays_of(test, dice);
-  SCOPED_TRACE(format("{} {} with strides {}, by {} with strides {}", test.dtype,
-                      arrays[0].view().shape, arrays[0].view().strides, arrays[1].view().shape,
-                      arrays[1].view().strides));
+  Narrowing narrowing;
+  std::vector<DType> operands;
+  if (test.is_narrow)
+    operands = {narrowing.draw(0, dice), dice.one_in(8) ? Int8 : narrowing.draw(1, dice)};
+  const auto arrays = arrays_of(test, dice, operands);
+  if (test.has_weight) narrowing.round(1, arrays[1]);
+  SCOPED_TRACE(format("{} {} with strides {}, by {} {} with strides {}", arrays[0].view().dtype,
+                      arrays[0].view().shape, arrays[0].view().strides, arrays[1].view().dtype,
+                      arrays[1].view().shape, arrays[1].view().strides));
   CheckedWeight weight(arrays[1]);
-  contract_reproducibly(Matmul(), arrays, test.batch.size() + 1, random_epilogue(test.dtype, dice),
-                        test.has_weight ? &weight : nullptr, dice);
+  Weight* const its_weight = test.has_weight ? &weight : nullptr;
+  const size_t columns = test.batch.size() + 1;
+  if (test.is_narrow) contract_to_half(Matmul(), arrays, columns, its_weight, narrowing, dice);
+  contract_reproducibly(Matmul(), arrays, columns, random_epilogue(test.dtype, dice), its_weight,
+                        dice, narrowing);
+  for (const int operand : {0, 1}) narrowing.round(operand, arrays[operand]);
   if (test.b != Order::Any) {
     EXPECT_LE(weight.copies(), 1);
   }
@@ -89,7 +104,7 @@ void check(const Case& test, Dice& dice) {
   }
 }
 
-void check_random_cases(std::initializer_list<DType> dtypes, int count) {
+void check_random_cases(std::initializer_list<DType> dtypes, int count, bool is_narrow = false) {
   Dice dice(count);
   const auto size = [&] { return dice.between(1, dice.pick({1, 4, 20, 150})); };
   const auto order = [&] { return dice.pick({Order::Rows, Order::Columns, Order::Any}); };
@@ -97,12 +112,90 @@ void check_random_cases(std::initializer_list<DType> dtypes, int count) {
     Case test{dice.pick(dtypes), size(), size(), dice.one_in(20) ? 0 : size(), order(), order()};
     while (dice.one_in(3)) test.batch.push_back(dice.between(1, 3));
     test.c = dice.pick({Order::Rows, Order::Spread});
-    test.has_weight = dice.one_in(2);
+    test.has_weight = dice.one_in(2), test.is_narrow = is_narrow;
     check(test, dice);
   }
 }
 
 TEST(Matmul, RandomFloats) { check_random_cases({Float32, Float32, Float64}, 600); }
+
+TEST(Matmul, RandomNarrowOperands) { check_random_cases({Float32}, 200, true); }
+
+TEST(Matmul, NarrowSizesThatAreBlocked) {
+  Dice dice(7);
+  const int64_t sizes[][3] = {{250, 70, 21},  {130, 260, 1201}, {1, 300, 1200},
+                              {30, 70, 1200}, {20, 10, 9001},   {2, 20, 17000}};
+  for (const auto& [m, n, k] : sizes) {
+    for (const bool has_weight : {false, false, true}) {
+      const auto order = [&] { return dice.pick({Order::Rows, Order::Columns}); };
+      check({Float32,
+             m,
+             n,
+             k,
+             has_weight ? Order::Rows : order(),
+             order(),
+             {},
+             Order::Rows,
+             has_weight,
+             true},
+            dice);
+    }
+  }
+}
+
+TEST(Matmul, AWeightThatFitsFewerBitsIsPackedInThemAndChangesNoBit) {
+  Dice dice(8);
+  for (int i = 0; i < 30 && !HasFailure(); ++i) {
+    const int64_t n = dice.pick({24, 64, 100, 200}), k = dice.pick({176, 203, 700});
+    const auto arrays = arrays_of({Float32, dice.pick({1, 2, 7, 40, 130}), n, k, Order::Rows,
+                                   dice.pick({Order::Rows, Order::Columns})},
+                                  dice);
+    const Narrowing narrowing{{std::nullopt, dice.pick({BFloat16, Float16})}};
+    arrays[1].set(0, 0x1p-24), arrays[1].set(1, -0.0);
+    narrowing.round(1, arrays[1]);
+    const bool fits = !dice.one_in(4);
+    if (!fits) arrays[1].set(n * k - 1, dice.pick({0x1.0002p0, 0x1.01p16, 0x1.01p-24}));
+    CheckedWeight narrow(arrays[1]), wide(arrays[1]);
+    wide.tries_fewer_bits = false;
+    contract(Matmul(), arrays, {}, &wide);
+    const std::vector<std::byte> expected = arrays[2].bytes();
+    contract(Matmul(), arrays, {}, &narrow);
+    EXPECT_TRUE(arrays[2].bytes() == expected) << i;
+    EXPECT_NEAR(narrow.packed_bytes(), wide.packed_bytes() / (fits ? 2 : 1), 64) << i;
+    EXPECT_EQ(narrow.copies(), 1);
+  }
+}
+
+TEST(Matmul, LevelsAreScaledGroupByGroup) {
+  Dice dice(9);
+  for (int i = 0; i < 40 && !HasFailure(); ++i) {
+    const int64_t group = dice.pick({16, 64, 128, 512}),
+                  groups = dice.between(1, (i == 0 ? 20000 : 1400) / group);
+    const int64_t m = dice.pick({1, 2, 7, 40, 130}), n = dice.between(1, i == 0 ? 10 : 150),
+                  k = group * groups;
+    const auto arrays = arrays_of({Float32, m, n, k}, dice, {dice.pick({Float32, BFloat16}), Int8});
+    const bool has_four_bits = dice.one_in(2);
+    if (has_four_bits)
+      arrays[1].each_offset([&](int64_t at) { arrays[1].set(at, dice.between(-8, 7)); });
+    const GuardedArray scales(0, dice.pick({Float32, Float16}), {groups, n}, {n, 1}, dice);
+    scales.randomize(dice);
+    CheckedWeight weight(arrays[1]);
+    contract_reproducibly(Matmul(), arrays, 1, random_epilogue(Float32, dice), &weight, dice,
+                          {{}, scales});
+    EXPECT_LT(weight.packed_bytes(), k * (n + 16) / (has_four_bits ? 2 : 1) + 64);
+    const auto a = arrays[0].elements(), b = arrays[1].elements(), c = arrays[2].elements(),
+               s = scales.elements();
+    for (int64_t at = 0; at < m * n; ++at) {
+      double sum = 0, magnitude = 0;
+      for (int64_t j = 0; j < k; ++j) {
+        const double term =
+            a[at / n * k + j].real() * b[j * n + at % n].real() * s[j / group * n + at % n].real();
+        sum += term, magnitude += std::abs(term);
+      }
+      ASSERT_NEAR(c[at].real(), sum, magnitude * 2e-5) << i << " at " << at;
+    }
+  }
+}
 
 TEST(Matmul, RandomIntegersWrap) { check_random_cases({UInt8, Int16, Int32, Int64}, 100); }
 

@@ -123,13 +123,14 @@ class Layer {
   void run() const {
     const auto start = [&](int index) { return Start(arrays[index].view()); };
     const auto [a, b, c] = roles();
-    Arrays bound{&site, start(a), start(b), start(c)};
+    Arrays bound{&site, start(a), start(b), start(c), {DType::Float32}, {DType::Float32}};
     if (options_.finish != Finish::None) bound.epilogue_operands = {start(3), start(4)};
     std::vector<std::byte*> buffers;
     for (const GuardedArray& array : arrays) buffers.push_back(array.buffer());
     if (options_.has_weight) buffers[1] = nullptr;
     result().poison();
-    cpu::bind_conv(bound, shape_, options_.pass)->run(buffers.data());
+    Room room(-1);
+    cpu::bind_conv(bound, shape_, options_.pass, room)->run(buffers.data());
     EXPECT_TRUE(result().surroundings_intact());
     // What lies between the pixels of a slice is still poisoned.
     const std::vector<std::byte> bytes = result().bytes();

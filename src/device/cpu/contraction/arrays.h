@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compile/view.h"
+#include "device/cpu/contraction/encoding.h"
 #include "device/cpu/contraction/site.h"
 
 namespace proa::cpu {
@@ -11,6 +12,7 @@ class Start {
  public:
   explicit Start(const BoundView& view)
       : buffer_(view.buffer), bytes_(view.offset * size_of(view.dtype)) {}
+  Start(int buffer, int64_t bytes) : buffer_(buffer), bytes_(bytes) {}
   explicit Start(const std::byte* form) : form_(const_cast<std::byte*>(form)) {}
 
   std::byte* in(std::byte* const* buffers) const {
@@ -35,7 +37,18 @@ class Start {
 struct Arrays {
   const Site* site;
   Start a, b, c;
+  Factor left, right;
+  /// If the epilogue gives a half dtype, the result comes last, and `c` is room for unfinished
+  /// sums.
   std::vector<Start> epilogue_operands;
+
+  /// A row for each `group` rows of a matmul's weight.
+  struct Scales {
+    Start start;
+    DType dtype;
+    int64_t group;
+  };
+  std::optional<Scales> scales;
 };
 
 }  // namespace proa::cpu

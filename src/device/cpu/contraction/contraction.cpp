@@ -40,16 +40,33 @@ class Contraction final : public Kernel {
     if (std::ranges::count(c.shape, 0) > 0) return nullptr;
     const BoundView a = proa::bind(call_.operands[0], symbols);
     const BoundView b = proa::bind(call_.operands[1], symbols);
-    Arrays arrays{&site_, Start(a), Start(b), Start(c)};
-    for (const View& view : call_.epilogue_operands) {
-      arrays.epilogue_operands.emplace_back(
-          BoundView{view.buffer, view.dtype, {}, {}, view.offset.evaluate(symbols)});
+    const auto start_of = [&](const View& view) {
+      return Start(view.buffer, view.offset.evaluate(symbols) * size_of(view.dtype));
+    };
+    Arrays arrays{&site_,
+                  Start(a),
+                  Start(b),
+                  Start(c),
+                  {a.dtype, call_.rounded[0].value_or(a.dtype)},
+                  {b.dtype, call_.rounded[1].value_or(b.dtype)}};
+    for (const View& view : call_.epilogue_operands)
+      arrays.epilogue_operands.push_back(start_of(view));
+    if (call_.operands.size() > 2) {
+      const View& scales = call_.operands[2];
+      arrays.scales = {start_of(scales), scales.dtype,
+                       b.shape[0] / scales.shape[0].evaluate(symbols)};
     }
-    if (!geometry_) return bind_matmul(std::move(arrays), a, b, c);
+    Room room(call_.room);
+    if (is_half(c.dtype)) {
+      arrays.epilogue_operands.push_back(
+          std::exchange(arrays.c, room.take_like(c, wide_of(c.dtype))));
+    }
+    if (!geometry_) return std::move(room).around(bind_matmul(std::move(arrays), a, b, c));
     const BoundView& x = pass_ == ConvPass::InputGrad ? c : a;
     const BoundView& w = pass_ == ConvPass::WeightGrad ? c : b;
     const BoundView& y = pass_ == ConvPass::Forward ? c : pass_ == ConvPass::InputGrad ? a : b;
-    return bind_conv(arrays, shape_of(*geometry_, symbols, x, w, y), pass_);
+    auto launch = bind_conv(std::move(arrays), shape_of(*geometry_, symbols, x, w, y), pass_, room);
+    return std::move(room).around(std::move(launch));
   }
 
  private:

@@ -37,6 +37,10 @@ struct ConvShape {
     std::array<int64_t, 3> space{};
     int64_t channel = 0, outer = 0;
   } x;
+
+  /// If so, the axis that the pass sums over counts pairs, and so does the pitch of what has it
+  /// last: see Encoding::Pairs. The strides of a weight still count its own elements.
+  bool has_pairs = false;
 };
 
 }  // namespace proa::cpu

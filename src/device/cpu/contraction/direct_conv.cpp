@@ -348,7 +348,7 @@ void DirectConv::run(std::byte* const* buffers) const {
       }
     });
   };
-  const EpilogueTable table(arrays_, buffers, all_columns() / pixels_ * size_of(product_.dtype),
+  const EpilogueTable table(arrays_, buffers, all_columns() / pixels_,
                             pixels_ * tiles_.column_repeats());
   chunks_.run(arrays_.c.in(buffers), arrays_.site->epilogue().empty() ? nullptr : &table, compute,
               row_start_);
@@ -361,6 +361,10 @@ int64_t joinable_pixels(const ConvShape& shape) {
   const bool tiles = axis.taps == axis.stride && axis.dilation == 1 && axis.padding == 0 &&
                      axis.inputs == axis.outputs * axis.stride;
   return tiles && shape.groups == 1 && shape.x_pitch == shape.channels ? axis.stride : 1;
+}
+
+Encoding encoding_of(const ConvShape& shape) {
+  return {shape.has_pairs ? Encoding::Pairs : Encoding::Plain};
 }
 
 std::unique_ptr<Launch> bind_with_weight(Arrays arrays, ConvShape shape, ConvPass pass) {
@@ -376,15 +380,16 @@ std::unique_ptr<Launch> bind_with_weight(Arrays arrays, ConvShape shape, ConvPas
   int64_t taps = 1;
   for (const ConvShape::Axis& axis : shape.space) taps *= axis.taps;
   const Panels panels = Panels::packed(shape.dtype, is_forward ? shape.features : shape.channels,
-                                       run, is_forward ? run * taps : run);
-  arrays.b = arrays.site->kept({pixels}, [&] {
+                                       run, is_forward ? run * taps : run, encoding_of(shape));
+  arrays.b = arrays.site->kept({pixels, shape.has_pairs}, [&] {
+    const int64_t each = is_forward ? 1 : panels.encoding().terms_per_element();
     std::vector<Move::Loop> terms;
     for (size_t axis = 0; axis < shape.space.size(); ++axis)
       terms.push_back({shape.space[axis].taps, shape.w.taps[axis], 0});
     terms.push_back(is_forward ? channels : features);
     return panels.pack(arrays, terms,
                        {{{pixels, shape.w.taps.back(), 0}, is_forward ? features : channels}},
-                       {shape.groups, shape.features * shape.w.feature, 0});
+                       {shape.groups, shape.features * each * shape.w.feature, 0});
   });
   return std::make_unique<DirectConv>(arrays, ConvProduct(shape, pass, &panels), panels, pixels);
 }
@@ -397,7 +402,7 @@ std::unique_ptr<Launch> bind_direct_conv(const Arrays& arrays, const ConvShape& 
   if (arrays.site->weight() && shape.channels * shape.features > 1)
     return bind_with_weight(arrays, shape, pass);
   ConvProduct product(shape, pass);
-  const Panels panels = Panels::uniform(shape.dtype, product.columns);
+  const Panels panels = Panels::uniform(shape.dtype, product.columns, encoding_of(shape));
   return std::make_unique<DirectConv>(with_dense_filter(arrays, shape), std::move(product), panels);
 }
 

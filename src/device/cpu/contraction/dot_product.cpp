@@ -25,16 +25,18 @@ struct ResultAxis {
         result_stride(integer_argument(3 + 3 * side)) {}
 };
 
-Regs dot_products(const std::vector<Pointer>& many, const Pointer& one, const Reg& depth) {
-  const int lanes = contraction_lanes(one.dtype);
+Regs dot_products(const std::vector<Pointer>& many, const Pointer& one, const Reg& depth,
+                  DType dtype, Factor of_many, Factor of_one) {
+  const int lanes = contraction_lanes(dtype);
   const auto add_terms = [&](const Reg& at, const Reg& mask, Regs sums) {
-    const Reg shared = load(one + at, lanes, mask);
+    const Reg shared = load_factor(one + at, of_one, dtype, lanes, mask);
     for (size_t i = 0; i < many.size(); ++i) {
-      sums[i] = multiply_add(load(many[i] + at, lanes, mask), shared, sums[i]);
+      sums[i] =
+          multiply_add(load_factor(many[i] + at, of_many, dtype, lanes, mask), shared, sums[i]);
     }
     return sums;
   };
-  const Regs zeros(many.size(), constant(0, one.dtype, lanes));
+  const Regs zeros(many.size(), constant(0, dtype, lanes));
   const Reg whole = depth & -lanes;
   const Regs sums = loop(0, whole, kLaneBlock * lanes, zeros, [&](const Reg& start, Regs& totals) {
     const Regs block = loop(
@@ -47,8 +49,8 @@ Regs dot_products(const std::vector<Pointer>& many, const Pointer& one, const Re
       [&] { return sums; });
 }
 
-void generate(DType dtype) {
-  const ResultAxis many(0, dtype), few(1, dtype);
+void generate(DType dtype, Factor of_many, Factor of_few) {
+  const ResultAxis many(0, of_many.stored), few(1, of_few.stored);
   const Pointer result = pointer_argument(2, dtype);
   const Reg depth = integer_argument(0);
   loop(0, many.count, kGroup, [&](const Reg& first) {
@@ -61,13 +63,22 @@ void generate(DType dtype) {
     }
     loop(0, few.count, 1, [&](const Reg& j) {
       const int lanes = contraction_lanes(dtype);
-      const Regs sums =
-          sum_runs(dot_products(vectors, few.operand + j * few.operand_stride, depth), lanes);
+      const Regs sums = sum_runs(dot_products(vectors, few.operand + j * few.operand_stride, depth,
+                                              dtype, of_many, of_few),
+                                 lanes);
       for (int i = 0; i < kGroup; ++i) {
         store(result + (indices[i] * many.result_stride + j * few.result_stride),
               lane(sums[i / lanes], i % lanes));
       }
     });
+  });
+}
+
+Code code_of(const Site& site, DType dtype, Factor of_many, Factor of_few) {
+  const Site::Key key{static_cast<int>(of_many.stored), static_cast<int>(of_many.rounded)};
+  return site.kept(key, [&] {
+    return code_for(format("dot {} of {} and {}", dtype, to_text(of_many), to_text(of_few)),
+                    [&] { generate(dtype, of_many, of_few); });
   });
 }
 
@@ -80,11 +91,8 @@ bool DotProduct::suits(const Product& product) {
 
 DotProduct::DotProduct(const Site& site, const Product& product)
     : product_(product),
-      code_(site.kept({},
-                      [&] {
-                        return code_for(format("dot {}", product.dtype),
-                                        [&] { generate(product.dtype); });
-                      })),
+      for_rows_(code_of(site, product.dtype, product.left, product.right)),
+      for_columns_(code_of(site, product.dtype, product.right, product.left)),
       pass_(site, product.dtype) {}
 
 void DotProduct::run(const ProductBlock& block) const {
@@ -92,13 +100,15 @@ void DotProduct::run(const ProductBlock& block) const {
   const int64_t rows = block.rows.size(), depth = block.depth.size();
   const int64_t columns = std::min(product_.n, block.panels.end * kPanel) - column;
   const int64_t a_row = product_.a.row, b_column = product_.b.column, c_row = product_.c_row;
-  const std::byte* a = block.a + (block.rows.begin * a_row + block.depth.begin) * size;
-  const std::byte* b = block.b + (column * b_column + block.depth.begin) * size;
+  const std::byte* a =
+      block.a + (block.rows.begin * a_row + block.depth.begin) * size_of(product_.left.stored);
+  const std::byte* b =
+      block.b + (column * b_column + block.depth.begin) * size_of(product_.right.stored);
   std::byte* c = block.c + (block.rows.begin * c_row + column) * size;
   if (rows >= columns) {
-    run_code(code_, {a, b, c}, {depth, rows, a_row, c_row, columns, b_column, 1});
+    run_code(for_rows_, {a, b, c}, {depth, rows, a_row, c_row, columns, b_column, 1});
   } else {
-    run_code(code_, {b, a, c}, {depth, columns, b_column, 1, rows, a_row, c_row});
+    run_code(for_columns_, {b, a, c}, {depth, columns, b_column, 1, rows, a_row, c_row});
   }
   if (block.epilogue) pass_.run(*block.epilogue, c, column, rows, columns, c_row);
 }

@@ -21,7 +21,8 @@ class DotProduct {
   static constexpr int64_t kPanel = 16;
 
   Product product_;
-  const Code& code_;
+  /// For a block that has more of those.
+  Code for_rows_, for_columns_;
   EpiloguePass pass_;
 };
 

@@ -13,15 +13,16 @@ inline constexpr size_t kMostEpilogueOperands = 32;
 /// it must stay in place.
 class EpilogueTable {
  public:
-  /// For a kernel that takes several rows as one, each Column operand, of `row_bytes`, can be
+  /// For a kernel that takes several rows as one, each Column operand, of `columns`, can be
   /// repeated.
-  EpilogueTable(const Arrays& arrays, std::byte* const* buffers, int64_t row_bytes = 0,
+  EpilogueTable(const Arrays& arrays, std::byte* const* buffers, int64_t columns = 0,
                 int64_t repeats = 1);
   EpilogueTable(const EpilogueTable&) = delete;
 
  private:
-  /// In bytes: an Element's from the result, and any other operand's from this table.
-  std::array<int64_t, kMostEpilogueOperands> distances_;
+  /// In bytes: an Element's from the result, and any other operand's from this table. An array
+  /// of a half dtype takes half the bytes, so its distance is from the table plus half the result.
+  std::array<int64_t, kMostEpilogueOperands + 1> distances_;
   std::vector<std::byte> repeated_;
 };
 
@@ -37,11 +38,14 @@ class EpilogueEmitter {
   /// What to store for `sum` at `place`, which is in the result and leads to the Element operands.
   Reg finished(const Reg& sum, const Regs& columns, const Pointer& place,
                const Reg& mask = {}) const;
+  /// Where that is stored: at `place`, unless it has a half dtype.
+  Pointer result_at(const Pointer& place) const;
   /// Where each Element operand has its number for `place`.
   std::vector<Pointer> elements_at(const Pointer& place) const;
 
  private:
   Pointer operand(size_t index, const Pointer& origin) const;
+  Pointer element(size_t index, const Pointer& place) const;
 
   const Epilogue& epilogue_;
   DType dtype_;

@@ -34,7 +34,32 @@ BatchLoop start_of(const Batch& batch, int64_t index) {
 
 /// A column is laid out as its transpose is, and that has vectors along `a`.
 Product transposed(const Product& column) {
-  return {column.dtype, 1, column.m, column.k, {0, column.b.row}, {column.a.column, 1}};
+  return {.dtype = column.dtype,
+          .m = 1,
+          .n = column.m,
+          .k = column.k,
+          .a = {0, column.b.row},
+          .b = {column.a.column, 1},
+          .left = column.right,
+          .right = column.left};
+}
+
+Product in_pairs(Product product) {
+  product.encoding.kind = Encoding::Pairs;
+  product.k = divide_up(product.terms, 2);
+  return product;
+}
+
+/// As it meets its packed weight.
+Product encoded(const Arrays& arrays, Product product) {
+  if (can_pair(product.left, product.right) && product.k % 2 == 0) return in_pairs(product);
+  product.encoding.kind = arrays.site->kept({}, [&] {
+    return product.dtype == DType::Float32 ? narrowest_encoding(arrays) : Encoding::Plain;
+  });
+  if (arrays.scales) {
+    product.encoding.scales = arrays.scales->dtype, product.depth_unit = arrays.scales->group;
+  }
+  return product;
 }
 
 template <class Method>
@@ -65,11 +90,17 @@ class MatmulLaunch final : public Launch {
   void run(std::byte* const* buffers) const override {
     const std::byte *a = arrays_.a.in(buffers), *b = arrays_.b.in(buffers);
     if (transposes_) std::swap(a, b);
-    const EpilogueTable table(arrays_, buffers, product_.n * size_of(product_.dtype),
+    const EpilogueTable table(arrays_, buffers, product_.n,
                               chunks_.are_apart() ? 1 : method_.column_repeats());
     const auto compute = [&](std::byte* c, const EpilogueTable* epilogue) {
-      const ProductBlock whole{
-          a, b, c, epilogue, {0, product_.m}, {0, method_.panel_count()}, {0, product_.k}};
+      const ProductBlock whole{a,
+                               b,
+                               c,
+                               epilogue,
+                               {0, product_.m},
+                               {0, method_.panel_count()},
+                               {0, product_.k},
+                               arrays_.scales ? arrays_.scales->start.in(buffers) : nullptr};
       if (is_one_block_) return method_.run(whole);
       parallel_for(split_.count(), [&](int64_t task) { run_task(whole, split_[task]); });
     };
@@ -95,10 +126,10 @@ class MatmulLaunch final : public Launch {
       BatchLoop start = start_of(batch_, index);
       if (transposes_) std::swap(start.a, start.b);
       if (chunks_.are_apart()) start.c = index * product_.m * product_.n;
-      block.a = whole.a + start.a * size;
-      block.b = whole.b + start.b * size;
+      block.a = whole.a + start.a * size_of(product_.left.stored);
+      block.b = whole.b + start.b * size_of(product_.right.stored);
       block.c = whole.c + chunk * chunks_.stride() + start.c * size;
-      block.depth = share(product_.k, chunks, chunk, kDepthUnit);
+      block.depth = share(product_.k, chunks, chunk, product_.depth_unit);
       method_.run(block);
     }
   }
@@ -149,28 +180,32 @@ std::unique_ptr<Launch> bind_as(Arrays& arrays, const Product& product, Batch& b
 
 std::unique_ptr<Launch> bind_products(Arrays arrays, Product product, Batch batch) {
   fold_batch(product, batch);
+  product.left = arrays.left, product.right = arrays.right;
   if (arrays.site->weight()) {
-    if (can_pack(product, batch)) {
+    if (arrays.scales || can_pack(product, batch)) {
+      product = encoded(arrays, product);
       arrays.b = PackedProduct::pack(arrays, product);
       return bind_as<PackedProduct>(arrays, product, batch);
     }
-    arrays.b = unchanged(arrays, product.dtype);
+    arrays.b = unchanged(arrays, product.right.stored);
   }
   const bool transposes =
       product.n == 1 && product.all_rows > 1 && product.a.row == 1 && product.a.column != 1;
   if (product.n == 1) product.b.column = 1;
   const Product computed = transposes ? transposed(product) : product;
+  const Product tiled =
+      can_pair(product.left, product.right) && !transposes ? in_pairs(product) : product;
   if (arrays.site->columns_vary()) {
     // Whichever of these serves today, another may serve tomorrow.
     if (product.a.column == 1 && product.b.row == 1) DotProduct(*arrays.site, product);
     if (product.all_rows == 1 && product.b.column == 1) RowProduct(*arrays.site, product);
     if (product.all_rows > 1 || product.b.column == 1) {
-      arrays.site->kept({}, [&] { return TiledProduct(*arrays.site, product).panel_count(); });
+      arrays.site->kept({}, [&] { return TiledProduct(*arrays.site, tiled).panel_count(); });
     }
   }
   if (DotProduct::suits(computed)) return bind_as<DotProduct>(arrays, product, batch, transposes);
   if (RowProduct::suits(computed)) return bind_as<RowProduct>(arrays, product, batch, transposes);
-  return bind_as<TiledProduct>(arrays, product, batch, transposes);
+  return bind_as<TiledProduct>(arrays, tiled, batch, transposes);
 }
 
 std::unique_ptr<Launch> bind_matmul(Arrays arrays, const BoundView& a, const BoundView& b,
@@ -185,7 +220,7 @@ std::unique_ptr<Launch> bind_matmul(Arrays arrays, const BoundView& a, const Bou
     const int64_t count = size(result, back);
     if (count > 1) batch.push_back({count, stride(a, back), stride(b, back), stride(result, back)});
   }
-  const Product product{.dtype = result.dtype,
+  const Product product{.dtype = wide_of(result.dtype),
                         .m = size(result, 1),
                         .n = size(result, 0),
                         .k = size(a, 0),

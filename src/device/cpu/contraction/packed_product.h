@@ -1,7 +1,7 @@
 // Products with a weight, which is packed once.
 #pragma once
 
-#include "device/cpu/contraction/product.h"
+#include "device/cpu/contraction/left_operand.h"
 #include "device/cpu/contraction/tile.h"
 
 namespace proa::cpu {
@@ -23,10 +23,13 @@ class PackedProduct {
   std::span<const std::byte> weights(const std::byte* form, int64_t panel, Interval depth) const;
 
   Product product_;
+  /// Only if the weight is narrow, and so many rows read it that each block is widened first.
+  std::optional<Widener> widener_;
   Tiles tiles_;
   int64_t depth_block_, panel_block_;
-  /// Of any block, from its first row.
-  std::vector<Offsets> rows_;
+  /// Of any block, from its first row and term.
+  std::vector<Offsets> rows_, segments_;
+  LeftOperand left_;
 };
 
 }  // namespace proa::cpu

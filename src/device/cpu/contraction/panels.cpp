@@ -30,23 +30,27 @@ int best_bundle(int64_t lanes, int64_t columns, int64_t run, int64_t depth) {
 
 }  // namespace
 
-Panels::Panels(DType dtype, int64_t columns, int bundle)
+Panels::Panels(DType dtype, int64_t columns, int bundle, Encoding encoding)
     : dtype_(dtype),
+      encoding_(encoding),
       bundle_(bundle),
       columns_(columns),
       unit_(contraction_lanes(dtype) / bundle),
       room_(round_up(columns, unit_)),
       narrow_(room_ / unit_) {}
 
-Panels Panels::uniform(DType dtype, int64_t columns) {
-  Panels panels(dtype, columns, 1);
+Panels Panels::uniform(DType dtype, int64_t columns, Encoding encoding) {
+  Panels panels(dtype, columns, 1, encoding);
   panels.narrow_ = std::min<int64_t>(panels.narrow_, TileKernel::most_vectors());
   panels.count_ = divide_up(columns, panels.stride());
   return panels;
 }
 
-Panels Panels::packed(DType dtype, int64_t columns, int64_t run, int64_t depth) {
-  Panels panels(dtype, columns, best_bundle(contraction_lanes(dtype), columns, run, depth));
+Panels Panels::packed(DType dtype, int64_t columns, int64_t run, int64_t depth, Encoding encoding) {
+  // A vector of scales has a lane for each column.
+  const int bundle =
+      encoding.scales ? 1 : best_bundle(contraction_lanes(dtype), columns, run, depth);
+  Panels panels(dtype, columns, bundle, encoding);
   const int64_t vectors = panels.narrow_;
   if (vectors <= most_lone_vectors()) return panels;
   panels.count_ = divide_up(vectors, TileKernel::most_vectors());
@@ -54,6 +58,12 @@ Panels Panels::packed(DType dtype, int64_t columns, int64_t run, int64_t depth) 
   if (panels.count_ % 2 == 1 && vectors >= 2 * (panels.count_ + 1)) ++panels.count_;
   panels.narrow_ = vectors / panels.count_;
   panels.wide_count_ = vectors % panels.count_;
+  return panels;
+}
+
+Panels Panels::widened() const {
+  Panels panels = *this;
+  panels.encoding_ = {};
   return panels;
 }
 
@@ -66,7 +76,7 @@ Start Panels::pack(const Arrays& arrays, std::vector<Move::Loop> terms,
                    const std::array<Move::Loop, 2>& columns, Move::Loop matrices) const {
   int64_t depth = 1;
   for (const Move::Loop& axis : terms) depth *= axis.count;
-  const int64_t term_stride = terms.back().from;
+  const int64_t each = encoding_.terms_per_element(), term_stride = terms.back().from * each;
   terms.back() = {terms.back().count / bundle_, term_stride * bundle_, 0};
   matrices.to = depth * room_;
 
@@ -84,9 +94,13 @@ Start Panels::pack(const Arrays& arrays, std::vector<Move::Loop> terms,
                              own.begin * depth + (first - own.begin) * bundle_, terms);
       move.loops.insert(move.loops.end(),
                         {matrices, {count, inner.from, bundle_}, {bundle_, term_stride, 1}});
+      move.to *= each;
+      for (Move::Loop& loop : move.loops) loop.to *= each;
+      move.loops.push_back({each, term_stride / each, 1});
     }
   }
-  return rearranged(arrays, dtype_, matrices.count * matrices.to, std::move(moves));
+  return rearranged(arrays, dtype_, matrices.count * matrices.to * each, std::move(moves),
+                    encoding_.kind);
 }
 
 }  // namespace proa::cpu

@@ -12,12 +12,16 @@ namespace proa::cpu {
 class Panels {
  public:
   /// All but the last are as wide as a tile can be.
-  static Panels uniform(DType dtype, int64_t columns);
+  static Panels uniform(DType dtype, int64_t columns, Encoding encoding = {});
   /// For a weight whose terms come in contiguous runs of `run`, and `depth` in all. The panels are
   /// nearly equal.
-  static Panels packed(DType dtype, int64_t columns, int64_t run, int64_t depth);
+  static Panels packed(DType dtype, int64_t columns, int64_t run, int64_t depth,
+                       Encoding encoding = {});
 
   DType dtype() const { return dtype_; }
+  Encoding encoding() const { return encoding_; }
+  /// The same panels, once a Widener has had them.
+  Panels widened() const;
   int64_t count() const { return count_; }
   int bundle() const { return bundle_; }
   /// The room that the widest takes for each term.
@@ -33,12 +37,13 @@ class Panels {
   int64_t room() const { return room_; }
 
   /// The weight as [matrix, panel, step]. `terms` lists its axes along the sum, outermost first,
-  /// and `columns` and `matrices` theirs; of each loop, only the count and `from` are read.
+  /// and `columns` and `matrices` theirs; of each loop, only the count and `from` are read. With
+  /// pairs, the last of `terms` counts those, but its `from` is one term's.
   Start pack(const Arrays& arrays, std::vector<Move::Loop> terms,
              const std::array<Move::Loop, 2>& columns, Move::Loop matrices = {1, 0, 0}) const;
 
  private:
-  Panels(DType dtype, int64_t columns, int bundle);
+  Panels(DType dtype, int64_t columns, int bundle, Encoding encoding);
 
   /// The wide ones are spread among the others, so that equal shares of panels are equal work.
   int64_t start(int64_t panel) const {
@@ -46,6 +51,7 @@ class Panels {
   }
 
   DType dtype_;
+  Encoding encoding_;
   int bundle_;
   /// `unit_` is the columns of one vector.
   int64_t columns_, unit_, room_;

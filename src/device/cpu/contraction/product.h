@@ -22,6 +22,18 @@ struct Product {
   /// What m would be if the result were packed, which lets a batch become more rows. The order of
   /// a sum may depend on this, but not on m.
   int64_t all_rows = m;
+  /// The strides count elements as these are stored.
+  Factor left{dtype}, right{dtype};
+  /// With pairs, k and the depth of a block count those, and only `terms` the terms.
+  Encoding encoding;
+  int64_t terms = k;
+  /// Sums are cut at multiples of this, which is the group of a weight that has scales.
+  int64_t depth_unit = kDepthUnit;
+
+  Interval terms_in(Interval depth) const {
+    const int each = encoding.terms_per_element();
+    return {depth.begin * each, std::min(depth.end * each, terms)};
+  }
 };
 
 /// A task's part of a product. The pointers are to the first elements of the whole matrices.
@@ -32,6 +44,7 @@ struct ProductBlock {
   /// Null unless the block's sums are complete.
   const EpilogueTable* epilogue;
   Interval rows, panels, depth;
+  const std::byte* scales;
 };
 
 }  // namespace proa::cpu

@@ -12,8 +12,8 @@ constexpr int kGroup = 8;
 /// The sums of this many columns stay in the first-level cache.
 constexpr int64_t kMostColumns = 4096;
 
-void generate(DType dtype) {
-  const Pointer a = pointer_argument(0, dtype), b = pointer_argument(1, dtype);
+void generate(DType dtype, Factor left, Factor right) {
+  const Pointer a = pointer_argument(0, left.stored), b = pointer_argument(1, right.stored);
   const Pointer c = pointer_argument(2, dtype);
   const Reg depth = integer_argument(0), columns = integer_argument(1);
   const Reg step_a = integer_argument(2), step_b = integer_argument(3);
@@ -27,13 +27,13 @@ void generate(DType dtype) {
     Regs factors;
     std::vector<Pointer> rows;
     for (int i = 0; i < count; ++i) {
-      factors.push_back(splat(load(a + (first + i) * step_a), lanes));
+      factors.push_back(splat(load_factor(a + (first + i) * step_a, left, dtype, 1), lanes));
       rows.push_back(b + (first + i) * step_b);
     }
     add_to_c([&](const Reg& at, const Reg& mask) {
-      Reg sum = factors[0] * load(rows[0] + at, lanes, mask);
+      Reg sum = factors[0] * load_factor(rows[0] + at, right, dtype, lanes, mask);
       for (int i = 1; i < count; ++i) {
-        sum = multiply_add(factors[i], load(rows[i] + at, lanes, mask), sum);
+        sum = multiply_add(factors[i], load_factor(rows[i] + at, right, dtype, lanes, mask), sum);
       }
       return sum;
     });
@@ -55,11 +55,13 @@ bool RowProduct::suits(const Product& product) {
 
 RowProduct::RowProduct(const Site& site, const Product& product)
     : product_(product),
-      code_(site.kept({},
-                      [&] {
-                        return code_for(format("row {}", product.dtype),
-                                        [&] { generate(product.dtype); });
-                      })),
+      code_(site.kept(
+          {static_cast<int>(product.left.stored), static_cast<int>(product.left.rounded)},
+          [&] {
+            return code_for(format("row {} of {} and {}", product.dtype, to_text(product.left),
+                                   to_text(product.right)),
+                            [&] { generate(product.dtype, product.left, product.right); });
+          })),
       pass_(site, product.dtype) {}
 
 void RowProduct::run(const ProductBlock& block) const {
@@ -70,8 +72,8 @@ void RowProduct::run(const ProductBlock& block) const {
     const int64_t columns = std::min(kMostColumns, end - column);
     std::byte* const c = block.c + column * size;
     run_code(code_,
-             {block.a + block.depth.begin * a_column * size,
-              block.b + (block.depth.begin * b_row + column) * size, c},
+             {block.a + block.depth.begin * a_column * size_of(product_.left.stored),
+              block.b + (block.depth.begin * b_row + column) * size_of(product_.right.stored), c},
              {block.depth.size(), columns, a_column, b_row});
     if (block.epilogue) pass_.run(*block.epilogue, c, column, 1, columns, 0);
   }

@@ -65,7 +65,7 @@ class StripGenerator {
       const Reg input = output * form_.stride + integer_argument(kFirstInput);
       const Reg needed = (count - 1) * form_.stride + (form_.reach() + 1);
       const Bounds bounds{-input, smaller(integer_argument(kInputs) - input, needed)};
-      const Pointer a = pointer_argument(kA, form_.dtype) + input * step_a_;
+      const Pointer a = pointer_argument(kA, form_.stored) + input * step_a_;
       const Pointer c = pointer_argument(kC, form_.dtype) + output * integer_argument(kStepC);
       loop(integer_argument(kFirstColumn), end_column, form_.width, [&](const Reg& next) {
         const Reg column = smaller(next, end_column - form_.width);
@@ -123,9 +123,10 @@ class StripGenerator {
   void prefetch_rows(const Pointer& ahead, const Reg& outputs) const {
     constexpr int kLines = 4;
     const Reg begin = load(ahead), end = begin + outputs * integer_argument(kPace);
-    loop(begin, end, kLines * line_, [&](const Reg& at) {
-      const Pointer first = pointer_argument(kA, form_.dtype) + at;
-      for (int i = 0; i < kLines; ++i) prefetch(first + i * line_);
+    const int64_t line = kCacheLine / size_of(form_.stored);
+    loop(begin, end, kLines * line, [&](const Reg& at) {
+      const Pointer first = pointer_argument(kA, form_.stored) + at;
+      for (int i = 0; i < kLines; ++i) prefetch(first + i * line);
     });
     store(ahead, end);
   }
@@ -149,7 +150,8 @@ class StripGenerator {
   Regs add_inputs(Terms::const_iterator input, const Pointer& a, const Weights& weights,
                   const Bounds& bounds, const Regs& sums) const {
     const auto add_own = [&] {
-      const Reg x = reads_vectors() ? load(a, lanes_, mask_) : splat(load(a), lanes_);
+      const Reg x =
+          reads_vectors() ? cast(load(a, lanes_, mask_), form_.dtype) : splat(load(a), lanes_);
       Regs added;
       for (const auto [output, tap] : input->second) {
         added.push_back(multiply_add(x, weights(tap), sums[output]));
@@ -177,7 +179,7 @@ class StripGenerator {
       for (const Pointer& array : epilogue_.elements_at(place + integer_argument(kResultsAhead))) {
         for (int at = 0; at < lanes_; at += line_) prefetch(array + at);
       }
-      store(place, epilogue_.finished(sum, shared, place, mask_), mask_);
+      store(epilogue_.result_at(place), epilogue_.finished(sum, shared, place, mask_), mask_);
     };
     const Reg step = integer_argument(kStepC);
     if (is_rolled_) {
@@ -213,11 +215,13 @@ int strip_length(DType dtype, int64_t width) {
 
 Strips::Strips(const Site& site, const StripForm& form) {
   const auto input = static_cast<int64_t>(form.input);
-  code_ = &site.kept({input, form.width, form.taps, form.stride, form.dilation}, [&] {
-    return code_for(format("strip {} {} {} {} {} {}\n{}", form.dtype, input, form.width, form.taps,
-                           form.stride, form.dilation, to_text(site.epilogue())),
-                    [&] { StripGenerator(form, site.epilogue()).generate(); });
-  });
+  code_ = &site.kept(
+      {input, form.width, form.taps, form.stride, form.dilation, is_half(form.stored)}, [&] {
+        return code_for(
+            format("strip {} {} {} {} {} {} {}\n{}", form.dtype, form.stored, input, form.width,
+                   form.taps, form.stride, form.dilation, to_text(site.epilogue())),
+            [&] { StripGenerator(form, site.epilogue()).generate(); });
+      });
 }
 
 void Strips::run(const StripCall& call) const {

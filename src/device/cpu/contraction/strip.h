@@ -21,6 +21,8 @@ struct StripForm {
   int64_t width;
   /// Output i reads, for each k below `taps`, the input i * stride + k * dilation.
   int64_t taps, stride, dilation;
+  /// Of the inputs. Vectors may have a half dtype.
+  DType stored = dtype;
 
   /// From an output's first input to its last.
   int64_t reach() const { return (taps - 1) * dilation; }

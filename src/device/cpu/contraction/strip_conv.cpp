@@ -200,8 +200,9 @@ void StripConv::add_phases(const ConvShape& shape, ConvPass pass) {
       first_input += last * taps.a_step;
       taps = {taps.first + last * taps.step, taps.count, -taps.step, -taps.a_step};
     }
-    const StripForm form{shape.dtype, input,          width_,
-                         taps.count,  outputs.a_step, taps.count > 1 ? taps.a_step : 1};
+    const StripForm form{shape.dtype,        input,          width_,
+                         taps.count,         outputs.a_step, taps.count > 1 ? taps.a_step : 1,
+                         arrays_.left.stored};
     const Strips strips(*arrays_.site, form);
     const auto add = [&, first_tap = taps.first, first_output = outputs.first](StripCall call) {
       if (call.outputs.size() == 0) return;

@@ -33,7 +33,7 @@ Tiles::Tiles(const Site* site, const Panels& panels, Lanes along, bool are_long)
   auto next = variants_.begin();
   for (const int64_t width : panels.widths()) {
     if (std::ranges::count(variants_, width, &Variant::width) > 0 || width == 0) continue;
-    const TileKernel kernel(dtype, along, width, panels.bundle());
+    const TileKernel kernel(dtype, along, width, panels.bundle(), panels.encoding());
     Variant& variant = *next++;
     variant = {width, kernel.height(), kernel.errand_bytes() / size_of(dtype), kernel.is_flat,
                kernel.plain(site)};
@@ -47,10 +47,10 @@ Tiles::Tiles(const Site* site, const Panels& panels, Lanes along, bool are_long)
       joined_rows_ = std::max<int64_t>(lanes, TileKernel::kMostRows);
   }
   if (site && site->columns_vary() && along == Lanes::Columns) {
-    site->kept({}, [&] {
+    site->kept({panels.encoding().number()}, [&] {
       const int64_t widest = TileKernel::most_vectors() * contraction_lanes(dtype);
       for (int64_t width = 1; width <= widest; ++width) {
-        TileKernel(dtype, along, width, 1).plain(site);
+        TileKernel(dtype, along, width, 1, panels.encoding()).plain(site);
       }
       return true;
     });
@@ -96,10 +96,13 @@ void Tiles::multiply(const TileCall& call, Interval columns, const Variant& vari
   int64_t done = 0;
   const auto run_rows = [&](int64_t row_count, const Code& code) {
     if (row_count == 0) return;
-    run_code(code, {call.a, call.b, call.c, call.epilogue, call.rows + done, call.segments, errand},
-             {row_count, call.segment_count, call.depth, call.step.a, call.step.other,
-              call.first_column + columns.begin, columns.size(), call.accumulate, lookahead,
-              call.column_stride, tiles_ahead * height * row_stride, errand_step});
+    run_code(
+        code,
+        {call.a, call.b, call.c, call.epilogue, call.rows + done, call.segments, errand,
+         call.scales},
+        {row_count, call.segment_count, call.depth, call.step.a, call.step.other,
+         call.first_column + columns.begin, columns.size(), call.accumulate, lookahead,
+         call.column_stride, tiles_ahead * height * row_stride, errand_step, call.scale_stride});
     if (errand_step > 0) errand += divide_up(row_count, height) * steps * errand_step * size;
     done += row_count;
   };
@@ -130,6 +133,26 @@ void Tiles::finish(const TileCall& call, Interval columns, int64_t first) const 
       pass_->run(*call.epilogue, start, column, end - first, width, stride);
     }
   }
+}
+
+Widener::Widener(const Site& site, const Panels& panels) : widths_(panels.widths()) {
+  for (size_t i = 0; i < widths_.size(); ++i) {
+    if (widths_[i] == 0) continue;
+    codes_[i] =
+        TileKernel(panels.dtype(), Lanes::Packed, widths_[i], panels.bundle(), panels.encoding())
+            .widener(site);
+  }
+}
+
+void Widener::run(int64_t width, const TileCall& call, std::byte* to) const {
+  const void* pointers[TileKernel::kScales + 1]{};
+  pointers[TileKernel::kB] = call.b, pointers[TileKernel::kC] = to;
+  pointers[TileKernel::kSegments] = call.segments, pointers[TileKernel::kScales] = call.scales;
+  int64_t integers[TileKernel::kScaleStride + 1]{};
+  integers[TileKernel::kSegmentCount] = call.segment_count,
+  integers[TileKernel::kDepth] = call.depth;
+  integers[TileKernel::kWidth] = width, integers[TileKernel::kScaleStride] = call.scale_stride;
+  run_code(codes_[std::ranges::find(widths_, width) - widths_.begin()], pointers, integers);
 }
 
 }  // namespace proa::cpu

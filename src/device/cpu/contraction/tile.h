@@ -46,6 +46,9 @@ struct TileCall {
   /// Bytes that are soon due. They are fetched bit by bit, so that memory works while the
   /// multipliers do.
   std::span<const std::byte> errand;
+  /// If the encoding has scales: the first segment's, and how many elements on the next one's are.
+  const std::byte* scales;
+  int64_t scale_stride;
 };
 
 /// The kernels for a result of some number of columns, which they cover in panels.
@@ -87,6 +90,19 @@ class Tiles {
   std::optional<EpiloguePass> pass_;
   /// How many narrow rows an epilogue takes as one, where they lie end to end.
   int64_t joined_rows_ = 1;
+};
+
+/// Writes out what the kernel would load of a narrow weight, for many rows to read.
+class Widener {
+ public:
+  Widener(const Site& site, const Panels& panels);
+
+  /// From the call's `b`, segments and scales.
+  void run(int64_t width, const TileCall& call, std::byte* to) const;
+
+ private:
+  std::array<int64_t, 3> widths_;
+  std::array<Code, 3> codes_;
 };
 
 }  // namespace proa::cpu

@@ -47,6 +47,19 @@ class TileGenerator : TileKernel {
     }
   }
 
+  void generate_widener() const {
+    const Pointer segments = pointer_argument(kSegments, DType::Int64);
+    loop(0, integer_argument(kSegmentCount) * 2, 2, [&](const Reg& entry) {
+      const Reg first = load(segments + entry + 1);
+      const Regs scales = load_scales(entry);
+      loop(first, first + integer_argument(kDepth), 1, [&](const Reg& step) {
+        const Regs right = load_weights(step, scales);
+        const Pointer to = pointer_argument(kC, dtype) + step * (vectors * lanes_);
+        for (int v = 0; v < vectors; ++v) store(to + v * lanes_, right[v]);
+      });
+    });
+  }
+
  private:
   /// The addresses of a tile's rows in the table.
   using Entries = std::vector<Pointer>;
@@ -90,19 +103,44 @@ class TileGenerator : TileKernel {
     return columns;
   }
 
+  /// For the segment at this entry of its table. Meanwhile the next panel's are fetched.
+  Regs load_scales(const Reg& entry) const {
+    if (!encoding.scales) return {};
+    const Pointer row =
+        pointer_argument(kScales, *encoding.scales) + (entry >> 1) * integer_argument(kScaleStride);
+    prefetch_run(row + vectors * lanes_, (vectors + 1) * lanes_);
+    Regs scales;
+    for (int v = 0; v < vectors; ++v) {
+      const Reg mask = v + 1 == vectors ? last_mask(vectors, lanes_) : Reg();
+      scales.push_back(cast(load(row + v * lanes_, lanes_, mask), dtype));
+    }
+    return scales;
+  }
+  Regs load_weights(const Reg& step, const Regs& scales) const {
+    const int64_t bytes = encoding.bytes(lanes_, dtype);
+    const Pointer first = pointer_argument(kB, DType::UInt8) + step * (vectors * bytes);
+    Regs weights;
+    for (int v = 0; v < vectors; ++v) {
+      const Reg wide = load_widened(first + v * bytes, encoding.kind, lanes_);
+      weights.push_back(scales.empty() ? wide : wide * scales[v]);
+    }
+    return weights;
+  }
+
   /// Whether the tile computes so little per element that it goes at the speed of memory.
   bool streams() const {
     return along == Lanes::Channels || (along == Lanes::Columns && vectors < most_vectors());
   }
   int64_t elements(int64_t bytes) const { return bytes / size_of(dtype); }
   void prefetch_run(const Pointer& first, int64_t count) const {
-    for (int64_t at = 0; at < count; at += elements(kCacheLine)) prefetch(first + at);
+    for (int64_t at = 0; at < count; at += kCacheLine / size_of(first.dtype)) prefetch(first + at);
   }
 
   void prefetch_results(const Entries& rows) const {
     const Pointer c = pointer_argument(kC, dtype) + integer_argument(kResultsAhead);
     std::vector<Pointer> arrays = epilogue_ ? epilogue_->elements_at(c) : std::vector<Pointer>();
-    if (along == Lanes::Packed || streams()) arrays.push_back(c);
+    if (along == Lanes::Packed || streams())
+      arrays.push_back(epilogue_ ? epilogue_->result_at(c) : c);
     const size_t together = joins_rows() ? rows.size() : 1;
     for (size_t row = 0; row < rows.size(); row += together) {
       for (const Pointer& array : arrays)
@@ -143,10 +181,11 @@ class TileGenerator : TileKernel {
       const Reg start_b = load(segments + entry + 1), depth = integer_argument(kDepth);
       const Pointer first_b = b + (packed ? start_b * step_b : start_b);
       const Reg done = sums.back();
+      const Regs scales = load_scales(entry);
       const auto add_step = [&](const Reg& k, Regs& carried) {
         const Reg at_a = k * step_a;
         const Pointer at_b = first_b + k * step_b;
-        const Regs right = load_right(at_b);
+        const Regs right = encoding.widens() ? load_weights(start_b + k, scales) : load_right(at_b);
         if (packed) {
           if (tall == height()) prefetch_rows(a_rows.back(), k);
           const Pointer errand = pointer_argument(kErrand, dtype) + done;
@@ -158,7 +197,8 @@ class TileGenerator : TileKernel {
           const Regs left = load_left(a_rows[row] + at_a);
           for (int v = 0; v < vectors; ++v) {
             Reg& total = carried[row * vectors + v];
-            total = multiply_add(left[v], right[v], total);
+            total = encoding.kind == Encoding::Pairs ? multiply_add_pairs(left[v], right[v], total)
+                                                     : multiply_add(left[v], right[v], total);
           }
         }
       };
@@ -200,7 +240,8 @@ class TileGenerator : TileKernel {
     for (const Reg& total : sum_runs(sums, bundle)) {
       const Reg mask = at + lanes_ > count ? first_lanes(count - at, lanes_) : Reg();
       const Regs columns = epilogue_->load_columns(at, lanes_, mask);
-      store(first + at, epilogue_->finished(total, columns, first + at, mask), mask);
+      store(epilogue_->result_at(first + at), epilogue_->finished(total, columns, first + at, mask),
+            mask);
       at += lanes_;
     }
   }
@@ -225,7 +266,8 @@ class TileGenerator : TileKernel {
         for (size_t i = v; i < totals.size(); i += per_row) {
           totals[i] = epilogue_->finished(totals[i], columns, places[i], mask(i));
         }
-        for (size_t i = v; i < totals.size(); i += per_row) store(places[i], totals[i], mask(i));
+        for (size_t i = v; i < totals.size(); i += per_row)
+          store(epilogue_->result_at(places[i]), totals[i], mask(i));
       }
       return;
     }
@@ -246,24 +288,33 @@ class TileGenerator : TileKernel {
   std::optional<EpilogueEmitter> epilogue_;
 };
 
-Code code_of(const TileKernel& kernel, const Site* site, const Epilogue* epilogue) {
+Code code_of(const TileKernel& kernel, const Site* site, const Epilogue* epilogue,
+             bool only_widens = false) {
+  const int64_t encoding = kernel.encoding.number() * 2 + only_widens;
   const auto fetch = [&] {
     const std::string key =
-        format("tile {} {} {} {} {} {}\n{}", kernel.dtype, static_cast<int>(kernel.along),
-               kernel.bundle, kernel.vectors, kernel.width, epilogue && kernel.is_flat,
+        format("tile {} {} {} {} {} {} {}\n{}", kernel.dtype, static_cast<int>(kernel.along),
+               encoding, kernel.bundle, kernel.vectors, kernel.width, epilogue && kernel.is_flat,
                epilogue ? to_text(*epilogue) : "");
-    return code_for(key, [&] { TileGenerator(kernel, epilogue).generate(); });
+    return code_for(key, [&] {
+      const TileGenerator generator(kernel, epilogue);
+      only_widens ? generator.generate_widener() : generator.generate();
+    });
   };
   if (!site) return fetch();
   return site->kept({static_cast<int64_t>(kernel.along), kernel.bundle, kernel.vectors,
-                     kernel.width, epilogue != nullptr, kernel.is_flat},
+                     kernel.width, (epilogue ? 2 : 0) + kernel.is_flat, encoding},
                     fetch);
 }
 
 }  // namespace
 
-TileKernel::TileKernel(DType dtype, Lanes along, int64_t columns, int bundle)
-    : dtype(dtype), along(along), bundle(bundle), width(static_cast<int>(columns)) {
+TileKernel::TileKernel(DType dtype, Lanes along, int64_t columns, int bundle, Encoding encoding)
+    : dtype(dtype),
+      along(along),
+      bundle(bundle),
+      encoding(encoding),
+      width(static_cast<int>(columns)) {
   const int lanes = contraction_lanes(dtype);
   vectors = along_terms(along) ? width : static_cast<int>(divide_up(width * bundle, lanes));
   is_flat = bundle > 1 && width * bundle % lanes == 0;
@@ -284,10 +335,11 @@ int TileKernel::height() const {
 }
 
 int64_t TileKernel::errand_bytes() const {
-  return round_up(vectors * contraction_lanes(dtype) * size_of(dtype) / 2, kCacheLine);
+  return round_up(encoding.bytes(vectors * contraction_lanes(dtype), dtype) / 2, kCacheLine);
 }
 
 Code TileKernel::plain(const Site* site) const { return code_of(*this, site, nullptr); }
 Code TileKernel::fused(const Site& site) const { return code_of(*this, &site, &site.epilogue()); }
+Code TileKernel::widener(const Site& site) const { return code_of(*this, &site, nullptr, true); }
 
 }  // namespace proa::cpu

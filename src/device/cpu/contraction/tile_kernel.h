@@ -1,6 +1,7 @@
 // The variants of the register-tile kernel, and the arguments that they take.
 #pragma once
 
+#include "device/cpu/contraction/encoding.h"
 #include "device/cpu/contraction/site.h"
 #include "device/cpu/jit.h"
 
@@ -21,7 +22,7 @@ enum class Lanes : uint8_t {
 };
 
 struct TileKernel {
-  enum PointerSlot { kA, kB, kC, kEpilogue, kRows, kSegments, kErrand };
+  enum PointerSlot { kA, kB, kC, kEpilogue, kRows, kSegments, kErrand, kScales };
   enum IntegerSlot {
     kRowCount,
     kSegmentCount,
@@ -35,13 +36,14 @@ struct TileKernel {
     kColumnStride,
     kResultsAhead,
     kErrandStep,
+    kScaleStride,
   };
 
   /// Each row's address takes a general register, and x86-64 has no more to spare.
   static constexpr int kMostRows = 8;
 
   /// The kernel for a panel of `width` columns. Packed ones take `bundle` terms at each step.
-  TileKernel(DType dtype, Lanes along, int64_t width, int bundle);
+  TileKernel(DType dtype, Lanes along, int64_t width, int bundle, Encoding encoding);
 
   /// The most vectors in a row of a tile that is tall enough to run at full speed.
   static int most_vectors();
@@ -55,10 +57,13 @@ struct TileKernel {
   /// It applies the site's epilogue in registers. A model has many epilogues, so with a weight this
   /// takes only whole tiles of the greatest height.
   Code fused(const Site& site) const;
+  /// It multiplies nothing, but stores the weight's segments, widened and scaled, as its result.
+  Code widener(const Site& site) const;
 
   DType dtype;
   Lanes along;
   int bundle;
+  Encoding encoding;
   /// Whether bundles fill the vectors exactly. The fused kernel then takes only rows that lie end
   /// to end in the result, and finishes and stores them as one, with the Column operands repeated.
   bool is_flat;

@@ -4,8 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "device/cpu/contraction/pack.h"
-#include "device/cpu/contraction/product.h"
+#include "device/cpu/contraction/left_operand.h"
 #include "device/cpu/contraction/tile.h"
 
 namespace proa::cpu {
@@ -22,11 +21,13 @@ class TiledProduct {
 
  private:
   /// Runs a block that has at most `panel_block_` panels and `depth_block_` terms.
-  void multiply(const ProductBlock& block, bool accumulate, std::byte* packed) const;
+  void multiply(const ProductBlock& block, LeftOperand::Blocks& left, bool accumulate,
+                std::byte* packed) const;
 
   Product product_;
   Tiles tiles_;
-  int64_t depth_block_, panel_block_, row_block_, lookahead_ = 0;
+  int64_t depth_block_, row_block_, panel_block_, lookahead_ = 0;
+  LeftOperand left_;
   /// Only if `b` is packed.
   std::optional<Packer> packer_;
   /// Of any block, from its first row.

@@ -2,6 +2,7 @@
 #include "device/cpu/contraction/weights.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <span>
 
@@ -39,26 +40,43 @@ Loops simplified(Loops loops) {
   return merged;
 }
 
+// Conversions of an element's bits, which are exact for what the narrower side holds.
 template <class T>
-void copy_nest(const T* from, T* to, std::span<const Move::Loop> loops) {
+T same_bits(T x) {
+  return x;
+}
+uint16_t to_bfloat16(uint32_t x) { return x >> 16; }
+uint32_t from_bfloat16(uint16_t x) { return uint32_t{x} << 16; }
+uint16_t to_float16(uint32_t x) {
+  const auto rebiased = std::bit_cast<uint32_t>(std::bit_cast<float>(x) * 0x1p-112F);
+  return (x >> 16 & 0x8000) | (rebiased >> 13 & 0x7fff);
+}
+uint32_t from_float16(uint16_t x) {
+  const uint32_t bits = (x & 0x8000U) << 16 | (x & 0x7fffU) << 13;
+  return std::bit_cast<uint32_t>(std::bit_cast<float>(bits) * 0x1p112F);
+}
+
+template <class From, class To, To (*kConvert)(From)>
+void copy_nest(const From* from, To* to, std::span<const Move::Loop> loops) {
   const auto [count, from_step, to_step] = loops.front();
   if (loops.size() > 1) {
     for (int64_t i = 0; i < count; ++i) {
-      copy_nest(from + i * from_step, to + i * to_step, loops.subspan(1));
+      copy_nest<From, To, kConvert>(from + i * from_step, to + i * to_step, loops.subspan(1));
     }
   } else if (from_step == 1 && to_step == 1) {
-    std::copy_n(from, count, to);
+    std::transform(from, from + count, to, [](From x) { return kConvert(x); });
   } else {
-    for (int64_t i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
+    for (int64_t i = 0; i < count; ++i) to[i * to_step] = kConvert(from[i * from_step]);
   }
 }
 
 /// Halves the box until a part fits the first-level cache, so that each line on either side is
 /// fetched once. The loops are as they were when it returns.
-template <class T>
-void copy_box(const T* from, T* to, Loops& loops, int64_t parts = 1, int64_t part = 0) {
+template <class From, class To, To (*kConvert)(From)>
+void copy_box(const From* from, To* to, Loops& loops, int64_t parts = 1, int64_t part = 0) {
   constexpr int64_t kCachedElements = 4096;
-  if (count_of(loops) <= kCachedElements) return part == 0 ? copy_nest(from, to, loops) : void();
+  if (count_of(loops) <= kCachedElements)
+    return part == 0 ? copy_nest<From, To, kConvert>(from, to, loops) : void();
   Move::Loop& widest = *std::ranges::max_element(loops, {}, [](const Move::Loop& loop) {
     return (loop.count - 1) *
            std::max<int64_t>(std::min(std::abs(loop.from), std::abs(loop.to)), 1);
@@ -66,34 +84,40 @@ void copy_box(const T* from, T* to, Loops& loops, int64_t parts = 1, int64_t par
   const int64_t count = widest.count, front = count / 2, front_parts = parts / 2;
   widest.count = front;
   if (parts == 1 || part < front_parts) {
-    copy_box(from, to, loops, std::max<int64_t>(front_parts, 1), part);
+    copy_box<From, To, kConvert>(from, to, loops, std::max<int64_t>(front_parts, 1), part);
   }
   widest.count = count - front;
   if (part >= front_parts) {
-    copy_box(from + front * widest.from, to + front * widest.to, loops, parts - front_parts,
-             part - front_parts);
+    copy_box<From, To, kConvert>(from + front * widest.from, to + front * widest.to, loops,
+                                 parts - front_parts, part - front_parts);
   }
   widest.count = count;
 }
 
-template <class T>
+template <class From, class To = From, To (*kConvert)(From) = same_bits>
 void copy_as(const std::byte* from, std::byte* to, const Move& move) {
   const int64_t tasks = task_count(static_cast<double>(count_of(move.loops)));
   parallel_for(tasks, [&](int64_t task) {
     Loops loops = simplified(move.loops);
     if (loops.empty()) loops.push_back({1, 1, 1});
-    copy_box(reinterpret_cast<const T*>(from) + move.from, reinterpret_cast<T*>(to) + move.to,
-             loops, tasks, task);
+    copy_box<From, To, kConvert>(reinterpret_cast<const From*>(from) + move.from,
+                                 reinterpret_cast<To*>(to) + move.to, loops, tasks, task);
   });
 }
 
-void copy(const std::byte* from, std::byte* to, int64_t size, const Move& move) {
-  switch (size) {
+void copy(const std::byte* from, DType source, std::byte* to, DType dtype, const Move& move) {
+  if (source != dtype) {
+    if (dtype == DType::BFloat16) return copy_as<uint32_t, uint16_t, to_bfloat16>(from, to, move);
+    if (dtype == DType::Float16) return copy_as<uint32_t, uint16_t, to_float16>(from, to, move);
+    if (source == DType::Float16) return copy_as<uint16_t, uint32_t, from_float16>(from, to, move);
+    return copy_as<uint16_t, uint32_t, from_bfloat16>(from, to, move);
+  }
+  switch (size_of(dtype)) {
     case 1: return copy_as<uint8_t>(from, to, move);
     case 2: return copy_as<uint16_t>(from, to, move);
     case 4: return copy_as<uint32_t>(from, to, move);
     case 8: return copy_as<uint64_t>(from, to, move);
-    default: PROA_UNREACHABLE("a weight has elements of {} bytes", size);
+    default: PROA_UNREACHABLE("a weight has elements of {}", dtype);
   }
 }
 
@@ -114,12 +138,65 @@ bool reads_once(const Move& move) {
   return true;
 }
 
+/// From a byte for each number to four bits.
+void halve(std::span<const std::byte> levels, std::byte* to) {
+  const int lanes = contraction_lanes(DType::Float32);
+  std::vector<int> lane_in(lanes);
+  for (int lane = 0; lane < lanes; ++lane) lane_in[field_of_lane(lane, lanes)] = lane;
+  for (; !levels.empty(); levels = levels.subspan(lanes)) {
+    for (int field = 0; field < lanes; field += 2) {
+      *to++ = (levels[lane_in[field]] & std::byte{15}) | levels[lane_in[field + 1]] << 4;
+    }
+  }
+}
+
+template <class T, class Holds>
+bool all_hold(Weight& weight, std::string name, Holds holds) {
+  const int64_t count = weight.bytes() / sizeof(T);
+  const auto passes = [count, holds](const std::byte* buffer) {
+    // A run with no branch in it becomes vector code.
+    constexpr int64_t kRun = 256;
+    const T* elements = reinterpret_cast<const T*>(buffer);
+    int faults = 0;
+    for (int64_t first = 0; first < count && faults == 0; first += kRun) {
+      for (int64_t i = first; i < std::min(first + kRun, count); ++i) faults += !holds(elements[i]);
+    }
+    return faults == 0;
+  };
+  return weight.passes({std::move(name), passes});
+}
+
 }  // namespace
 
-Start rearranged(const Arrays& arrays, DType dtype, int64_t elements, std::vector<Move> moves) {
-  const int64_t size = size_of(dtype);
+Encoding::Kind narrowest_encoding(const Arrays& arrays) {
+  // A smaller weight stays in the first-level cache, and would only take more code.
+  constexpr int64_t kLeastBytes = 16 << 10;
+  Weight& weight = *arrays.site->weight();
+  const DType dtype = arrays.right.stored;
+  if (is_half(dtype)) return dtype == DType::Float16 ? Encoding::Float16 : Encoding::BFloat16;
+  if (dtype == DType::Int8) {
+    const auto fits = [](int8_t x) { return -8 <= x && x < 8; };
+    return all_hold<int8_t>(weight, "int4", fits) ? Encoding::Int4 : Encoding::Int8;
+  }
+  if (dtype != DType::Float32 || weight.bytes() < kLeastBytes) return Encoding::Plain;
+  const auto fits_bfloat16 = [](uint32_t x) { return from_bfloat16(to_bfloat16(x)) == x; };
+  if (all_hold<uint32_t>(weight, "bfloat16", fits_bfloat16)) return Encoding::BFloat16;
+  const auto fits_float16 = [](uint32_t x) {
+    return from_float16(to_float16(x)) == x && (to_float16(x) & 0x7c00) != 0x7c00;
+  };
+  return all_hold<uint32_t>(weight, "float16", fits_float16) ? Encoding::Float16 : Encoding::Plain;
+}
+
+Start rearranged(const Arrays& arrays, DType dtype, int64_t elements, std::vector<Move> moves,
+                 Encoding::Kind kind) {
+  const DType source = kind == Encoding::Plain ? dtype : arrays.right.stored;
+  if (kind == Encoding::Pairs || kind == Encoding::BFloat16) dtype = DType::BFloat16;
+  if (kind == Encoding::Float16) dtype = DType::Float16;
+  if (kind == Encoding::Int8 || kind == Encoding::Int4) dtype = DType::Int8;
+  const int64_t size = size_of(source);
   std::erase_if(moves, [](const Move& move) { return count_of(move.loops) == 0; });
-  Weight::Form form{.name = format("{} of {}", elements, dtype), .bytes = elements * size};
+  Weight::Form form{.name = format("{} of {} from {}", elements, dtype, source),
+                    .bytes = elements * size_of(dtype)};
   int64_t moved = 0;
   for (Move& move : moves) {
     move.from += arrays.b.bytes() / size;
@@ -130,13 +207,20 @@ Start rearranged(const Arrays& arrays, DType dtype, int64_t elements, std::vecto
     }
   }
   form.make = [=](const std::byte* buffer, std::byte* to) {
-    if (moved < elements) std::memset(to, 0, elements * size);
-    for (const Move& move : moves) copy(buffer, to, size, move);
+    if (moved < elements) std::memset(to, 0, elements * size_of(dtype));
+    for (const Move& move : moves) copy(buffer, source, to, dtype, move);
   };
   Weight& weight = *arrays.site->weight();
-  if (moved * size == weight.bytes() && std::ranges::all_of(moves, reads_once)) {
+  if (kind == Encoding::Int4) {
+    const auto make = [elements, in_bytes = form.make](const std::byte* buffer, std::byte* to) {
+      std::vector<std::byte> levels(elements);
+      in_bytes(buffer, levels.data());
+      halve(levels, to);
+    };
+    form = {form.name + "; halved", elements / 2, make};
+  } else if (moved * size == weight.bytes() && std::ranges::all_of(moves, reads_once)) {
     form.undo = [=](const std::byte* from, std::byte* buffer) {
-      for (const Move& move : moves) copy(from, buffer, size, reversed(move));
+      for (const Move& move : moves) copy(from, dtype, buffer, source, reversed(move));
     };
   }
   const std::optional<int64_t> offset = weight.offset_of(form);

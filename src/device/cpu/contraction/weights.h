@@ -21,8 +21,13 @@ struct Move {
 
 /// The weight `arrays.b` as `elements` numbers, which are zero where no move puts one. No two moves
 /// read the same element; if they read all, the form takes the place of the weight's own buffer.
-/// Finding the form takes microseconds, so keep the answer with Site::kept.
-Start rearranged(const Arrays& arrays, DType dtype, int64_t elements, std::vector<Move> moves);
+/// Finding the form takes microseconds, so keep the answer with Site::kept. Any
+/// encoding but Plain must hold the numbers exactly.
+Start rearranged(const Arrays& arrays, DType dtype, int64_t elements, std::vector<Move> moves,
+                 Encoding::Kind kind = Encoding::Plain);
+
+/// The narrowest that holds each element of the weight `arrays.b` exactly.
+Encoding::Kind narrowest_encoding(const Arrays& arrays);
 
 /// `arrays.b` in a copy of the weight's buffer.
 Start unchanged(const Arrays& arrays, DType dtype);

@@ -142,7 +142,7 @@ class TransformGenerator {
     const Regs columns = emitter.load_columns(integer_argument(kColumn) + channel_, lanes_);
     const auto write = [&](const Reg& i, const Reg& sum) {
       const Pointer at = place(i);
-      store(at, emitter.finished(sum, columns, at));
+      store(emitter.result_at(at), emitter.finished(sum, columns, at));
     };
     const int count = std::ssize(sums), first = Transform::kLastPlace + 1;
     if (instruction_count(epilogue) <= kMostUnrolled) {

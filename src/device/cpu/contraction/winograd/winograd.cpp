@@ -72,7 +72,7 @@ class CheckedLaunch final : public Launch {
 
 }  // namespace
 
-Method best_method(const Site& site, const ConvShape& shape, ConvPass pass) {
+Method best_method(const Site& site, const ConvShape& shape, ConvPass pass, double direct_speed) {
   const auto suits = [](const ConvShape::Axis& axis) {
     return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
   };
@@ -86,12 +86,13 @@ Method best_method(const Site& site, const ConvShape& shape, ConvPass pass) {
 
   // Rounding is worse, so a small gain is not taken.
   constexpr double kLeastGain = 1.2;
-  double least_cycles = direct_cycles(shape) / kLeastGain;
+  const double direct = direct_cycles(shape) / direct_speed;
+  double least_cycles = direct / kLeastGain;
   if (tiling.tiles == 0 || least_cycles == 0) return Method::Direct;
   // Changing method means more code and one more form of a weight, which must save some time.
   constexpr double kCyclesWorthAForm = 100'000;
   const bool settles = site.weight() && site.sizes_vary();
-  if (settles) least_cycles = direct_cycles(shape) * kLeastGain + kCyclesWorthAForm;
+  if (settles) least_cycles = direct * kLeastGain + kCyclesWorthAForm;
 
   Method best = Method::Direct;
   const auto consider = [&](Method method, double more_cycles = 0) {

@@ -15,7 +15,9 @@ enum class Method : uint8_t {
   Taps,        ///< A weight is only rearranged, and the product transforms it in registers.
 };
 
-Method best_method(const Site& site, const ConvShape& shape, ConvPass pass);
+/// `direct_speed` is that of the direct convolution, against its speed in float32.
+Method best_method(const Site& site, const ConvShape& shape, ConvPass pass,
+                   double direct_speed = 1);
 
 /// Null if the best method is Direct. The launch applies the site's epilogue.
 std::unique_ptr<Launch> bind_conv(const Arrays& arrays, const ConvShape& shape, ConvPass pass);
