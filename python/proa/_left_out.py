@@ -79,9 +79,7 @@ _TABLE = {
           fused_weighted_swiglu_act_quant int_bincount masked_multihead_attention moe_combine
           moe_gate_dispatch moe_gate_dispatch_and_quant moe_gate_dispatch_partial_nosoftmaxtopk
           moe_gate_dispatch_permute variable_length_memory_efficient_attention""",
-    "process groups are on their way": """
-        distributed.communication.group: Group _get_global_group is_initialized
-        distributed.communication.reduce: ReduceOp  distributed.communication.stream: all_reduce
+    "pass the transfers to batch_isend_irecv": """
         distributed.communication.batch_isend_irecv: _coalescing_manager""",
     "train with paddle.DataParallel, or with fleet's dp_degree, sharding_degree and mp_degree": """
         distributed: ColWiseParallel ContextParallel ConvParallel CountFilterEntry DistAttr

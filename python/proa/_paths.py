@@ -17,6 +17,10 @@ _TABLE = {
         base.libpaddle: base.core  incubate.distributed.fleet: distributed.fleet.recompute
         nn.initializer.constant: nn.initializer  nn.quant.quantized_linear: nn.quant
         optimizer.adamw: optimizer""",
+    "proa.distributed": """
+        collective: communication.group communication.objects fleet.mp_ops
+        communication.batch_isend_irecv: communication.tensors  communication.reduce: backend
+        stream: communication.stream""",
     "proa.distributed.fleet": """
         base.distributed_strategy: strategy  base.topology: topology
         layers.mpu,layers.mpu.mp_layers,meta_parallel.parallel_layers.mp_layers: mp_layers random

@@ -103,6 +103,7 @@ void bind_exchange(nb::module_& module) {
   module.def("exported", exported);
   module.def("imported", imported, nb::arg("source").none());
   module.def("address", [](const Tensor& x) { return reinterpret_cast<uintptr_t>(pin(x)); });
+  bind_loan(module);
 }
 
 }  // namespace proa::python

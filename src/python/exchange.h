@@ -11,5 +11,6 @@ nb::dlpack::dtype dlpack_dtype(DType dtype);
 DType dtype_of(const nb::dlpack::dtype& given);
 /// Keeps the buffer for as long as an array over it lives.
 nb::capsule owner_of(Buffer buffer);
+void bind_loan(nb::module_& module);
 
 }  // namespace proa::python

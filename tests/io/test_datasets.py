@@ -65,8 +65,6 @@ def test_several_processes_know_their_rank_but_cannot_train(monkeypatch):
     monkeypatch.setenv("PADDLE_TRAINER_ID", "1")
     monkeypatch.setenv("PADDLE_TRAINERS_NUM", "2")
     assert list(io.DistributedBatchSampler(range(4), 1)) == [[1], [3]]
-    with pytest.raises(NotImplementedError, match="PADDLE_TRAINERS_NUM is 2"):
-        distributed.init_parallel_env()
 
 
 def test_input_spec():

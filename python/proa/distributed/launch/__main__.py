@@ -1,0 +1,3 @@
+from proa.distributed.launch import launch
+
+launch()
