@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
+import time
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from proa import _core
@@ -74,6 +76,27 @@ def left_out_names(module_name: str) -> Callable[[str], Any]:
     return load
 
 
+def _is_loading(frame: FrameType) -> bool:
+    """Whether proa's code is in the middle of an import, in the thread that is at `frame`."""
+    while caller := frame.f_back:
+        inner, outer = (str(each.f_globals.get("__name__")) for each in (frame, caller))
+        if inner.startswith("importlib") and outer.startswith("proa."):
+            return True
+        frame = caller
+    return False
+
+
+def _let_loads_finish() -> None:
+    """A child would wait for ever for a module that another thread was loading at the fork."""
+    # The load may itself be waiting for this thread.
+    deadline = time.monotonic() + 10
+    while time.monotonic() < deadline:
+        others = set(sys._current_frames().values()) - {sys._getframe()}
+        if not any(map(_is_loading, others)):
+            return
+        time.sleep(0.001)
+
+
 class _FilelessModules:
     """The last finder, which Python asks only about modules that have no file."""
 
@@ -112,6 +135,7 @@ def _op_at(path: str) -> Any:
     return _core.functions[path]
 
 
+os.register_at_fork(before=_let_loads_finish)
 sys.meta_path.append(_FilelessModules())
 _BY_PREFIX = _group_by_prefix()
 _core.OpFunction.__signature__ = property(_signature)
