@@ -151,3 +151,17 @@ def test_usage_errors(arguments, words):
     assert done.returncode == 2
     assert words in done.stderr
     assert "usage: proa run" in done.stderr
+
+
+OWN_NAME = Path(__file__).parents[2] / "packaging/proa-paddle"
+
+
+def test_proa_paddle_needs_no_launcher():
+    code = "import paddle.nn.functional as F, paddle, proa; print(paddle is proa, F.__name__)"
+    assert run("-c", code, path=[OWN_NAME]).stdout.split() == ["True", "proa.nn.functional"]
+
+
+def test_proa_paddle_does_not_hide_another_paddle(other_paddle):
+    done = run("-c", IS_PROA, path=[OWN_NAME, other_paddle])
+    assert f"would hide {other_paddle}" in done.stderr
+    assert output(IS_PROA, path=[OWN_NAME, other_paddle]) == ["proa"]
