@@ -1,7 +1,9 @@
 """Sharded checkpoints in one process: safetensors, the rules of aoa_config, and damaged folders."""
 
+import contextlib
 import os
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 import proa as paddle
 from proa import distributed as dist
 from proa import nn
+from proa.distributed.flex_checkpoint import metadata
 
 RNG = np.random.default_rng(0)
 Q, K, V = (RNG.standard_normal((rows, 3), "float32") for rows in (8, 4, 4))
@@ -17,7 +20,7 @@ STORED = {"q": Q, "k": K, "v": V, "l.0.w": K, "l.1.w": V, "l.10.w": -K, "t": Q.r
 HEADS = "num_heads=4, num_key_value_groups = 2"
 BY_GROUP = np.concatenate([Q[:4], K[:2], V[:2], Q[4:], K[2:], V[2:]])
 
-# Statements, and the tensors that they make. tests/distributed/check_with_paddle.py runs them too.
+# Statements, and what they make. Paddle 3.3.1 agrees, but refuses the second and fifth.
 RULES = [
     ([], {"q": Q}),
     (["q^T -> a", "q -> b", "a -> a, dtype='float64'"], {"a": Q.T.astype("float64"), "b": Q}),
@@ -142,6 +145,15 @@ def test_any_flat_range_is_saved_and_loaded(tmp_path, seed):
         dist.load_state_dict({"w": paddle.zeros(whole.shape)}, tmp_path)
 
 
+def test_what_paddle_saved_on_two_ranks_loads():
+    """It is split by rows, by columns and by a flat range; see oracle/sharded_checkpoints.py."""
+    state = {key: paddle.zeros([6, 12]) for key in ("rows", "columns", "flat")}
+    state["half"] = paddle.zeros([6, 12], "bfloat16")
+    dist.load_state_dict(state, os.path.join(os.path.dirname(__file__), "from_paddle"))
+    for tensor in state.values():
+        assert tensor.flatten().tolist() == list(range(72))
+
+
 def test_damaged_and_missing_files_are_named(folder):
     state = {"q": paddle.zeros([8, 3])}
     with pytest.raises(FileNotFoundError, match="pass safetensors=True"):
@@ -156,3 +168,21 @@ def test_damaged_and_missing_files_are_named(folder):
         dist.load_state_dict(state, folder)
     with pytest.raises(ValueError, match=r"only tensors, but rate\.now is 0\.1"):
         dist.save_state_dict({"rate": {"now": 0.1}}, folder)
+
+
+@pytest.mark.parametrize("call", ["fsync", "replace", "unlink"])
+def test_a_save_that_stops_at_any_call_leaves_a_whole_checkpoint(tmp_path, call):
+    """Each save changes the tensor's shape, so that old metadata does not fit a new file."""
+    real, seen = getattr(os, call), set()
+    for stop in range(6):
+        dist.save_state_dict({"w": paddle.full([1], 1.0)}, tmp_path, safetensors=True)
+        assert sorted(os.listdir(tmp_path)) == ["0.metadata", "0_0.safetensors"]
+        effects = [mock.DEFAULT] * stop + [KeyboardInterrupt] * 9
+        stopping = mock.patch.object(os, call, wraps=real, side_effect=effects)
+        with stopping, contextlib.suppress(KeyboardInterrupt):
+            dist.save_state_dict({"w": paddle.full([2], 2.0)}, tmp_path)
+        size = metadata.read(tmp_path / "0.metadata").state_dict_metadata["w"][0].global_shape[0]
+        dist.load_state_dict({"w": (w := paddle.zeros([size]))}, tmp_path)
+        assert w.tolist() == [size] * size
+        seen.add(size)
+    assert seen == ({2} if call == "unlink" else {1, 2})

@@ -113,12 +113,9 @@ def test_metrics_reach_other_packages(monkeypatch):
     assert writer.close.call_count == run.finish.call_count == 1
 
 
-def test_refusals(monkeypatch):
+def test_refusals():
     with pytest.raises(ValueError, match="use_pure_fp16"):
         prepared().prepare(amp_configs={"use_pure_fp16": True})
-    monkeypatch.setenv("PADDLE_TRAINERS_NUM", "2")
-    with pytest.raises(NotImplementedError, match="one process"):
-        prepared()
 
 
 def test_summary_and_flops_leave_the_network_as_it_was(capsys):

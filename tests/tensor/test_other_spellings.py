@@ -68,7 +68,7 @@ def test_inplace_version_counts_each_change(stop_gradient):
     assert x.clone().inplace_version == 0
 
 
-def test_data_parallel_in_one_process(monkeypatch):
+def test_data_parallel_in_one_process():
     layer = paddle.nn.Linear(2, 1)
     model = paddle.DataParallel(layer)
     with model.no_sync():
@@ -76,9 +76,6 @@ def test_data_parallel_in_one_process(monkeypatch):
     assert layer.bias.grad.tolist() == [3] and len(model.parameters()) == 2
     assert model.set_state_dict(layer.state_dict()) == ([], [])
     assert list(model.state_dict()) == ["weight", "bias"]
-    monkeypatch.setenv("PADDLE_TRAINERS_NUM", "2")
-    with pytest.raises(NotImplementedError, match="2 processes"):
-        paddle.DataParallel(layer)
 
 
 def test_empty_rows_print():

@@ -17,10 +17,32 @@ Seeds = Tensor | Iterable[Tensor | None] | None
 after_backward: list[Callable[[], None]] = []
 
 
+class _Passes(threading.local):
+    finishers: list[Callable[[], None]] | None = None
+
+
+_passes = _Passes()
+
+
+def finishers() -> list[Callable[[], None]] | None:
+    """For a hook: what the outermost `backward` will call if it succeeds. None under `grad`."""
+    return _passes.finishers
+
+
 def _run_pass(function: Callable[..., Any], *arguments: Any) -> Any:
+    outer = _passes.finishers
+    own: list[Callable[[], None]] = []
+    if function is _core.backward:
+        _passes.finishers = own if outer is None else outer
+    else:
+        _passes.finishers = None
     try:
-        return function(*arguments)
+        result = function(*arguments)
+        for finish in own:
+            finish()
+        return result
     finally:
+        _passes.finishers = outer
         for callback in after_backward[::-1]:
             callback()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -24,27 +25,42 @@ def in_buckets(tensors: Iterable[Tensor], limits: Iterator[float]) -> list[list[
     return buckets
 
 
+def views_of(flat: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """A stretch of `flat` for each of the tensors, in its shape."""
+    ends = itertools.accumulate(each.size for each in tensors)
+    return [flat[end - x.size : end].reshape(x.shape) for x, end in zip(tensors, ends, strict=True)]
+
+
 def coalesced(
     tensors: Iterable[Tensor],
     exchange: Callable[[Tensor], object],
     limit: float = 2**25,
+    read: bool = True,
     write: bool = True,
 ) -> None:
-    """Lets `exchange` overwrite flat copies of the tensors, and with `write` copies those back."""
-    for bucket in in_buckets((each.detach() for each in tensors), iter(lambda: limit, None)):
-        exchange(flat := proa.concat([each.flatten() for each in bucket]))
-        parts = flat.split([each.size for each in bucket]) if write else ()
-        for each, part in zip(bucket, parts, strict=write):
-            each.set_value(part.reshape(each.shape))
+    """Gives `exchange` flat tensors: `read` from these before it, and to `write` back after."""
+    for bucket in in_buckets((each.detach() for each in tensors), itertools.repeat(limit)):
+        first = bucket[0]
+        flat = proa.empty([sum(each.size for each in bucket)], first.dtype, device=first.place)
+        pairs = list(zip(bucket, views_of(flat, bucket), strict=True))
+        for each, view in pairs if read else ():
+            view.set_value(each)
+        exchange(flat)
+        for each, view in pairs if write else ():
+            each.set_value(view)
 
 
 def broadcast_all(tensors: Iterable[Tensor], src: int, group: Any) -> None:
     is_source = distributed.get_rank() == src
-    coalesced(tensors, lambda flat: distributed.broadcast(flat, src, group), write=not is_source)
+    coalesced(
+        tensors,
+        lambda flat: distributed.broadcast(flat, src, group),
+        read=is_source,
+        write=not is_source,
+    )
 
 
 def on_any_rank(flags: Sequence[bool], group: Any) -> list[bool]:
     counts = proa.to_tensor(flags, "int32")
-    if flags and distributed.get_world_size(group) > 1:
-        distributed.all_reduce(counts, group=group)
+    distributed.all_reduce(counts, group=group)
     return list(map(bool, counts.tolist()))

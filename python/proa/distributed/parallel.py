@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import types
+from collections.abc import Iterator
 from typing import Any
 
-from proa import distributed
+from proa import _core, distributed
 from proa.distributed.buckets import broadcast_all
+from proa.distributed.reducer import Reducer
 from proa.nn import Layer
 
 parallel_helper = types.SimpleNamespace(_is_parallel_ctx_initialized=distributed.is_initialized)
@@ -63,24 +65,43 @@ class Wrapper(Layer):
 
 
 class DataParallel(Wrapper):
-    """Wraps `layers`, whose checkpoints keep their keys. A job of several processes is refused."""
+    """Gives `layers` the first rank's weights, and averages its gradients during `backward()`.
+
+    Small gradients travel together, in messages of `comm_buffer_size` MB, and the last of
+    `last_comm_buffer_size`. With `find_unused_parameters`, a parameter may get a gradient on only
+    some ranks. `strategy` is a relic, whose settings come from the launcher.
+    """
 
     def __init__(
         self,
         layers: Layer,
         strategy: object = None,
-        comm_buffer_size: int = 25,
-        last_comm_buffer_size: int = 1,
+        comm_buffer_size: float = 25,
+        last_comm_buffer_size: float = 1,
         find_unused_parameters: bool = False,
-        group: object = None,
+        group: Any = None,
     ) -> None:
         super().__init__(layers)
-        if (count := distributed.get_world_size(group)) > 1:
-            raise NotImplementedError(
-                f"DataParallel: proa cannot exchange gradients between {count} processes"
-            )
-        self.find_unused_parameters = find_unused_parameters
+        self.find_unused_parameters, self.grad_need_sync = find_unused_parameters, True
+        self._reducer = None
+        if distributed.get_world_size(group) > 1:
+            if not distributed.is_initialized():
+                raise AssertionError("DataParallel: call distributed.init_parallel_env() first")
+            sync_params_buffers(layers, group, group.ranks[0] if group else 0)
+            params = {k: p for k, p in layers.named_parameters() if not getattr(p, "no_sync", 0)}
+            limits = [last_comm_buffer_size * 2**20, comm_buffer_size * 2**20]
+            self._reducer = Reducer(params, group, limits, find_unused_parameters)
 
-    def no_sync(self) -> contextlib.AbstractContextManager[None]:
-        """Keeps gradients in this process, where they stay in any case."""
-        return contextlib.nullcontext()
+    def forward(self, *inputs: Any, **keywords: Any) -> Any:
+        if self._reducer and _core.grad_enabled():
+            self._reducer.prepare(self.grad_need_sync)
+        return self._layers(*inputs, **keywords)
+
+    @contextlib.contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """The gradients of calls within it add up on each rank, until those of one outside it."""
+        before, self.grad_need_sync = self.grad_need_sync, False
+        try:
+            yield
+        finally:
+            self.grad_need_sync = before

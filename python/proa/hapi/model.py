@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 import proa
-from proa import Tensor, amp, nn
+from proa import Tensor, amp, distributed, nn
+from proa.distributed.parallel import Wrapper
 from proa.framework.settings import capturing
 from proa.hapi.callbacks import CallbackList, EarlyStopping
 from proa.hapi.model_summary import summary
@@ -63,9 +64,14 @@ class Model:
     """
 
     def __init__(self, network: nn.Layer, inputs: Any = None, labels: Any = None) -> None:
-        if (count := proa.distributed.get_world_size()) > 1:
-            raise NotImplementedError(f"Model: runs in one process, but the job has {count}")
+        if distributed.get_world_size() > 1 and not distributed.is_initialized():
+            distributed.init_parallel_env()
         self.network, self.mode, self.stop_training = network, "train", False
+        self._parallel = network
+        if distributed.get_world_size() > 1 and not isinstance(network, Wrapper):
+            self._parallel = proa.DataParallel(network)
+        #: While the ranks share out a data set to evaluate: its items that are still to come.
+        self._unseen: int | None = None
         parameters = inspect.signature(network.forward).parameters.values()
         self._input_names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         if isinstance(inputs, dict):
@@ -119,11 +125,22 @@ class Model:
         # Half weights need the casts in evaluation too.
         casts = self._amp_level == "O2" or (self._amp_level == "O1" and mode == "train")
         with self._auto_cast() if casts else nullcontext():
-            return _as_list(self.network(*tensors))
+            return _as_list(self._parallel(*tensors))
+
+    def _joined(self, tensors: list[Tensor]) -> list[Tensor]:
+        """The batches of all ranks as one, less the items that were repeated to even them out."""
+        if self._unseen is None:
+            return tensors
+        everyone: list[Any] = []
+        distributed.all_gather_object(everyone, [x.numpy() for x in tensors])
+        joined = [np.concatenate(parts)[: self._unseen] for parts in zip(*everyone, strict=True)]
+        self._unseen -= len(joined[0])
+        return [proa.to_tensor(x) for x in joined]
 
     def _judge(self, mode: str, inputs: Any, labels: Any) -> tuple[list[Tensor], Any]:
         """The losses, and what a batch method returns."""
         both = self._forward(mode, inputs) + [proa.to_tensor(x) for x in _as_list(labels)]
+        both = self._joined(both)
         losses = [] if self._loss is None else _as_list(self._loss(*both))
         with proa.no_grad():
             computed = [_as_list(metric.compute(*both)) for metric in self._metrics]
@@ -136,7 +153,8 @@ class Model:
         """One step, or without `update` only its gradients. Returns what `eval_batch` does."""
         if self._optimizer is None or self._loss is None:
             raise AssertionError("Model: training needs an optimizer and a loss; call prepare")
-        losses, result = self._judge("train", inputs, labels)
+        with nullcontext() if update else getattr(self._parallel, "no_sync", nullcontext)():
+            losses, result = self._judge("train", inputs, labels)
         total = sum(losses[1:], losses[0])
         self._scaler.scale(total).backward()
         if update:
@@ -158,7 +176,7 @@ class Model:
     @proa.no_grad()
     def predict_batch(self, inputs: Any) -> list[np.ndarray]:
         """The network's outputs."""
-        return [out.numpy() for out in self._forward("test", inputs)]
+        return [out.numpy() for out in self._joined(self._forward("test", inputs))]
 
     def _metrics_name(self) -> list[str]:
         names = [name for metric in self._metrics for name in _as_list(metric.name())]
@@ -170,6 +188,9 @@ class Model:
         """Runs up to `most` batches. Returns the last logs, and any predictions."""
         logs: dict[str, Any] = {}
         predictions, last = [], _length(loader, most)
+        sampler = getattr(loader, "batch_sampler", None)
+        is_shared = isinstance(sampler, DistributedBatchSampler) and sampler.nranks > 1
+        self._unseen = len(loader.dataset) if is_shared and mode != "train" else None
         for step, batch in enumerate(itertools.islice(loader, most)):
             data, count = flatten(batch), len(self._inputs or self._input_names) or 1
             notify(f"{mode}_batch_begin", step, logs)
@@ -184,11 +205,14 @@ class Model:
                 logs.update(zip(self._metrics_name(), values, strict=True))
             logs.update(step=step, batch_size=data[0].shape[0])
             notify(f"{mode}_batch_end", step, logs)
+        self._unseen = None
         for metric in self._metrics:
             metric.reset()
         return logs, predictions
 
     def _callbacks(self, given: Any, log_freq: int, **params: Any) -> CallbackList:
+        if distributed.get_rank() != 0:
+            params["verbose"] = 0
         return CallbackList(_as_list(given), self, log_freq, metrics=self._metrics_name(), **params)
 
     def _evaluate(self, loader: Any, notify: CallbackList, most: int | None) -> dict[str, Any]:
@@ -282,7 +306,12 @@ class Model:
 
     @capturing(None)
     def save(self, path: str, training: bool = True) -> None:
-        """Writes `path.pdparams` and `path.pdopt`, or without `training` what `jit.save` does."""
+        """Writes `path.pdparams` and `path.pdopt`, or without `training` what `jit.save` does.
+
+        Only rank 0 writes.
+        """
+        if distributed.get_rank() != 0:
+            return
         if training:
             proa.save(self.network.state_dict(), f"{path}.pdparams")
             if self._optimizer is not None and (state := self._optimizer.state_dict()):

@@ -28,7 +28,7 @@ class TensorParallel(ShardingParallel):
         sync_params_buffers(layers, group, group.ranks[0], is_model_parallel=True)
         super().__init__(layers, hcg)
         shares = strategy is None or strategy.hybrid_configs["mp_configs"].need_broadcast_data
-        self._input_group = group if shares else None
+        self._input_group: Any = group if shares else None
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
         for value in (*inputs, *keywords.values()) if (group := self._input_group) else ():

@@ -20,14 +20,16 @@ class _SplitLayer(Layer):
     def __init__(self, mp_group: Any, name: str | None) -> None:
         super().__init__()
         self.model_parallel_group = group = model_group(mp_group)
-        self.rank, self.world_size = (group.rank, group.nranks) if group else (0, 1)
+        self.rank: int = group.rank if group else 0
+        self.world_size: int = group.nranks if group else 1
         self.is_mp, self._name = group is not None, name
 
     def _split(self, shape: list[int], axis: int, attr: AttrLike, is_bias: bool = False) -> Any:
         """This rank's part of a parameter of `shape`."""
         if shape[axis] % self.world_size:
             raise AssertionError(
-                f"{type(self).__name__}: {self.world_size} ranks cannot share a size of {shape[axis]}"
+                f"{type(self).__name__}: {self.world_size} ranks cannot share "
+                f"a size of {shape[axis]}"
             )
         shape[axis] //= self.world_size
         with get_rng_state_tracker().rng_state() if self.is_mp else contextlib.nullcontext():
@@ -142,7 +144,7 @@ class RowParallelLinear(_SplitLayer):
 
 
 class ParallelCrossEntropy(_SplitLayer):
-    """The loss of each label, in a last axis of 1, from logits of which each rank has some classes."""
+    """Each label's loss, in a last axis of 1, from logits of which each rank has some classes."""
 
     def __init__(
         self, mp_group: Any = None, name: str | None = None, ignore_index: int = -100

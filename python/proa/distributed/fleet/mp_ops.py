@@ -39,12 +39,12 @@ def own_part_of_sum(x: Tensor, group: Any, axis: int) -> Tensor:
 
 class _Exchanged(PyLayer):
     @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Tensor:  # type: ignore[override]
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
         x, there, ctx.back, *ctx.where = arguments
         return there(x, *ctx.where)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
         return ctx.back(grad, *ctx.where)
 
 

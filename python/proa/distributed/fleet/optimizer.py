@@ -17,7 +17,7 @@ def obtain_optimizer_parameters_list(optimizer: Any) -> list[Tensor]:
     return list(optimizer._all_parameters())
 
 
-def unwrap_optimizer(optimizer: Any, optimizer_instances: tuple[type, ...] = ()) -> Any:
+def unwrap_optimizer(optimizer: Any, optimizer_instances: Any = ()) -> Any:
     while isinstance(optimizer, optimizer_instances):
         optimizer = optimizer._inner_opt
     return optimizer

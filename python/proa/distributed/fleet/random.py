@@ -62,7 +62,7 @@ def get_rng_state_tracker() -> RNGStatesTracker:
 
 
 def model_parallel_random_seed(seed: int | None = None) -> None:
-    """Seeds the usual generator alike within the group, and the tracker differently on each rank."""
+    """Seeds the generator alike on the group's ranks, and the tracker differently on each."""
     group = model_group()
     chosen: list[Any] = [np.random.randint(10000) if seed is None else seed]
     if group and seed is None:

@@ -1,4 +1,4 @@
-"""Tensor parallelism in which the activations between the layers are split along their first axis."""
+"""Tensor parallelism with the activations between the layers split along their first axis."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class ColumnSequenceParallelLinear(mp_layers.ColumnParallelLinear):
 class RowSequenceParallelLinear(mp_layers.RowParallelLinear):
     """Takes some inputs for the whole sequence, and gives all outputs for this rank's part."""
 
-    @functools.wraps(mp_layers.RowParallelLinear.__init__)
+    @functools.wraps(mp_layers.RowParallelLinear.__init__)  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if self.is_mp and self.bias is not None:

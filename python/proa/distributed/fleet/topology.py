@@ -6,7 +6,7 @@ import collections
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from proa import distributed
 
@@ -38,7 +38,7 @@ class CommunicateTopology:
         dims: Sequence[int] = (1,) * len(AXES),
     ) -> None:
         self._dims = dict(zip(hybrid_group_names, dims, strict=True))
-        self.coordinate: Any = collections.namedtuple("coordinate", hybrid_group_names)  # type: ignore[misc]
+        self.coordinate = cast(Any, collections.namedtuple("Coordinate", hybrid_group_names))
         self._points = [self.coordinate(*at) for at in itertools.product(*map(range, dims))]
 
     def get_hybrid_group_names(self) -> list[str]:
@@ -63,7 +63,7 @@ class CommunicateTopology:
 
     def get_fused_ranks(self, fused_axis: Sequence[str]) -> list[list[int]]:
         """The sets of ranks that differ only along these axes."""
-        groups = collections.defaultdict(list)
+        groups: dict[Any, list[int]] = collections.defaultdict(list)
         for rank, at in enumerate(self._points):
             groups[tuple(i for axis, i in at._asdict().items() if axis not in fused_axis)] += [rank]
         return list(groups.values())

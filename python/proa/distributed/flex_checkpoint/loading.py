@@ -64,7 +64,7 @@ def _stored(folder: str, unique_id: int | None, safetensors: bool) -> dict[str, 
     if not (safetensors and names):
         hint = "; pass safetensors=True to read its safetensors files" if names else ""
         raise FileNotFoundError(f"load_state_dict: {folder} has no file ID.metadata{hint}")
-    stored = {}
+    stored: dict[str, Value] = {}
     for path in (os.path.join(folder, name) for name in names):
         with _reading(path):
             for key, part in SafetensorsFile(path).parts.items():

@@ -47,7 +47,7 @@ def runs_of(part: LocalTensorMetadata) -> Iterator[tuple[slice | None, Sizes, Si
 
 
 class Piece(NamedTuple):
-    """The box of `shape` at `offset` in a value, whose axis i is axis `axes[i]` of what is stored."""
+    """The box of `shape` at `offset` in a value, whose axis i is the stored axis `axes[i]`."""
 
     file: Any
     key: str

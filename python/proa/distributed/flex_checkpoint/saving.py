@@ -16,13 +16,10 @@ from proa import distributed
 from proa.distributed.flex_checkpoint import metadata, safetensors_file
 from proa.distributed.flex_checkpoint.loading import saved_ids
 from proa.distributed.flex_checkpoint.sharded_weight import as_shards, flatten_state_dict
-from proa.framework import atomic_file
 from proa.framework.settings import capturing
 
 
 def _gathered(mine: Any, group: Any) -> list[Any]:
-    if distributed.get_world_size(group) == 1:
-        return [mine]
     everyone: list[Any] = []
     distributed.all_gather_object(everyone, mine, group)
     return everyone
@@ -113,8 +110,10 @@ def save_state_dict(
 
     keys = [index.tensor_key for index, file in table.storage_metadata.items() if file == name]
     tensors = {key: shards[key].local_tensor for key in keys}
-    with atomic_file.replacing(os.path.join(folder, name + table.staging_suffix)) as file:
+    with open(os.path.join(folder, name + table.staging_suffix), "xb") as file:
         (safetensors_file.write if safetensors else proa.save)(tensors, file)
+        file.flush()
+        os.fsync(file.fileno())
     _gathered(None, process_group)
     if me == (coordinator_rank if coordinator_rank in ranks else ranks[0]):
         _commit(folder, unique_id, table, list(names))

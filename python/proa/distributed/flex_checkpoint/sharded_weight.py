@@ -67,9 +67,9 @@ def build_sharded_state_dict(
     """`shard_rules` gives the axis of each tensor that fleet's tensor-parallel group splits."""
 
     def describe(key: str, tensor: Tensor) -> ShardedWeight:
-        if shard_rules and key in shard_rules:
-            if group := distributed.fleet.topology.model_group():
-                return shard_weight(prefix + key, tensor, shard_rules[key], group)
+        axis = (shard_rules or {}).get(key)
+        if axis is not None and (group := distributed.fleet.topology.model_group()):
+            return shard_weight(prefix + key, tensor, axis, group)
         return make_replicated_sharded_weight(prefix + key, tensor)
 
     return {prefix + key: describe(key, tensor) for key, tensor in state_dict.items()}
@@ -79,7 +79,8 @@ def flatten_state_dict(
     state_dict: Mapping[str, Any], path: tuple[str, ...] = ()
 ) -> tuple[dict[str, Any], dict[str, tuple[str, ...]]]:
     """The values of nested dicts under dotted keys, and the path that each key stands for."""
-    flat, paths = {}, {}
+    flat: dict[str, Any] = {}
+    paths: dict[str, tuple[str, ...]] = {}
     for name, value in state_dict.items():
         key = ".".join((*path, name))
         if isinstance(value, Mapping):

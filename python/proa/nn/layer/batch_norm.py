@@ -153,7 +153,7 @@ class BatchNorm3D(_BatchNormBase):
 
 
 class SyncBatchNorm(_BatchNormBase):
-    """Batch normalization over the batches of all processes, of which there is one."""
+    """Batch normalization over the batches of all ranks, which may differ in size."""
 
     def __init__(
         self,
@@ -173,6 +173,15 @@ class SyncBatchNorm(_BatchNormBase):
             self.weight = self._create_frozen(num_features, 1.0)
         if bias_attr is False:
             self.bias = self._create_frozen(num_features, 0.0, is_bias=True)
+
+    def forward(self, input: Tensor) -> Tensor:
+        by_batch = self.training if self._use_global_stats is None else not self._use_global_stats
+        if not (by_batch and proa.distributed.is_initialized()):
+            return super().forward(input)
+        from proa.distributed.batch_norm import normalize_across_ranks
+
+        check_rank(self, input, *self._ranks)
+        return normalize_across_ranks(self, input)
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:

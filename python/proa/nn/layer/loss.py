@@ -237,7 +237,7 @@ class PoissonNLLLoss(_Loss):
     """Minus the log-likelihood of counts."""
 
     log_input: bool = True
-    full: bool = False
+    full: bool = False  # type: ignore[assignment]
     epsilon: float = 1e-8
     reduction: str = "mean"
     name: str | None = None
@@ -252,7 +252,7 @@ class PoissonNLLLoss(_Loss):
 class GaussianNLLLoss(_Loss):
     """Minus the log-likelihood of normal labels."""
 
-    full: bool = False
+    full: bool = False  # type: ignore[assignment]
     epsilon: float = 1e-6
     reduction: str = "mean"
     name: str | None = None

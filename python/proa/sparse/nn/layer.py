@@ -94,7 +94,7 @@ class BatchNorm(_OnChannels, _BatchNormBase):
 
 
 class SyncBatchNorm(_OnChannels, nn.SyncBatchNorm):
-    """`BatchNorm` over the batches of all processes, of which there is one."""
+    """`BatchNorm` over the batches of all ranks."""
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: nn.Layer) -> nn.Layer:
