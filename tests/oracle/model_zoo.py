@@ -9,6 +9,7 @@ chooses among these names:
     call/OP        random calls of `paddle._C_ops.OP`, from saved_calls.py
     op/OP          the same as saved programs, each run at two sizes
     api/FUNCTION   what Paddle saves for each case of a row in tests/ops/table
+    doc/NAME       what `jit.save` writes for the calls in the documented examples of a name
     vision/MODEL   one model of each family in `paddle.vision.models`, at two sizes
 """
 
@@ -18,7 +19,9 @@ import functools
 import os
 import pathlib
 import pickle
+import re
 import shutil
+import signal
 import sys
 import warnings
 
@@ -30,10 +33,22 @@ os.environ["PROA_TEST_PADDLE"] = str(int(WRITING))
 sys.path.append(str(pathlib.Path(__file__).parents[1] / "ops"))
 
 from harness import paddle  # noqa: E402
+from predicting import layer_of  # noqa: E402
 from test_op_table import FAMILIES  # noqa: E402
 from trial import Trial, flattened, mapped  # noqa: E402
 
-CALLS_PER_OP, PROGRAMS_PER_OP = 40, 4
+if WRITING:
+    from documented_calls import calls_of, documented
+
+    DOCUMENTED = documented()
+else:
+    DOCUMENTED = sorted(x.name for root in sys.argv[2:3] for x in pathlib.Path(root).glob("doc/*"))
+
+CALLS_PER_OP, PROGRAMS_PER_OP, CALLS_PER_NAME = 40, 4, 1
+#: Some calls hang Paddle.
+SECONDS = 300
+#: Two draws of these may be equal.
+DRAWS = r"rand|sample|bernoulli|multinomial|poisson|binomial|empty|gumbel|fractional|Random"
 #: Each model's two image sizes.
 VISION = {
     "LeNet": (28, 28),
@@ -95,10 +110,12 @@ def in_a_child(function):
     """What it returns, or None if it raises or crashes. A model's memory goes when it is done."""
     reading, writing = os.pipe()
     if not (child := os.fork()):
+        signal.alarm(SECONDS)
         try:
             with open(writing, "wb") as pipe:
                 pickle.dump(function(), pipe)
         finally:
+            sys.stdout.flush()
             os._exit(0)
     os.close(writing)
     with open(reading, "rb") as pipe:
@@ -191,6 +208,57 @@ def write_api(op, folder):
     )
 
 
+class Calling(paddle.nn.Layer):
+    def __init__(self, function, owner):
+        super().__init__()
+        self.function, self.owner = function, owner
+
+    def forward(self, inputs=()):
+        return self.function(inputs)
+
+
+def write_documented(name, folder):
+    """Where Paddle has no CPU kernel there are no answers, and the file only has to run."""
+
+    def is_dense(x):
+        return x.is_dense() if isinstance(x, paddle.Tensor) else x.is_dense_tensor_type()
+
+    def write(key, call):
+        (function, args, kwargs), given = call, []
+        mapped(given.append, paddle.Tensor, (args, kwargs))
+        # A program can make a sparse tensor only as COO, and from its parts.
+        given = [x.to_sparse_coo(x.ndim) if x.is_sparse_csr() else x for x in given]
+        parts = flattened([x if is_dense(x) else [x.indices(), x.values()] for x in given])
+
+        @paddle.jit.not_to_static
+        def run(inputs):
+            rest, coo = iter(inputs), paddle.sparse.sparse_coo_tensor
+            made = (
+                next(rest) if is_dense(x) else coo(next(rest), next(rest), x.shape) for x in given
+            )
+            own, keywords = mapped(lambda _: next(made), paddle.Tensor, (args, kwargs))
+            results = flattened(function(*own, **keywords))
+            results = [y for y in results if isinstance(y, paddle.Tensor | paddle.pir.Value)]
+            return [y if is_dense(y) else y.to_dense() for y in results]
+
+        model = Calling(run, args[0] if args and isinstance(args[0], paddle.nn.Layer) else None)
+        model.eval()
+        specs = [paddle.static.InputSpec(x.shape, x.dtype, f"x{n}") for n, x in enumerate(parts)]
+        paddle.jit.save(model, str(folder / str(key)), [specs] if specs else [])
+        inputs, draws = [x.numpy() for x in parts], []
+        with contextlib.suppress(Exception):
+            loaded = layer_of(paddle, folder / str(key))
+            draws = [loaded(inputs), loaded(inputs)]
+        if draws and not draws[0]:
+            return None
+        is_drawn = re.search(DRAWS, name + function.__name__) or str(draws[:1]) != str(draws[1:])
+        return inputs, draws and draws[0], bool(is_drawn)
+
+    calls = calls_of(*DOCUMENTED[name])
+    earlier = lambda n: sum(other[0] is calls[n][0] for other in calls[:n])  # noqa: E731
+    return attempts(write, [call for n, call in enumerate(calls) if earlier(n) < CALLS_PER_NAME])
+
+
 def write_vision(name, folder):
     paddle.seed(0)
     model, rng = getattr(paddle.vision.models, name)(), np.random.default_rng(0)
@@ -215,19 +283,21 @@ def write_vision(name, folder):
 # proa's side.
 
 
-def compare(name, gots, wants):
+def compare(name, gots, wants, is_drawn=False):
     assert len(gots) == len(wants), f"{len(gots)} results, not {len(wants)}"
-    for got, want in zip(gots, wants, strict=True):
+    for pair in zip(gots, wants, strict=True):
+        # bfloat16 comes as its bits, except from the predictor.
+        got, want = ((x.astype("u4") << 16).view("f4") if x.dtype == "u2" else x for x in pair)
         assert (got.shape, got.dtype) == (want.shape, want.dtype), (
             f"{got.dtype}{got.shape}, not {want.dtype}{want.shape}"
         )
-        if name in DRAWN:
+        if is_drawn or name in DRAWN:
             continue
         if want.dtype.kind not in "fc":
             np.testing.assert_array_equal(got, want)
             continue
         size = np.abs(want[np.isfinite(want)]).max(initial=0)
-        tolerance = 2e-3 if name in VISION else 1e-4
+        tolerance = 2e-2 if pair[1].itemsize == 2 else 2e-3 if name in VISION else 1e-4
         np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * size / 10 + 1e-6)
 
 
@@ -240,6 +310,13 @@ def read_program(name, folder, key, answers):
         compare(name, gots, wants)
 
 
+def read_documented(name, folder, key, answers):
+    inputs, wants, is_drawn = answers
+    gots = layer_of(paddle, folder / str(key))(inputs)
+    for results in gots, next(predictions(folder / str(key), [inputs])):
+        compare(name, results, wants or gots, is_drawn)
+
+
 ROWS = {
     op.name: op for ops in FAMILIES.values() for op in ops if op.call or "_C_ops" not in op.name
 }
@@ -248,6 +325,7 @@ KINDS = {
     "call": (CALLS, write_calls, read_call),
     "op": (CALLS, write_op, read_program),
     "api": (ROWS, lambda name, folder: write_api(ROWS[name], folder), read_program),
+    "doc": (DOCUMENTED, write_documented, read_documented),
     "vision": (VISION, write_vision, read_program),
 }
 
