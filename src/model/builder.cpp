@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "model/limits.h"
+#include "model/restated_ops.h"
 #include "ops/signature.h"
 #include "run/geometry.h"
 
@@ -258,12 +259,18 @@ void Builder::add(SavedOp op) {
     rule(*this, op);
     op.expect_all_taken();
   } else if (const auto declared = ops::ops_at("_C_ops." + op.name); !declared.empty()) {
-    program::Apply apply = model::bind(*declared[0], std::move(op));
-    shield_updated(*this, apply);
-    add(std::move(apply));
+    add(*declared[0], std::move(op));
+  } else if (is_restated(op.name)) {
+    add_restated(*this, std::move(op));
   } else {
     add_unknown();
   }
+}
+
+void Builder::add(const ops::Op& target, SavedOp op) {
+  program::Apply apply = model::bind(target, std::move(op));
+  shield_updated(*this, apply);
+  add(std::move(apply));
 }
 
 Variable Builder::call(std::string name, Attributes arguments) {
@@ -277,7 +284,7 @@ void Builder::add(decltype(program::Instruction::action) action) {
 }
 
 bool Builder::knows(const std::string& name) {
-  return rule_for(name) || !ops::ops_at("_C_ops." + name).empty();
+  return rule_for(name) || !ops::ops_at("_C_ops." + name).empty() || is_restated(name);
 }
 
 Model Builder::build(const std::function<void(Builder&)>& read) {

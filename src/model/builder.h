@@ -29,6 +29,8 @@ class Builder {
   void add(SavedOp op);
   /// The same, with one new result.
   Variable call(std::string name, Attributes arguments);
+  /// A call of `target` with the arguments of `op`.
+  void add(const ops::Op& target, SavedOp op);
   void add(decltype(program::Instruction::action) action);
   /// Remembers that the op being read is not supported, and goes on.
   void add_unknown() { unknown_.insert(op_name_); }

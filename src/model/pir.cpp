@@ -84,7 +84,7 @@ Port port_of(Item type, std::string name, Variable variable) {
 std::optional<size_t> overwritten_operand(std::string_view name) {
   if (name == "assign_out_" || name == "where_") return 1;
   // These update only their statistics or their random state.
-  if (name.ends_with("batch_norm_") || name == "rnn_") return std::nullopt;
+  if (name.find("batch_norm_") != std::string_view::npos || name == "rnn_") return std::nullopt;
   return name.ends_with('_') || name == "array_pop" ? std::optional(0) : std::nullopt;
 }
 
@@ -124,12 +124,17 @@ class Reader {
     return owner["regions"].at(region)["blocks"].at(0);
   }
 
-  /// New variables for a value of this type. Only a gradient could read one of another type.
+  /// New variables for a value of this type: three for a sparse one (ops/sparse_files.cpp). Only a
+  /// gradient could read one of another type.
   Argument fresh(Item type) {
     const std::string_view kind = kind_of(type);
     if (kind == "t_dtensor" || kind == "t_dense_tensor_array") return {builder_.add_variable()};
-    if (kind != "t_vec") return {};
     List items;
+    if (kind == "t_sparse_coo_tensor") {
+      while (items.size() < 3) items.push_back({builder_.add_variable()});
+      return {items};
+    }
+    if (kind != "t_vec") return {};
     for (const Item item : type["D"].items()) items.push_back(fresh(item));
     return {items};
   }

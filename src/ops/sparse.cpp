@@ -1,5 +1,7 @@
 // The arithmetic on indices that sparse tensors are built from. A stored element is known by its
 // place: its row-major position within `shape`, as int64.
+#include "ops/sparse.h"
+
 #include "ops/gather.h"
 #include "ops/nn/image.h"
 #include "ops/op.h"
@@ -38,7 +40,17 @@ Value run_of_each(const Value& ends, const Dim& count) {
   return prim::scan(prim::slice(tally(ends, count + 1), 0, {0, count}), Combine::Sum, 0);
 }
 
-// The formats.
+Dims product_shape(const Dims& x, const Dims& y) {
+  const int64_t last = std::ssize(x) - 1;
+  require(last >= 1 && x.size() == y.size() &&
+              guard_same(spliced(x, last - 1, last, {}), spliced(y, last, last + 1, {})),
+          "x and y must be [..., m, k] and [..., k, n] with the same batch, got {} and {}", x, y);
+  return spliced(x, last, last + 1, {y.back()});
+}
+
+Value widened_stack(const Value& x) { return prim::widen(prim::reshape(x, stacked(x.shape()))); }
+
+}  // namespace
 
 Value coo_places(const Value& indices, const Dims& shape) {
   check_rank("indices", indices, 2);
@@ -62,6 +74,74 @@ Value coo_indices(const Value& places, const Dims& shape) {
   return prim::concat(rows, 0);
 }
 PROA_OP(coo_indices, "_C_ops.coo_indices(places, shape)", "The reverse of `coo_places`.");
+
+Value coo_matmul(const Value& places, const Value& values, const Dims& shape, const Value& y) {
+  const Dims result = product_shape(shape, y.shape());
+  const Values at = unravel(checked_places(places, shape), stacked(shape));
+  check_rank("x", values, 1);
+  require(values.dim(0) == places.dim(0), "x must have a value for each place");
+  check_same_dtype("x", values, "y", y);
+  const Value terms =
+      prim::unsqueeze(prim::widen(values), 1) * pick(widened_stack(y), 0, {at[0], at[2]});
+  const Value sums =
+      place(prim::full(stacked(result), 0, terms.dtype()), 0, {at[0], at[1]}, terms, Combine::Sum);
+  return prim::cast(prim::reshape(sums, result), y.dtype());
+}
+PROA_OP(coo_matmul, "_C_ops.coo_matmul(places, values, shape, y)",
+        "Sparse matrices times the dense `y`.");
+
+Value coo_softmax(const Value& values, const Value& groups) {
+  check_float("x", values);
+  check_rank("x", values, 1, INT64_MAX);
+  const Values at{checked_places(groups, {values.dim(0)})};
+  require(groups.dim(0) == values.dim(0), "x must have a value for each of groups");
+  const Value x = prim::widen(values);
+  const auto of_group = [&](const Value& parts, Combine combine) {
+    const Value start = prim::full_like(parts, identity(combine, parts.dtype()));
+    return pick(place(start, 0, at, parts, combine), 0, at);
+  };
+  const Value weights = prim::exp(x - of_group(prim::detach(x), Combine::Max));
+  return prim::cast(weights / of_group(weights, Combine::Sum), values.dtype());
+}
+PROA_OP(coo_softmax, "_C_ops.coo_softmax(values, groups)",
+        "The softmax among the rows of `values` that have the same number in `groups`.");
+
+CooTaps taps_of(const Value& given, const Dims& shape, const Ints& kernel_size, const Ints& stride,
+                const Attribute& padding, const Ints& dilation, bool ceil_mode, bool submanifold) {
+  const int64_t rank = std::ssize(shape) - 1;
+  require(rank >= 1, "shape must have a batch and space, got {}", shape);
+  const Value places = checked_places(given, shape);
+  const Ints kernel = per_axis("kernel_size", kernel_size, rank, 1);
+  const Ints dilations = per_axis("dilation", dilation, rank, 1);
+  Ints strides = per_axis("stride", stride, rank, 1);
+  Dims spans;
+  for (int64_t i = 0; i < rank; ++i) spans.push_back(Dim(kernel[i] - 1) * dilations[i] + 1);
+  // Only its shape is read.
+  const Image image(prim::full(spliced(shape, rank + 1, rank + 1, {1}), 0, DType::Bool), "NHWC");
+  auto [before, after] = checked_padding(padding, image, spans, strides);
+
+  const Dims taps(kernel.begin(), kernel.end());
+  const Values tap = unravel(prim::iota(product(taps)), taps);
+  const Values at = unravel(prim::unsqueeze(places, 1), shape);
+  Dims sizes{shape[0]};
+  Value target = at[0], lands = prim::constant(true, DType::Bool);
+  for (int64_t i = 0; i < rank; ++i) {
+    if (submanifold) {
+      strides[i] = 1;
+      before[i] = Dim(kernel[i] / 2) * dilations[i];
+      after[i] = spans[i] - 1 - before[i];
+    }
+    const Dim slack = before[i] + shape[i + 1] + after[i] - spans[i];
+    sizes.push_back(window_count(ceil_mode ? slack + strides[i] - 1 : slack, strides[i]));
+    const Value start = at[i + 1] + before[i] - tap[i] * dilations[i];
+    lands = lands & (start >= 0) & (start % strides[i] == 0) & (start / strides[i] < sizes.back());
+    target = target * sizes.back() + start / strides[i];
+  }
+  const Value pairs = prim::true_positions(ravel(lands));
+  return {pairs, pairs / product(taps), pick(ravel(target), 0, {pairs}), sizes};
+}
+
+namespace {
 
 Value csr_places(const Value& crows, const Value& cols, const Dims& shape) {
   const Dims sizes = stacked(shape);
@@ -97,33 +177,6 @@ Value csr_crows(const Value& places, const Dims& shape) {
 }
 PROA_OP(csr_crows, "_C_ops.csr_crows(places, shape)", "Where each row starts among `places`.");
 
-// Products.
-
-Dims product_shape(const Dims& x, const Dims& y) {
-  const int64_t last = std::ssize(x) - 1;
-  require(last >= 1 && x.size() == y.size() &&
-              guard_same(spliced(x, last - 1, last, {}), spliced(y, last, last + 1, {})),
-          "x and y must be [..., m, k] and [..., k, n] with the same batch, got {} and {}", x, y);
-  return spliced(x, last, last + 1, {y.back()});
-}
-
-Value widened_stack(const Value& x) { return prim::widen(prim::reshape(x, stacked(x.shape()))); }
-
-Value coo_matmul(const Value& places, const Value& values, const Dims& shape, const Value& y) {
-  const Dims result = product_shape(shape, y.shape());
-  const Values at = unravel(checked_places(places, shape), stacked(shape));
-  check_rank("x", values, 1);
-  require(values.dim(0) == places.dim(0), "x must have a value for each place");
-  check_same_dtype("x", values, "y", y);
-  const Value terms =
-      prim::unsqueeze(prim::widen(values), 1) * pick(widened_stack(y), 0, {at[0], at[2]});
-  const Value sums =
-      place(prim::full(stacked(result), 0, terms.dtype()), 0, {at[0], at[1]}, terms, Combine::Sum);
-  return prim::cast(prim::reshape(sums, result), y.dtype());
-}
-PROA_OP(coo_matmul, "_C_ops.coo_matmul(places, values, shape, y)",
-        "Sparse matrices times the dense `y`.");
-
 Value coo_masked_matmul(const Value& x, const Value& y, const Value& places, const Dims& shape) {
   const Dims result = product_shape(x.shape(), y.shape());
   require(shape.size() == result.size() && guard_same(shape, result),
@@ -155,70 +208,19 @@ PROA_OP(coo_matmul_terms, "_C_ops.coo_matmul_terms(x, x_shape, y, y_shape)",
         "For each term of a product of sparse matrices: which of the places `x` and of the sorted "
         "places `y` it multiplies, and its own place.");
 
-// Networks.
-
-Value coo_softmax(const Value& values, const Value& groups) {
-  check_float("x", values);
-  check_rank("x", values, 1, INT64_MAX);
-  const Values at{checked_places(groups, {values.dim(0)})};
-  require(groups.dim(0) == values.dim(0), "x must have a value for each of groups");
-  const Value x = prim::widen(values);
-  const auto of_group = [&](const Value& parts, Combine combine) {
-    const Value start = prim::full_like(parts, identity(combine, parts.dtype()));
-    return pick(place(start, 0, at, parts, combine), 0, at);
-  };
-  const Value weights = prim::exp(x - of_group(prim::detach(x), Combine::Max));
-  return prim::cast(weights / of_group(weights, Combine::Sum), values.dtype());
-}
-PROA_OP(coo_softmax, "_C_ops.coo_softmax(values, groups)",
-        "The softmax among the rows of `values` that have the same number in `groups`.");
-
 Results coo_taps(const Value& given, const Dims& shape, const Ints& kernel_size, const Ints& stride,
                  const Attribute& padding, const Ints& dilation, bool ceil_mode, bool submanifold) {
-  const int64_t rank = std::ssize(shape) - 1;
-  require(rank >= 1, "shape must have a batch and space, got {}", shape);
-  const Value places = checked_places(given, shape);
-  const Ints kernel = per_axis("kernel_size", kernel_size, rank, 1);
-  const Ints dilations = per_axis("dilation", dilation, rank, 1);
-  Ints strides = per_axis("stride", stride, rank, 1);
-  Dims spans;
-  for (int64_t i = 0; i < rank; ++i) spans.push_back(Dim(kernel[i] - 1) * dilations[i] + 1);
-  // Only its shape is read.
-  const Image image(prim::full(spliced(shape, rank + 1, rank + 1, {1}), 0, DType::Bool), "NHWC");
-  auto [before, after] = checked_padding(padding, image, spans, strides);
-
-  const Dims taps(kernel.begin(), kernel.end());
-  const Values tap = unravel(prim::iota(product(taps)), taps);
-  const Values at = unravel(prim::unsqueeze(places, 1), shape);
-  Dims sizes{shape[0]};
-  Value target = at[0], lands = prim::constant(true, DType::Bool);
-  for (int64_t i = 0; i < rank; ++i) {
-    if (submanifold) {
-      strides[i] = 1;
-      before[i] = Dim(kernel[i] / 2) * dilations[i];
-      after[i] = spans[i] - 1 - before[i];
-    }
-    const Dim slack = before[i] + shape[i + 1] + after[i] - spans[i];
-    sizes.push_back(window_count(ceil_mode ? slack + strides[i] - 1 : slack, strides[i]));
-    const Value start = at[i + 1] + before[i] - tap[i] * dilations[i];
-    lands = lands & (start >= 0) & (start % strides[i] == 0) & (start / strides[i] < sizes.back());
-    target = target * sizes.back() + start / strides[i];
-  }
-  if (submanifold) {
-    const Value found = prim::minimum(sorted_places(places, target, false), places.dim(0) - 1);
-    lands = lands & (pick(places, 0, {found}) == target);
-  }
-  const Value pairs = prim::true_positions(ravel(lands));
-  return Results::tuple(
-      {pairs, pairs / product(taps), pick(ravel(target), 0, {pairs}), prim::size_values(sizes)});
+  const auto [pairs, sources, places, sizes] =
+      taps_of(given, shape, kernel_size, stride, padding, dilation, ceil_mode, submanifold);
+  return Results::tuple({pairs, sources, places, prim::size_values(sizes)});
 }
 PROA_OP(coo_taps,
         "_C_ops.coo_taps(places, shape, kernel_size, stride, padding, dilation=1, "
         "ceil_mode=False, submanifold=False)",
         "Slides a window over the sorted `places` of [batch, space...]. For each time that a tap "
         "meets one: the pair's position in [places, taps], which of `places` it is, and the "
-        "window's own place. Then the shape of the windows. With `submanifold` the windows are "
-        "those centred on `places`.");
+        "window's own place. Then the shape of the windows. With `submanifold` a window is "
+        "centred on each position.");
 
 }  // namespace
 }  // namespace proa::ops

@@ -3,6 +3,7 @@
 import numpy as np
 import paddle
 import paddle.nn.functional as F
+from paddle import sparse as S
 from paddle.base.layer_helper import LayerHelper
 from paddle.vision import ops as vision
 
@@ -27,6 +28,13 @@ def boxes(*shape):
 
 def ints(*values, dtype="int64"):
     return np.array(values, dtype)
+
+
+def sparse_network(indices, values, weight, bias):
+    x = S.nn.functional.subm_conv3d(S.sparse_coo_tensor(indices, values, [1, 3, 3, 3, 2]), weight)
+    norm = [bias, bias * 2, bias, bias, True, 0.9, 1e-5, "NHWC", True, False]
+    x = S.nn.functional.relu(paddle._C_ops.sparse_batch_norm_(x, *norm)[0])
+    return S.nn.functional.conv3d(x, weight, bias, stride=2, padding=1).to_dense()
 
 
 def both(name, function, *inputs):
@@ -162,6 +170,22 @@ both("volumes", lambda x, w: [F.conv3d(x, w), F.conv3d_transpose(x, w), F.avg_po
     F.max_pool3d(x, 2, return_mask=True),
     F.interpolate(x, [2, 3, 4], mode="trilinear", data_format="NCDHW")],
     distinct(1, 2, 2, 2, 3), floats(2, 2, 1, 2, 2))
+new("ranks", lambda x, t: [paddle.linalg.matrix_rank(x), paddle.linalg.matrix_rank(x, 1.5),
+    paddle.linalg.matrix_rank(x, t), paddle.linalg.matrix_rank(x, atol=0.1, rtol=t / 4),
+    paddle.linalg.matrix_rank(x @ x.T, hermitian=True)], X, np.float32(2))
+new("classes", lambda x, i: [paddle.metric.accuracy(x, i.unsqueeze(1), 2),
+    F.class_center_sample(i, 4, 1), x.floor().random_(3, 4)], X, ints(3, 0, 3))
+new("sparse_values", lambda i, v: [y.to_dense() for x in [S.sparse_coo_tensor(i, v, [3, 4])]
+    for y in [S.tanh(x), S.neg(x), S.pow(x, 2), S.divide(x, 4.0), S.cast(x, "int32", "float64"),
+     S.nn.functional.leaky_relu(x, 0.25), S.nn.functional.softmax(x), S.transpose(x, [1, 0]),
+     S.reshape(x, [2, -1]), S.slice(x, [1], [1], [-1]), S.sum(x, 1), S.sum(x, 0, keepdim=True),
+     S.sum(x)]], ints([0, 0, 1, 2], [1, 3, 0, 2]), floats(4))
+new("sparse_pairs", lambda i, j, v: [[f(x, y).to_dense() for f in (S.add, S.subtract, S.multiply)] +
+    [S.coalesce(y).values(), S.coalesce(y).indices()] for x, y in
+    [[S.sparse_coo_tensor(k, v, [3, 4]) for k in (i, j)]]],
+    ints([0, 1, 2], [1, 0, 2]), ints([0, 1, 2], [1, 3, 2]), floats(3))
+new("sparse_network", sparse_network, ints([0] * 4, [0, 1, 1, 2], [1, 1, 2, 0], [0, 1, 1, 2],
+    dtype="int32"), floats(4, 2), floats(3, 3, 3, 2, 2), distinct(2))
 old("first_nms", lambda b, s: op("multiclass_nms", {"BBoxes": b, "Scores": s},
     score_threshold=0.1, nms_top_k=5, keep_top_k=6), boxes(1, 6), distinct(1, 3, 6))
 old("multiclass_nms", lambda b, s: op("multiclass_nms3", {"BBoxes": b, "Scores": s},

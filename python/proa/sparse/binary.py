@@ -8,7 +8,7 @@ from collections.abc import Callable
 import proa
 from proa import Tensor
 from proa.sparse.unary import mapped
-from proa.tensor.sparse_tensor import SparseTensor, checked_sparse, spread
+from proa.tensor.sparse_tensor import SparseTensor, checked_sparse, count_of, spread
 
 __all__ = ["add", "divide", "is_same_shape", "mask_as", "multiply", "subtract"]
 
@@ -23,7 +23,7 @@ def _checked_pair(name: str, x: object, y: object) -> tuple[SparseTensor, Sparse
 def _on_union(function: Callable[..., Tensor], x: object, y: object) -> SparseTensor:
     x, y = _checked_pair(function.__name__, x, y)
     places, rows, right = x._union(y)
-    left = spread(x.values(), rows, len(places))
+    left = spread(x.values(), rows, count_of(places))
     return x._with(function(left, right), places=places, coalesced=True)
 
 

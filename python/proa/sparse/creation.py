@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from proa import _C_ops, to_tensor
+from proa import _C_ops, _core, to_tensor
 from proa._core import Tensor
 from proa.device.place import placed
 from proa.tensor.sparse_tensor import SparseTensor
@@ -18,7 +18,9 @@ def _values(data: Any, dtype: object, place: object, stop_gradient: bool) -> Ten
     if not isinstance(data, Tensor):
         return to_tensor(data, dtype, place, stop_gradient)
     values = placed(data.astype(dtype or data.dtype), place)
-    return values.detach() if stop_gradient else values.requires_grad_()
+    if stop_gradient:
+        return values.detach()
+    return values if _core.is_symbolic(values) else values.requires_grad_()
 
 
 def _index(where: str, data: Any, rank: int, values: Tensor) -> Tensor:
@@ -52,11 +54,14 @@ def sparse_coo_tensor(
     """
     values = _values(values, dtype, place, stop_gradient)
     indices = _index("sparse_coo_tensor: indices", indices, 2, values)
-    axes, count = indices.shape
+    axes, count = _core.declared_shape(indices)
+    given = list(_core.declared_shape(values))
+    if -1 in (count, *given[:1]):  # The program's ops compare them when it runs.
+        count = given[0]
     if shape is None:
         shape = [*map(_size_for, indices), *values.shape[1:]]
     shape = list(map(operator.index, shape))
-    if not 1 <= axes <= len(shape) or list(values.shape) != [count, *shape[axes:]]:
+    if not 1 <= axes <= len(shape) or given != [count, *shape[axes:]]:
         raise ValueError(
             f"sparse_coo_tensor: indices of shape {list(indices.shape)} and values of shape "
             f"{list(values.shape)} do not make a tensor of shape {shape}"
@@ -81,7 +86,7 @@ def sparse_csr_tensor(
     values = _values(values, dtype, place, stop_gradient)
     crows = _index("sparse_csr_tensor: crows", crows, 1, values)
     cols = _index("sparse_csr_tensor: cols", cols, 1, values)
-    if values.shape != cols.shape:
+    if _core.declared_shape(values) != _core.declared_shape(cols):
         raise ValueError(
             f"sparse_csr_tensor: values must have shape {list(cols.shape)}, as cols does, "
             f"got {list(values.shape)}"

@@ -31,6 +31,11 @@ def spread(values: Tensor, rows: Tensor, count: int) -> Tensor:
     return proa.scatter_nd(rows.unsqueeze(1), values, [count, *values.shape[1:]])
 
 
+def count_of(x: Tensor) -> Any:
+    """`len`, or a variable for it where only a program's run can tell."""
+    return proa.shape(x)[0] if _core.declared_shape(x)[0] < 0 else len(x)
+
+
 class SparseTensor:
     """Values, and the place of each: its row-major position within the sparse axes of a shape.
 
@@ -53,8 +58,6 @@ class SparseTensor:
         coalesced: bool = False,
         index_dtype: _types.dtype = _types.dtype.INT64,
     ) -> None:
-        if _core.is_symbolic(places):
-            raise NotImplementedError("a captured program cannot compute a sparse tensor's indices")
         if math.prod(shape) >= _MOST_ELEMENTS:
             raise ValueError(f"a sparse shape must have under 2**62 elements, got {list(shape)}")
         if csr and len(shape) not in (2, 3):
@@ -144,7 +147,7 @@ class SparseTensor:
 
     def nnz(self) -> int:
         """The number of stored values."""
-        return len(self._places)
+        return count_of(self._places)
 
     # Its parts.
 
@@ -195,7 +198,9 @@ class SparseTensor:
     def coalesce(self, name: str | None = None) -> SparseTensor:
         """It with its indices in order, and the values of equal ones summed."""
         places, rows = self._places.unique(return_inverse=True)
-        return self._with(spread(self._values, rows, len(places)), places=places, coalesced=True)
+        return self._with(
+            spread(self._values, rows, count_of(places)), places=places, coalesced=True
+        )
 
     # What `proa.sparse` is written in.
 
@@ -216,7 +221,8 @@ class SparseTensor:
 
     def _as_index(self, where: str, csr: bool, index: Tensor) -> Tensor:
         self._check_format(where, csr)
-        fits = index.size == 0 or index.max().item() <= proa.iinfo(self._index_dtype).max
+        most = proa.iinfo(self._index_dtype).max
+        fits = _core.is_symbolic(index) or index.size == 0 or index.max().item() <= most
         return index.astype(self._index_dtype) if fits else index
 
     def _with(self, values: Tensor, **changes: Any) -> SparseTensor:
@@ -240,7 +246,8 @@ class SparseTensor:
     def _distinct(self) -> SparseTensor:
         """It with one value for each place. They keep their order if that was so already."""
         merged = self._sorted()
-        return self if merged.nnz() == self.nnz() else merged
+        is_known = not _core.is_symbolic(merged._places)
+        return self if is_known and merged.nnz() == self.nnz() else merged
 
     def _split(self, sparse_dim: int) -> SparseTensor:
         """The same elements, with `sparse_dim` sparse axes."""
@@ -253,14 +260,20 @@ class SparseTensor:
             return self._with(self._values.flatten(), places=places)
         width = max(math.prod(block), 1)
         blocks, rows = (places // width).unique(return_inverse=True)
-        values = spread(self._values.flatten(), rows * width + places % width, len(blocks) * width)
-        return self._with(values.reshape([len(blocks), *block]), places=blocks, coalesced=True)
+        values = spread(
+            self._values.flatten(), rows * width + places % width, count_of(blocks) * width
+        )
+        return self._with(values.reshape([count_of(blocks), *block]), places=blocks, coalesced=True)
 
     def _union(self, other: SparseTensor) -> tuple[Tensor, Tensor, Tensor]:
         """The places of either in order, where its own are among those, and the other's values."""
         other = other._split(len(self._sparse_shape))
         places, rows = proa.concat([self._places, other._places]).unique(return_inverse=True)
-        return places, rows[: self.nnz()], spread(other._values, rows[self.nnz() :], len(places))
+        return (
+            places,
+            rows[: self.nnz()],
+            spread(other._values, rows[self.nnz() :], count_of(places)),
+        )
 
     def _read(self, where: str, source: Any) -> Tensor:
         """What a dense or sparse tensor of its shape holds at its places."""
@@ -270,6 +283,13 @@ class SparseTensor:
             _, rows, values = self._union(source)
             return values.index_select(rows)
         return source.flatten(0, len(self._sparse_shape) - 1).index_select(self._places)
+
+
+def map_parts(function: Callable[[Any], Any], x: Any) -> Any:
+    """`function` of `x`, or a sparse tensor with that of each of its two dense ones."""
+    if not isinstance(x, SparseTensor):
+        return function(x)
+    return x._with(function(x._values), places=function(x._places))
 
 
 def checked_sparse(where: str, x: object) -> SparseTensor:

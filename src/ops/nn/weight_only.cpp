@@ -13,7 +13,8 @@ using prim::reshape;
 /// How the levels of an [in, out] matrix lie in int8 of [out / per_byte, in].
 struct Packing {
   Packing(const std::string& algo, std::optional<int64_t> arch, int64_t group_size)
-      : arch(arch.value_or(80)), group_size(group_size) {
+      // A file that Paddle's CPU build wrote has 0 for no arch.
+      : arch(arch.value_or(0) != 0 ? *arch : 80), group_size(group_size) {
     const size_t choice =
         checked_choice("algo", algo, {"weight_only_int8", "weight_only_int4", "llm.int8"});
     per_byte = choice == 1 ? 2 : 1;

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import proa
-from proa import Tensor, _C_ops
+from proa import Tensor, _C_ops, _core
+from proa.framework.settings import capturing
 from proa.nn import functional as F
 from proa.nn.layer.arguments import Padding, Sizes
 from proa.sparse.linalg import masked_matmul, matmul
 from proa.sparse.manipulation import checked_axes
 from proa.sparse.unary import mapped, of_values
-from proa.tensor.sparse_tensor import SparseTensor, checked_sparse
+from proa.tensor.sparse_tensor import SparseTensor, checked_sparse, count_of
 
 relu = of_values(F.relu)
 relu6 = of_values(F.relu6)
@@ -77,6 +79,17 @@ def _sites(where: str, x: SparseTensor, data_format: str, expected: str) -> Spar
     return x._split(x.ndim - 1)._sorted()
 
 
+def _taps(
+    x: SparseTensor, *window: Any, **options: Any
+) -> tuple[Tensor, Tensor, Tensor, list[int]]:
+    """`coo_taps`. Its shape follows from no place, so it is known also in a program."""
+    pairs, sources, places, shape = _C_ops.coo_taps(x._places, x._sparse_shape, *window, **options)
+    with capturing(None):
+        if _core.is_symbolic(shape):
+            shape = _C_ops.coo_taps(proa.arange(0), x._sparse_shape, *window, **options)[3]
+        return pairs, sources, places, shape.tolist()
+
+
 def _convolve(
     layout: str,
     submanifold: bool,
@@ -101,12 +114,14 @@ def _convolve(
     *kernel, _, channels = weight.shape
     if bias is not None and list(bias.shape) != [channels]:
         raise ValueError(f"{where}: bias must have shape {[channels]}, got {list(bias.shape)}")
-    pairs, _, places, shape = _C_ops.coo_taps(
-        x._places, x._sparse_shape, kernel, stride, padding, dilation, submanifold=submanifold
-    )
+    pairs, _, places, shape = _taps(x, kernel, stride, padding, dilation, submanifold=submanifold)
+    if submanifold:
+        found = proa.searchsorted(x._places, places).clip(max=x.nnz() - 1)
+        kept = (x._places.index_select(found) == places).nonzero().flatten()
+        pairs, places = pairs.index_select(kept), places.index_select(kept)
     by_tap = x.values() @ weight.moveaxis(-2, 0).flatten(1)
     terms = by_tap.reshape([x.nnz() * math.prod(kernel), channels]).index_select(pairs)
-    out = x._moved(places, terms, [*shape.tolist(), channels]).coalesce()
+    out = x._moved(places, terms, [*shape, channels]).coalesce()
     return out if bias is None else mapped(proa.add, out, bias.astype(out.dtype))
 
 
@@ -173,12 +188,10 @@ def max_pool3d(
     """The greatest stored value in each window that has one. Equal ones share the gradient."""
     x = _sites("sparse.max_pool3d", x, data_format, "NDHWC")
     stride = kernel_size if stride is None else stride
-    _, sources, places, shape = _C_ops.coo_taps(
-        x._places, x._sparse_shape, kernel_size, stride, padding, ceil_mode=ceil_mode
-    )
+    _, sources, places, shape = _taps(x, kernel_size, stride, padding, ceil_mode=ceil_mode)
     places, rows = places.unique(return_inverse=True)
-    values = x.values().new_zeros([len(places), x._shape[-1]])
+    values = x.values().new_zeros([count_of(places), x._shape[-1]])
     values = values.put_along_axis(
         rows.unsqueeze(1), x.values().index_select(sources), 0, "amax", include_self=False
     )
-    return x._with(values, places=places, shape=[*shape.tolist(), x._shape[-1]])
+    return x._with(values, places=places, shape=[*shape, x._shape[-1]])
