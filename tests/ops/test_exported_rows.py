@@ -11,7 +11,8 @@ SAMPLE = """gather_tree
     conv1d conv2d_transpose max_pool2d adaptive_avg_pool1d linear layer_norm group_norm
     prelu embedding interpolate getitem setitem mse_loss cross_entropy pad unfold fold rot90
     diagonal sort cumprod rfft nonzero index_add nms rnn randn arange_of_sizes roll masked_select
-    cummax digamma"""
+    cummax digamma ctc_loss rnnt_loss gcd signbit frexp ldexp lu qr eigvalsh pinv lstsq matrix_rank
+    matrix_exp"""
 
 # Ops that divide by a size, or take an extreme of all elements.
 ON_EMPTY = "bincount nonzero fftshift dist"

@@ -3,13 +3,17 @@
 // A trace takes a free size to be at least 1, but it may be 0 when the model runs. Primitives are
 // defined there and Paddle's ops are not, so the rules keep those from meeting it.
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "graph/evaluate.h"
+#include "graph/extern.h"
 #include "graph/loop.h"
 #include "graph/primitives.h"
 #include "graph/queries.h"
 #include "graph/suppress.h"
 #include "model/export/routes.h"
+#include "ops/matrices/factors.h"
 #include "ops/signature.h"
 #include "ops/views.h"
 
@@ -31,8 +35,8 @@ VariableType declared(const Type& type) {
 }
 
 [[noreturn]] void refuse(const Value& value) {
-  const std::string name = value.as<RecurrenceResult>() ? "loop" : value.primitive().describe();
-  fail(ErrorKind::NotImplemented, "Paddle's files have no op for its primitive '{}' on {}", name,
+  fail(ErrorKind::NotImplemented, "Paddle's files have no op for its primitive '{}' on {}",
+       value.primitive().describe(),
        value.inputs().empty() ? value.dtype() : value.input(0).dtype());
 }
 
@@ -82,6 +86,67 @@ bool steps_forward(const attributes::Region& region) {
                              [](const Range& range) { return provable(range.step > 0); });
 }
 
+/// A float's bits, by arithmetic that is exact in float64. A NaN loses its sign and payload.
+struct FloatBits {
+  explicit FloatBits(DType dtype)
+      : fraction(dtype == Float64   ? 52
+                 : dtype == Float32 ? 23
+                 : dtype == Float16 ? 10
+                                    : 7),
+        bias((int64_t{1} << (8 * size_of(dtype) - fraction - 2)) - 1) {}
+
+  int64_t fraction, bias;
+  int64_t unit = int64_t{1} << fraction, infinity = (2 * bias + 1) * unit;
+
+  Value of(const Value& given, DType dtype) const {
+    const Value x = prim::cast(given, Float64), size = prim::abs(x);
+    const Value is_finite = size <= Scalar::highest(Float64);
+    const Value plain = prim::select(is_finite, size, 0);
+    const Value normal = prim::maximum(plain, std::ldexp(1.0, static_cast<int>(1 - bias)));
+    const Value guess = prim::minimum(prim::round(prim::log(normal) * std::numbers::log2e),
+                                      static_cast<double>(bias));
+    const Value exponent = prim::select(normal < prim::pow(2.0, guess), guess - 1, guess);
+    const Value digits = plain / prim::pow(2.0, exponent) * static_cast<double>(unit);
+    const Value bits = prim::select(
+        is_finite, (prim::cast(exponent, Int64) + (bias - 1)) * unit + prim::cast(digits, Int64),
+        prim::cast(prim::is_nan(x), Int64) * (unit / 2) + infinity);
+    const Value is_negative = (x < 0) | (1 / x < 0);
+    return prim::cast(prim::select(is_negative, bits + Scalar::lowest(dtype), bits), dtype);
+  }
+
+  Value read(const Value& given, DType dtype) const {
+    const Value bits = prim::cast(given, Int64), rest = bits & (unit - 1);
+    const Value field = (bits & infinity) / unit;
+    const Value digits = prim::cast(prim::select(field == 0, rest, rest + unit), Float64);
+    const Value power = prim::pow(2.0, prim::cast(prim::maximum(field, 1) - bias, Float64));
+    const Value size = prim::select((field == 2 * bias + 1) & (rest != 0), std::nan(""),
+                                    digits / static_cast<double>(unit) * power);
+    return prim::cast(prim::select(bits < 0, -size, size), dtype);
+  }
+};
+
+Value swapped_rows(const Value& rows, const Value& swaps) {
+  const GraphScope unused;  // A loop keeps values for its gradient.
+  const auto turn = [&](const Values& order, const Values& items) {
+    const Value here = prim::expand(items[0], {rows.dim(0), 1});
+    const Value there = prim::unsqueeze(items[1], 1) - 1, all = prim::positions(rows.shape(), 1);
+    const Value source = prim::select(all == here, there, prim::select(all == there, here, all));
+    return Values{prim::gather(order[0], {1}, {source})};
+  };
+  return prim::loop({rows}, {prim::iota(swaps.dim(1)), ops::transposed(swaps)}, false, turn)
+      .last[0];
+}
+
+/// Whether it is what a loop carries after its last turn.
+bool is_last_of_loop(const Value& value) {
+  const auto* slice = value.as<Slice>();
+  const auto* result = slice ? value.input(0).as<RecurrenceResult>() : nullptr;
+  if (!result) return false;
+  const Recurrence& loop = *value.input(0).input(0).as<Recurrence>();
+  return result->index < loop.carried && slice->ranges[0].start.same(loop.turns * loop.after()) &&
+         same(value.shape(), ops::spliced(value.input(0).shape(), 0, 1, {1}));
+}
+
 /// What a primitive comes to, unless it is written as an op of its own.
 std::optional<Value> decomposed(const Value& value) {
   if (value.inputs().empty()) return std::nullopt;
@@ -91,6 +156,9 @@ std::optional<Value> decomposed(const Value& value) {
   if (is_one_of<Arrange, Detach, CustomGradient>(value)) return x;
   if (const auto* reduce = value.as<Reduce>(); reduce && x.numel().is(0)) {
     return prim::constant(identity(reduce->combine, value.dtype()), value.dtype());
+  }
+  if (const auto* function = value.as<Extern>(); function && function->name == ops::kSwapRows) {
+    return swapped_rows(x, inputs[1]);
   }
   if (value.as<Interleave>()) {
     return make<Concat>({prim::unsqueeze(x, x.rank()), prim::unsqueeze(inputs[1], x.rank())},
@@ -259,6 +327,10 @@ PrimitiveWriter::Loose PrimitiveWriter::elementwise(const Value& value) {
     return loose(prim::constant(constant_in(x[0])->to(value.dtype()), value.dtype()));
   }
   if (op == ElementOp::Neg) return loose(x[0] * -1);
+  if (op == ElementOp::Bitcast && is_float(x[0].dtype()) != is_float(value.dtype())) {
+    return loose(is_float(value.dtype()) ? FloatBits(value.dtype()).read(x[0], value.dtype())
+                                         : FloatBits(x[0].dtype()).of(x[0], value.dtype()));
+  }
   if (op == ElementOp::Fma) return loose(x[0] * x[1] + x[2]);
   const std::string_view name = saved_name(op, x.back().dtype());
   if (name == "-") refuse(value);
@@ -329,6 +401,121 @@ Variable PrimitiveWriter::suppressed(const Value& value) {
                    declared(value.type()));
 }
 
+Value PrimitiveWriter::standing_for(Variable x, const Type& type) {
+  const Value value = prim::input(type);
+  loose_[value.node()] = {value, x, type.shape};
+  return value;
+}
+
+/// Paddle's op for a routine of LAPACK, with its results laid out as the extern's are.
+Value PrimitiveWriter::factored(const Value& value, ops::Routine routine) {
+  using enum ops::Routine;
+  Values matrices;
+  Items arguments;
+  for (const Value& x : value.inputs()) {
+    matrices.push_back(ops::transposed(x.rank() == 4 ? prim::as_complex(x) : x));
+    arguments.push_back(exact(matrices.back()));
+  }
+  const Value& x = matrices[0];
+  const Dim batch = x.dim(0), m = x.dim(1), n = x.dim(2), k = min(m, n);
+  const DType own = x.dtype(), real = real_of(own);
+  const DType dtype = value.rank() == 2 ? real : real == Float32 ? Complex64 : Complex128;
+  const auto call = [&](std::string_view op, const Items& options, const std::vector<Type>& types) {
+    MaybeTypes results;
+    for (const Type& type : types) results.emplace_back(declared(type));
+    arguments.insert(arguments.end(), options.begin(), options.end());
+    Values values;
+    for (const Variable result : pir_.call_for_all(op, arguments, results))
+      values.push_back(standing_for(result, types[values.size()]));
+    return values;
+  };
+  Values results;
+  if (routine == Lu) {
+    results = call("lu", {true}, {x.type(), {Int32, {batch, k}}, {Int32, {batch}}});
+  } else if (routine == Cholesky) {
+    results = call("cholesky", {false}, {x.type()});
+  } else if (routine <= FullQr) {
+    const Dim inner = routine == Qr ? k : m;
+    results = call("qr", {routine == Qr ? "reduced" : "complete"},
+                   {{own, {batch, m, inner}}, {own, {batch, inner, n}}});
+    results[1] = prim::pad(results[1], {0, 0, 0}, {0, m - inner, 0});
+  } else if (routine <= SingularValues) {
+    const bool full = routine == FullSvd;
+    results = call(
+        "svd", {full},
+        {{own, {batch, m, full ? m : k}}, {real, {batch, k}}, {own, {batch, full ? n : k, n}}});
+    std::swap(results[0], results[1]);
+  } else if (routine <= HermitianValues) {
+    results = call("eigh", {"L"}, {{real, {batch, n}}, x.type()});
+  } else if (routine <= EigenValues) {
+    results = call("eig", {}, {{dtype, {batch, n}}, {dtype, x.shape()}});
+  } else {
+    const bool is_upper = routine == Upper || routine == UnitUpper;
+    results =
+        call("triangular_solve", {is_upper, false, routine >= UnitLower}, {matrices[1].type()});
+  }
+  if (routine == SingularValues || routine == HermitianValues || routine == EigenValues)
+    results.resize(1);
+  // The other ops raise where LAPACK would report a failure.
+  if (routine != Lu) results.push_back(prim::full({batch}, 0, real));
+  for (Value& part : results) {
+    const Dim count = product(ops::spliced(part.shape(), 0, 1, {}));
+    part = prim::reshape(prim::cast(part.rank() == 3 ? ops::transposed(part) : part, dtype),
+                         {batch, count});
+    if (is_complex(dtype)) part = prim::as_real(part);
+  }
+  return prim::concat(results, 1);
+}
+
+/// A `while` that carries the number of the turn, what the loop carries, and the history if wanted.
+Variable PrimitiveWriter::looped(const Value& result, bool only_last) {
+  const Values& operands = result.input(0).inputs();
+  const Recurrence& loop = *result.input(0).as<Recurrence>();
+  const size_t index = result.as<RecurrenceResult>()->index;
+  const bool has_first = index < loop.carried;
+  Variables given;
+  for (const Value& operand : operands) given.push_back(exact(operand));
+  Variables first(given.begin(), given.begin() + static_cast<int64_t>(loop.carried));
+  if (!only_last) {
+    first.push_back(exact(has_first ? prim::expand(operands[index], result.shape())
+                                    : prim::full_like(result, 0)));
+  }
+  const Variable turns = size(loop.turns);
+  first.push_back(pir_.number(0, Int64));
+  std::vector<VariableType> types;
+  for (const Variable x : first) types.push_back(pir_.type(x));
+
+  const auto plus = [&](Variable x, int64_t step) { return pir_.call("add", {x, step}, {Int64}); };
+  const auto goes_on = [&](Variable turn) { return pir_.call("less_than", {turn, turns}, {Bool}); };
+  const auto body = [&](const Variables& carried) {
+    const Variable turn = plus(carried.back(), 1);
+    const Variable item =
+        loop.reversed ? pir_.call("subtract", {turns, turn}, {Int64}) : carried.back();
+    // What the body writes is not in scope after it.
+    PrimitiveWriter inner = *this;
+    for (size_t place = 0; const Value& input : loop.body.inputs) {
+      Variable x = place < loop.carried ? carried[place] : given[place];
+      if (place >= loop.carried && place < loop.carried + loop.sequences)
+        x = pir_.call("slice", {x, 0, item, plus(item, 1), 0}, declared(input.type()));
+      inner.loose_[input.node()] = {input, x, input.shape()};
+      ++place;
+    }
+    Variables next{goes_on(turn)};
+    for (const Value& output : std::span(loop.body.outputs).first(loop.carried))
+      next.push_back(inner.exact(output));
+    if (!only_last) {
+      const Variable at = plus(item, has_first ? loop.after() : 0);
+      const Variable part = inner.exact(prim::unsqueeze(loop.body.outputs[index], 0));
+      next.push_back(pir_.call("set_value_with_tensor",
+                               {carried[loop.carried], part, 0, at, plus(at, 1), 1},
+                               types[loop.carried]));
+    }
+    next.push_back(turn);
+    return next;
+  };
+  return pir_.loop(goes_on(first.back()), first, types, body)[only_last ? index : loop.carried];
+}
+
 Variable PrimitiveWriter::whole(const Value& value) {
   const VariableType type = declared(value.type());
   const auto call = [&](std::string_view name, Items arguments) {
@@ -349,9 +536,14 @@ Variable PrimitiveWriter::whole(const Value& value) {
       return parts.empty() ? pir_.number(0, Int64, type.shape) : pir_.reshape(parts[0], type.shape);
     return pir_.reshape(pir_.call("stack", {parts, 0}, {Int64, {std::ssize(parts)}}), type.shape);
   }
+  if (is_last_of_loop(value)) return call("unsqueeze", {looped(value.input(0), true), 0});
   if (is_one_of<Slice, Update>(value)) return sliced(value);
   if (value.as<Suppress>()) return suppressed(value);
-  if (value.as<RecurrenceResult>()) refuse(value);
+  if (value.as<RecurrenceResult>()) return looped(value, false);
+  if (const auto* function = value.as<Extern>()) {
+    const std::optional<ops::Routine> routine = ops::routine_named(function->name);
+    if (routine) return exact(factored(value, *routine));
+  }
 
   const Value& first = value.input(0);
   const Variable x = exact(first);

@@ -4,6 +4,7 @@
 #include "graph/graph.h"
 #include "graph/prim.h"
 #include "model/export/pir_writer.h"
+#include "ops/matrices/lapack.h"
 #include "run/result_types.h"
 
 namespace proa::model {
@@ -41,6 +42,10 @@ class PrimitiveWriter {
   Variable whole(const Value& value);
   Variable sliced(const Value& value);
   Variable suppressed(const Value& value);
+  Value factored(const Value& value, ops::Routine routine);
+  Variable looped(const Value& result, bool only_last);
+  /// A value that stands for what has been written.
+  Value standing_for(Variable x, const Type& type);
   Variable atom(const Dim::Atom& atom);
   /// `x`, which holds `size`, with 1 in place of 0.
   Variable divisor(Variable x, const Dim& size);

@@ -20,6 +20,7 @@ constexpr std::string_view kForFloats = R"(
   relu relu6 swish silu hardswish sigmoid tanh softsign logsigmoid tanh_shrink rsqrt sqrt exp expm1
     log log1p sin cos erf floor ceil inverse(x);
   det slogdet svdvals eigvals(x); slogdet_v2 eig(x) like; cholesky(x, upper=bool);
+  -lu(x, pivot=bool) like like; -qr(x, mode=str) like;
   svd(x, full_matrices=bool) like like; eigh(x, UPLO=str) like; matrix_power(x, n=i32);
   cholesky_solve(x, y, upper=bool); solve(x, y);
   triangular_solve(x, y, upper=bool, transpose=bool, unitriangular=bool);

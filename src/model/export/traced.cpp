@@ -212,8 +212,16 @@ class CallTracer final : CallSource {
     PrimitiveWriter writer = writer_for(graph);
     writer.write_checks();
     Variables results;
-    for (const Value& output : graph.outputs)
-      results.push_back(pir_.cast(writer.exact(output), output.dtype()));
+    for (const Value& output : graph.outputs) {
+      // Paddle's predictor would merge equal empty results, and lose one's name.
+      const auto is_alike = [&](const Value& other) {
+        return other.is(output) || (output.numel().is(0) && other.dtype() == output.dtype() &&
+                                    same(other.shape(), output.shape()));
+      };
+      const size_t first = std::ranges::find_if(graph.outputs, is_alike) - graph.outputs.begin();
+      results.push_back(first < results.size() ? results[first]
+                                               : pir_.cast(writer.exact(output), output.dtype()));
+    }
     return results;
   }
 

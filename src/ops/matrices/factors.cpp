@@ -163,7 +163,7 @@ Value LuFactors::rows() const {
   const Dim count = product(batch_of(both));
   const Value in_order = prim::expand(prim::iota(both.dim(-2)), {count, both.dim(-2)});
   const Value swapped = make<Extern>(
-      {in_order, prim::reshape(swaps, {count, swaps.dim(-1)})}, "swap rows",
+      {in_order, prim::reshape(swaps, {count, swaps.dim(-1)})}, std::string(kSwapRows),
       [](const Values& inputs) { return inputs[0].type(); }, swap_in_turn);
   return prim::reshape(swapped, spliced(both.shape(), both.rank() - 1, both.rank(), {}));
 }

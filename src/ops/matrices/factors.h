@@ -38,6 +38,9 @@ struct Triangle {
 };
 inline constexpr Triangle kLower{false}, kUpper{true}, kUnitLower{false, true};
 
+/// The extern that takes [batch, rows] numbers and [batch, k] swaps, and makes those in turn.
+inline constexpr std::string_view kSwapRows = "swap rows";
+
 struct LuFactors {
   explicit LuFactors(const Value& x);
   LuFactors(Value both, Value swaps) : both(std::move(both)), swaps(std::move(swaps)) {}

@@ -234,7 +234,18 @@ std::vector<Shape> result_shapes(Routine routine, const Dim& m, const Dim& n, co
   }
 }
 
+std::string extern_name(Routine routine) {
+  return format("LAPACK's {}, form {}", names_for(routine, false)[0], static_cast<int>(routine));
+}
+
 }  // namespace
+
+std::optional<Routine> routine_named(std::string_view name) {
+  for (int code = 0; code <= static_cast<int>(UnitUpper); ++code) {
+    if (name == extern_name(static_cast<Routine>(code))) return static_cast<Routine>(code);
+  }
+  return std::nullopt;
+}
 
 void use_lapack(void* (*find)(const std::string& name)) { find_function = find; }
 
@@ -295,10 +306,8 @@ Values lapack(Routine routine, const Values& operands, const FactorRule& rule) {
     }
     return results;
   };
-  const std::string name = format("LAPACK's {}, form {}", names_for(routine, is_complex(dtype))[0],
-                                  static_cast<int>(routine));
   return apart(prim::keep(prim::with_gradient(
-      make<Extern>(by_columns, name, type, run), operands,
+      make<Extern>(by_columns, extern_name(routine), type, run), operands,
       [=](const Value& out, const Value& grad) { return rule(apart(out), apart(grad)); })));
 }
 

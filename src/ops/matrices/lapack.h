@@ -33,6 +33,10 @@ using FactorRule = std::function<Values(const Values& results, const Values& gra
 /// The operands have one batch shape, and one float or complex dtype of 32 or 64 bits.
 Values lapack(Routine routine, const Values& operands, const FactorRule& rule);
 
+/// The routine that an extern of this name runs, if any. Its result holds what is listed above end
+/// to end for each item of the batch, with each matrix transposed, as its operands are.
+std::optional<Routine> routine_named(std::string_view name);
+
 /// Where the functions of LAPACK and BLAS come from, by names like "dgetrf", with 32-bit integers.
 /// At first that is the system's liblapack.so.3.
 void use_lapack(void* (*find)(const std::string& name));
