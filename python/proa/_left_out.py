@@ -57,7 +57,7 @@ _TABLE = {
     "copy with Tensor.cpu(), and keep tensors in float32 or a half dtype": """
         incubate.tensor.manipulation: async_offload async_offload_with_offset create_async_load
         optimizer.fusion_utils: FusionStorageHelper _share_tensor_ipc_meta
-        linalg: fp8_fp8_half_gemm_fused  incubate.fp8: deep_gemm""",
+        incubate.fp8: deep_gemm""",
     "use paddle.nn.functional.scaled_dot_product_attention or flashmask_attention": """
         incubate.nn.memory_efficient_attention: BlockDiagonalCausalMask
           memory_efficient_attention""",

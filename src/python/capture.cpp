@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -42,6 +43,24 @@ void call_host(Capture& capture, nb::object function, const TensorList& operands
   };
   capture.call_host({std::make_shared<program::HostFunction::Body>(std::move(call)), trains},
                     operands, results, std::move(label));
+}
+
+/// For each instruction: its op or its kind, the variables that it reads and assigns, and its text.
+auto instructions_of(const Capture& capture) {
+  constexpr std::array kKinds{"", "assign", "array", "py_func", "if", "while"};
+  using Names = std::vector<std::string>;
+  std::vector<std::tuple<std::string, Names, Names, std::string>> all;
+  for (const program::Instruction& instruction : capture.body()) {
+    auto& [name, read, assigned, text] = all.emplace_back();
+    const auto* apply = std::get_if<program::Apply>(&instruction.action);
+    name = apply ? name_of(*apply->op) : kKinds.at(instruction.action.index());
+    std::array<Names*, 2> lists{&read, &assigned};
+    for_each_own_variable(instruction, [&](program::Variable variable, bool is_assigned) {
+      lists[is_assigned]->push_back(program::to_text(variable));
+    });
+    text = to_text(program::Program{.body = {instruction}});
+  }
+  return all;
 }
 
 }  // namespace
@@ -109,6 +128,7 @@ void bind_capture(nb::module_& module) {
       .def("extract",
            [](Capture& self, const Capture::Named& inputs, const Capture::Named& outputs,
               bool effects) { return new Replay(self.extract(inputs, outputs, effects)); })
+      .def("instructions", instructions_of)
       .def("size", [](const Capture& self) { return self.body().size(); })
       .def("text",
            [](const Capture& self) { return to_text(program::Program{.body = self.body()}); });

@@ -249,3 +249,37 @@ def test_operator_stats(capsys):
         x @ x + x
     rows = [line.replace("|", "").split() for line in capsys.readouterr().out.splitlines()[2:4]]
     assert rows == [["elementwise_add", *"0010"], ["matmul_v2", *"1000"]]
+
+
+@pytest.mark.parametrize("level", ["O1", "O2"])
+def test_a_static_program_scales_its_loss_as_eager_code_does(level):
+    data = [np.full([2, 3], value, "float32") for value in (1, 1e5, 2)]
+
+    def start():
+        layer = nn.Linear(3, 1, paddle.ParamAttr(initializer=nn.initializer.Constant(0.5)))
+        optimizer = paddle.optimizer.SGD(0.125, layer.parameters())
+        return *amp.decorate(layer, optimizer, level), amp.GradScaler(init_loss_scaling=64)
+
+    def scaled_loss(x):
+        with amp.auto_cast(level=level):
+            return scaler.scale(layer(x).astype("float32").mean())
+
+    layer, optimizer, scaler = start()
+    for x in data:
+        (loss := scaled_loss(paddle.to_tensor(x))).backward()
+        scaler.minimize(optimizer, loss)
+        optimizer.clear_grad()
+    wanted = layer.weight.numpy()
+    paddle.enable_static()
+    try:
+        with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
+            layer, optimizer, scaler = start()
+            scaler.minimize(optimizer, scaled_loss(paddle.static.data("x", [None, 3])))
+            with pytest.raises(RuntimeError, match="must come before"):
+                amp.decorate(layer, level="O2")
+            for x in data:
+                paddle.static.Executor().run(feed={"x": x})
+    finally:
+        paddle.disable_static()
+    np.testing.assert_array_equal(layer.weight.numpy(), wanted, strict=True)
+    assert (wanted.tolist(), scaler.state_dict()["scale"].item()) == ([[0.125]] * 3, 32)

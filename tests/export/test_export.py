@@ -234,3 +234,17 @@ def test_a_loaded_model_gives_its_program(prefix):
     program = paddle.jit.load(prefix).program()
     assert program.var("rows").shape == [-1, 3] and "matmul" in str(program)
     assert sorted(p.shape for p in program.all_parameters()) == [[2], [3, 2]]
+
+
+@pytest.mark.parametrize(("precision", "dtype"), [("Half", "float16"), ("Bfloat16", "bfloat16")])
+def test_a_model_is_converted_to_narrow_weights(prefix, precision, dtype):
+    layer, x, inference = nn.Linear(4, 64), paddle.rand([3, 4]), paddle.inference
+    paddle.jit.save(layer, prefix, ROWS)
+    old, new = ([f"{name}.json", f"{name}.pdiparams"] for name in (prefix, f"{prefix}_narrow"))
+    options = getattr(inference.PrecisionType, precision), inference.PlaceType.GPU
+    inference.convert_to_mixed_precision(*old, *new, *options)
+    assert pathlib.Path(old[1]).stat().st_size - pathlib.Path(new[1]).stat().st_size == 2 * 4 * 64
+    wanted = x @ layer.weight.astype(dtype).astype("float32") + layer.bias
+    assert_close(paddle.jit.load(f"{prefix}_narrow")(x), wanted)
+    inference.convert_to_mixed_precision(*old, *new, *options, keep_io_types=False)
+    assert paddle.jit.load(f"{prefix}_narrow")(x.astype(dtype)).dtype == getattr(paddle, dtype)

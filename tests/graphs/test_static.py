@@ -285,3 +285,28 @@ def test_libraries_check_their_arguments_only_in_programs():
             check_variable_and_dtype(bad, "x", ["int64"], "op")
     paddle.disable_static()
     check_type(3, "x", str, "op")
+
+
+def test_a_block_lists_its_ops():
+    y = nn.functional.relu(static.data("x", [None, 3]) * 2)
+    static.nn.cond(y.sum() > 0, lambda: y, lambda: -y)
+    ops = static.default_main_program().global_block().ops
+    assert [op.type for op in ops[1:3]] + [ops[-1].name()] == ["relu", "sum", "pd_op.if"]
+    assert ops[1].input_arg_names == ops[0].output_arg_names
+    assert (ops[1].num_operands(), ops[1].num_results()) == (1, 1)
+    assert str(ops[1]) in str(static.default_main_program())
+
+
+def test_a_block_makes_variables_and_parameters():
+    block = static.default_main_program().global_block()
+    x = static.Variable(block, name="x", shape=[-1, 3], dtype="float32", is_data=True)
+    total = block.create_var(name="total", shape=[3], dtype="float32", persistable=True)
+    twice = block.create_var(shape=[-1, 3], dtype="float32")
+    weight = paddle.framework.Parameter(block, [3], "float32", name="w")
+    paddle.assign(x * 2 + weight, twice)
+    paddle.assign(total + twice.sum(0), total)
+    run(x=DATA)
+    close(run(total, x=DATA)[0], DATA.sum(0) * 4)
+    assert isinstance(weight, paddle.framework.Parameter)
+    assert not isinstance(x, paddle.framework.Parameter)
+    assert block.var("w") is weight

@@ -365,3 +365,14 @@ def test_conversions_and_captures_are_logged_when_asked(capsys):
     assert function.code in err and "flip for {'x': Variable(shape=[2]" in err and "sum" in err
     function(paddle.ones([3]))
     assert capsys.readouterr() == ("", "")
+
+
+def test_a_concrete_program_runs_on_an_executor():
+    layer, x = paddle.nn.Linear(3, 2), paddle.ones([5, 3])
+    paddle.jit.to_static(layer, [paddle.static.InputSpec([None, 3], name="rows")])
+    concrete = layer.forward.concrete_program
+    assert set(map(id, concrete.parameters)) == set(map(id, layer.parameters()))
+    assert "linear" in [op.type for op in concrete.main_program.global_block().ops]
+    assert [(v.name, v.shape) for v in concrete.inputs] == [("rows", [-1, 3])]
+    (y,) = paddle.static.Executor().run(concrete.main_program, {"rows": x}, concrete.outputs)
+    np.testing.assert_allclose(y, layer(x).numpy(), 1e-6)

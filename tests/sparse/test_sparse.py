@@ -191,13 +191,38 @@ def test_a_leaf_has_a_sparse_gradient(rng, make):
     assert x.grad is None
 
 
-def test_to_static_captures_a_constant_matrix_and_runs_the_rest_eagerly(rng):
+def test_to_static_takes_makes_and_gives_sparse_tensors(rng):
     x, y = csr(rng, [3, 4]).detach(), leaf(rng, 4, 2)
     captured = proa.jit.to_static(lambda y: sparse.matmul(x, y), full_graph=True)
     check(captured(y), x.to_dense() @ y, y)
-    with pytest.raises(NotImplementedError, match="indices"):
-        proa.jit.to_static(lambda y: y.to_sparse_csr().values(), full_graph=True)(y)
-    check(proa.jit.to_static(lambda y: y.to_sparse_csr())(y), y, y)
+    check(proa.jit.to_static(lambda y: y.to_sparse_csr(), full_graph=True)(y), y, y)
+    squared = proa.jit.to_static(lambda a: sparse.multiply(a, sparse.add(a, a)), full_graph=True)
+    for a in x, csr(rng, [3, 4]).detach(), proa.zeros([3, 4], x.dtype).to_sparse_csr():
+        check(squared(a), 2 * a.to_dense() ** 2)
+    assert len(squared._traced) <= 2
+
+
+def test_a_sparse_network_is_saved_for_any_number_of_points(tmp_path):
+    class Voxels(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            parts = sparse.nn.SubmConv3D(2, 3, 3), sparse.nn.BatchNorm(3), sparse.nn.ReLU()
+            self.layers = nn.Sequential(*parts, sparse.nn.Conv3D(3, 2, 2), sparse.nn.MaxPool3D(2))
+
+        def forward(self, indices, values):
+            x = sparse.sparse_coo_tensor(indices, values, [1, 5, 5, 5, 2])
+            return self.layers(x).to_dense()
+
+    model, spec = Voxels(), proa.static.InputSpec
+    model.eval()
+    proa.jit.save(model, tmp_path / "model", [spec([4, None], "int64"), spec([None, 2])])
+    loaded = proa.jit.load(tmp_path / "model")
+    for count in 6, 1:
+        indices = proa.arange(count * 4).reshape([4, count]) ** 2 % proa.to_tensor(
+            [[1], [5], [4], [3]]
+        )
+        values = proa.randn([count, 2])
+        np.testing.assert_allclose(loaded(indices, values), model(indices, values), atol=1e-5)
 
 
 def test_copies_are_whole():

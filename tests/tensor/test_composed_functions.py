@@ -106,3 +106,11 @@ def test_importing_torch_gives_proa_within_the_scope(monkeypatch):
     finally:
         proa.disable_compat()
     assert builtins.__import__ is original
+
+
+def test_the_product_for_8_bit_floats_takes_wider_ones():
+    x, y = proa.to_tensor([[1.0, -2.0], [3.0, 4.0]], "float16"), proa.eye(2, dtype="float16") * 2
+    out = proa.linalg.fp8_fp8_half_gemm_fused(x, y, True, False, y[0], 0.5, "bfloat16", "relu")
+    assert (out.dtype, out.tolist()) == (proa.bfloat16, [[3, 3], [0, 4]])
+    with pytest.raises(ValueError, match="'tanh'"):
+        proa.linalg.fp8_fp8_half_gemm_fused(x, y, act="tanh")

@@ -147,6 +147,7 @@ def _listed(what: str, given: Any, kind: type) -> list[Any]:
     return items
 
 
+@capturing(None)
 def _cast_weights(layers: list[nn.Layer], dtype: str, excluded: Any) -> None:
     kept: list[type] = [nn.BatchNorm, nn.BatchNorm1D, nn.BatchNorm2D, nn.BatchNorm3D]
     if dtype == "float16":
@@ -197,11 +198,12 @@ def decorate(
     if save_dtype not in (None, *_HALVES, "float32", "float64"):
         raise ValueError(f"decorate: save_dtype must be a float dtype, got {save_dtype}")
     if level == "O2" and (dtype == "bfloat16" or casts_on()):
-        if _core.open_graph() is not None:
-            raise NotImplementedError("decorate: O2 is not supported in a static program")
         roots = _listed("models", models, nn.Layer)
         layers = [layer for root in roots for layer in root.sublayers(include_self=True)]
         trainers = [] if optimizers is None else _listed("optimizers", optimizers, Optimizer)
+        read = getattr(_core.open_graph(), "kept", {})
+        if any(id(x) in read for root in roots for x in root.parameters()):
+            raise RuntimeError("decorate: O2 must come before the program calls the models")
         _cast_weights(layers, dtype, excluded_layers)
         for optimizer in trainers:
             optimizer._multi_precision = master_weight is not False

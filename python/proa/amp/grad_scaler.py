@@ -99,23 +99,21 @@ class GradScaler:
             warnings.warn(f"GradScaler is off: {state.last_dtype} needs no scaling", stacklevel=2)
             self._enable = self._use_dynamic_loss_scaling = False
             self.set_init_loss_scaling(1.0)
-        if self._enable and not proa.in_dynamic_mode():
-            raise NotImplementedError("GradScaler.scale: a static program cannot scale its loss")
         with casting(None):
             return var * self._scale if self._enable else var
 
     def unscale_(self, optimizer: Any) -> None:
         """Divides the gradients by the scale, for those who read or clip them before `step`."""
         if self._enable:
-            self._unscale(optimizer, None)
+            self._unscale(optimizer, [x.grad for x in optimizer._all_parameters()])
 
     @proa.no_grad()
-    def _unscale(self, optimizer: Any, parameters: list[Tensor] | None) -> None:
+    def _unscale(self, optimizer: Any, grads: list[Any]) -> None:
         if optimizer in self._progress:
             raise RuntimeError("unscale_() or step() has already been called since update()")
         by_device: dict[str, tuple[Tensor, Tensor]] = {}
-        for param in parameters or optimizer._all_parameters():
-            if (grad := param.grad) is not None:
+        for grad in grads:
+            if grad is not None:
                 if (device := _core.device_of(grad).name) not in by_device:
                     by_device[device] = (
                         proa.zeros([1], "bool", device=device),
@@ -132,7 +130,7 @@ class GradScaler:
         if not self._enable:
             return step()
         if optimizer not in self._progress:
-            self._unscale(optimizer, parameters)
+            self._unscale(optimizer, [x.grad for x in parameters or optimizer._all_parameters()])
         progress, self._cache_found_inf = self._progress[optimizer]
         if progress is OptimizerState.STEPPED:
             raise RuntimeError("step() has already been called since the last update()")
@@ -148,10 +146,21 @@ class GradScaler:
 
     def minimize(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """`step` through the optimizer's `minimize`, and then `update`."""
+        if self._enable and not proa.in_dynamic_mode():
+            pairs = optimizer.backward(*args, **kwargs)
+            proa.static.backward.append_step(optimizer, pairs, self._apply_gradients)
+            return [], pairs
         step = functools.partial(optimizer.minimize, *args, **kwargs)
         result = self._unless_overflowed(optimizer, step, kwargs.get("parameters"))
         self.update()
         return result or (None, None)
+
+    def _apply_gradients(self, optimizer: Any, pairs: list[tuple[Tensor, Tensor]]) -> None:
+        """What a static program does each time that it runs."""
+        pairs = [(param, grad.detach().clone()) for param, grad in pairs]
+        self._unscale(optimizer, [grad for _, grad in pairs])
+        self._unless_overflowed(optimizer, lambda: optimizer.apply_gradients(pairs))
+        self.update()
 
     def update(self) -> None:
         """Ends a step, and adjusts a dynamic scale."""

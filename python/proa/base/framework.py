@@ -13,8 +13,8 @@ from proa._core import Tensor
 from proa._modules import lazy_names
 from proa._types import as_dtype
 from proa.device.place import CPUPlace, Place, place_of
+from proa.framework.settings import capturing, in_dynamic_mode
 from proa.framework.settings import get_flags as get_flags
-from proa.framework.settings import in_dynamic_mode
 
 _numbers = itertools.count()
 
@@ -84,7 +84,24 @@ class EagerParamBase(Tensor):
         return f"Parameter containing:\n{super().__repr__()}"
 
 
-Parameter = EagerParamBase
+class _EveryParameter(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, EagerParamBase)
+
+
+class Parameter(metaclass=_EveryParameter):
+    """Makes a parameter of zeros in the program `block`. Every parameter is an instance."""
+
+    def __new__(
+        cls, block: Any, shape: Sequence[int], dtype: object, type: object = None, **kwargs: Any
+    ) -> Any:
+        if type is not None and not str(type).endswith(("DENSE_TENSOR", "LOD_TENSOR")):
+            raise NotImplementedError(f"Parameter: type must be a dense tensor's, got {type}")
+        with capturing(None):
+            parameter = EagerParamBase(shape, dtype, **kwargs)
+        return block.add_parameter(parameter, lambda x, _: x.detach().zero_())
+
+
 in_dygraph_mode = in_dynamic_mode
 _get_paddle_place = place_of
 

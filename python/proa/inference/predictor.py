@@ -204,6 +204,20 @@ def convert_to_mixed_precision(
     keep_io_types: bool = True,
     black_list: set[str] | None = None,
     **kwargs: object,
-) -> NoReturn:
-    """Not supported: it raises."""
-    raise NotImplementedError("convert_to_mixed_precision: proa does not write model files")
+) -> None:
+    """Writes the model with its float32 matrices and filters stored in a half dtype.
+
+    That halves its size. The new model widens them as it loads, and computes as the old one does.
+    Without `keep_io_types`, its float32 inputs and outputs have the half dtype too.
+    """
+    from proa.static.io import with_narrow_weights
+
+    dtype = {PrecisionType.Half: "float16", PrecisionType.Bfloat16: "bfloat16"}.get(mixed_precision)
+    if dtype is None:
+        raise ValueError(
+            f"convert_to_mixed_precision: the precision must be a half one, got {mixed_precision!r}"
+        )
+    if black_list or any(kwargs.values()):
+        raise NotImplementedError("convert_to_mixed_precision: lists of ops are not supported")
+    model = with_narrow_weights(model_file, params_file, dtype, keep_io_types)
+    model.save_as(mixed_model_file, mixed_params_file)

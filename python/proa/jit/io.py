@@ -90,15 +90,15 @@ class _Method(NamedTuple):
 class TranslatedLayer(Layer):
     """A saved model. Its parameters train, and its dropout and norms act as they were saved."""
 
-    def __init__(self, methods: Mapping[str, Loaded]) -> None:
+    def __init__(self, programs: Mapping[str, Loaded], persistable_vars: Mapping[str, Any]) -> None:
+        """`jit.load` calls it, with each method's program and the weights that those name."""
         super().__init__()
-        weights = {name: x for loaded in methods.values() for name, x in loaded.weights.items()}
-        keys = {name: f"param_{number}" for number, name in enumerate(sorted(weights))}
+        keys = {name: f"param_{number}" for number, name in enumerate(sorted(persistable_vars))}
         for name, key in keys.items():
-            weights[name].name = unique_name.generate(name)
-            self.add_parameter(key, weights[name])
+            persistable_vars[name].name = unique_name.generate(name)
+            self.add_parameter(key, persistable_vars[name])
         self._methods = {}
-        for name, loaded in methods.items():
+        for name, loaded in programs.items():
             own = [keys[weight] for weight in loaded.weights]
             self._methods[name] = _Method(loaded.program, loaded.inputs, loaded.outputs, own)
             if name != "forward":
@@ -140,4 +140,5 @@ def load(path: Path, **configs: Any) -> TranslatedLayer:
                 methods[name] = Loaded("jit.load", f"{prefix}.{name}", configs)
     if not methods or Loaded.program_at(prefix):
         methods["forward"] = Loaded("jit.load", prefix, configs)
-    return TranslatedLayer(methods)
+    weights = {name: x for loaded in methods.values() for name, x in loaded.weights.items()}
+    return TranslatedLayer(methods, weights)

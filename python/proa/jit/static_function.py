@@ -7,7 +7,7 @@ import copy
 import functools
 import types
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from proa import _core
 from proa._core import Tensor
@@ -16,6 +16,9 @@ from proa.jit.convert import converted_definition
 from proa.nn import Layer
 from proa.static.control_flow import map_leaves
 from proa.static.input import InputSpec
+from proa.static.io import included
+from proa.static.program import Program
+from proa.tensor.sparse_tensor import SparseTensor, map_parts
 
 _MOST_PROGRAMS = 32
 _is_enabled = True
@@ -35,6 +38,8 @@ def _outline(value: Any) -> Any:
 
 def _fitted(value: Any, spec: Any) -> Any:
     """`value` with a spec for each tensor: the one given, if it fits."""
+    if isinstance(value, SparseTensor):
+        return map_parts(lambda x: _fitted(x, InputSpec([-1, *x.shape[1:]])), value)
     if isinstance(value, Tensor):
         own = InputSpec(value.shape, value.dtype, stop_gradient=value.stop_gradient)
         if isinstance(spec, InputSpec) and len(spec.shape) == value.ndim:
@@ -52,11 +57,24 @@ def _fitted(value: Any, spec: Any) -> Any:
 
 def _key(value: Any) -> Any:
     """Equal for two sets of arguments that one program serves."""
+    if isinstance(value, SparseTensor):
+        return _key(value.__reduce__())
     if isinstance(value, list | tuple | dict):
         return type(value), *map(_key, value.items() if isinstance(value, dict) else value)
     if isinstance(value, Layer):
         return id(value), *(layer.training for layer in value.sublayers(include_self=True))
     return (type(value), value) if isinstance(value, Hashable) else id(value)
+
+
+class ConcreteProgram(NamedTuple):
+    """A function, as a static program that shares its parameters."""
+
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    parameters: list[Tensor]
+    function: Callable[..., Any]
+    main_program: Program
+    startup_program: Program
 
 
 class StaticFunction:
@@ -116,6 +134,22 @@ class StaticFunction:
         if node is None:
             raise OSError(f"to_static: {self.dygraph_function!r} has no source")
         return ast.unparse(node)
+
+    def concrete_program_specify_input_spec(
+        self, input_spec: Sequence[Any] | None = None
+    ) -> ConcreteProgram:
+        """Captures it for these specs, or else for its own or for its last call."""
+        captured = trace.trace(self, input_spec, for_export=False).program
+        specs = [InputSpec(*port) for port in _core.ports(captured)[0]]
+        main, inputs, outputs = included(captured, specs)
+        return ConcreteProgram(
+            inputs, outputs, main.all_parameters(), self.dygraph_function, main, Program()
+        )
+
+    concrete_program = property(concrete_program_specify_input_spec)
+    main_program = property(lambda self: self.concrete_program.main_program)
+    inputs = property(lambda self: self.concrete_program.inputs)
+    outputs = property(lambda self: self.concrete_program.outputs)
 
     def rollback(self) -> Callable[..., Any]:
         """The plain function, which its layer calls from now on."""

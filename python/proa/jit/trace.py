@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from inspect import signature
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from proa.jit.convert import converted
 from proa.static.capture import Graph
 from proa.static.control_flow import Conflict, leaves, map_leaves, rebuilt
 from proa.static.input import InputSpec
+from proa.tensor.sparse_tensor import map_parts
 
 __all__ = ["Traced", "capture", "converted", "rebuilt", "signature", "trace"]
 
@@ -47,7 +49,7 @@ def _map_tensors(function: Callable[[Tensor], Any], result: Any) -> Any:
         other = copy.copy(result)
         vars(other).update(_map_tensors(function, vars(result)))
         return other
-    return function(result) if isinstance(result, Tensor) else result
+    return map_parts(function, result) if isinstance(result, Tensor) else result
 
 
 class Traced(NamedTuple):
@@ -56,7 +58,9 @@ class Traced(NamedTuple):
     outputs: Any
 
     def run(self, arguments: Any) -> Any:
-        values = iter(self.program.run([x for x in leaves(arguments) if isinstance(x, Tensor)]))
+        inputs: list[Tensor] = []
+        _map_tensors(inputs.append, [x for x in leaves(arguments) if isinstance(x, Tensor)])
+        values = iter(self.program.run(inputs))
         return _map_tensors(lambda _: next(values), self.outputs)
 
 
@@ -80,7 +84,7 @@ def capture(
             inputs[own] = graph.variable(dtype, spec.shape, spec.stop_gradient)
             return inputs[own]
 
-        return map_leaves(variable, given)
+        return map_leaves(functools.partial(map_parts, variable), given)
 
     try:
         names = list(signature(getattr(function, "forward", function)).parameters)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import proa
@@ -88,8 +88,10 @@ def append_backward(
     return pairs
 
 
-def append_step(optimizer: Any, pairs: Pairs) -> None:
-    """Has the program take a step of `optimizer` each time that it runs."""
+def append_step(
+    optimizer: Any, pairs: Pairs, apply: Callable[[Any, Pairs], object] | None = None
+) -> None:
+    """Has the program take a step of `optimizer`, or call `apply`, each time that it runs."""
     program = current_graph("minimize")
     if not isinstance(program, Program):
         raise NotImplementedError("an optimizer cannot step inside to_static(full_graph=True)")
@@ -104,7 +106,9 @@ def append_step(optimizer: Any, pairs: Pairs) -> None:
         optimizer._create_accumulators(None, parameters)
 
     def step(given: list[Tensor]) -> None:
-        optimizer.apply_gradients(list(zip(parameters, given, strict=True)))
+        (apply or type(optimizer).apply_gradients)(
+            optimizer, list(zip(parameters, given, strict=True))
+        )
 
     at_startup(restart, is_done=True)
     program.optimizers.append(optimizer)

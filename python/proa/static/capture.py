@@ -131,6 +131,44 @@ class Variable(Tensor):
     #: For an input: what it must be fed, whatever the program then writes into it.
     spec: Any = None
 
+    def __new__(
+        cls,
+        block: Graph,
+        type: object = None,
+        name: str | None = None,
+        shape: Sequence[int | None] | None = None,
+        dtype: Any = None,
+        lod_level: int | None = None,
+        capacity: None = None,
+        persistable: bool | None = None,
+        error_clip: None = None,
+        stop_gradient: bool = False,
+        is_data: bool = False,
+        need_check_feed: bool = False,
+        belong_to_optimizer: bool = False,
+    ) -> Any:
+        """An input of `block`, a tensor of zeros that lasts, or else one for `assign` to fill."""
+        if type is not None and not str(type).endswith(("DENSE_TENSOR", "LOD_TENSOR")):
+            raise NotImplementedError(f"Variable: type must be a dense tensor's, got {type}")
+        if capacity is not None or error_clip is not None:
+            raise NotImplementedError("Variable: capacity and error_clip are not supported")
+        spec = proa.static.InputSpec(shape or [], dtype or _core.default_dtype())
+        name = name or f"tmp_{next(_numbers)}"
+        with capturing(block), proa.static.program_guard(block):  # type: ignore[arg-type]
+            if persistable:
+                return proa.static.create_global_var(spec.shape, 0, spec.dtype, True, name=name)
+            if is_data or need_check_feed:
+                x = proa.static.data(name, spec.shape, spec.dtype, lod_level or 0)
+            else:
+                x = proa.zeros([max(size, 0) for size in spec.shape], spec.dtype)  # type: ignore[assignment]
+                block.retype(x, spec.dtype, spec.shape)
+                x.name = name
+        Tensor.stop_gradient.__set__(x, stop_gradient)  # type: ignore[attr-defined]
+        return x
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """`__new__` has made it."""
+
     __bool__ = _refusal("a Python condition")
     __int__ = __index__ = __float__ = __complex__ = _refusal("a Python number")
     __array__ = tolist = __dlpack__ = data_ptr = __reduce__ = _refusal("reading the elements")

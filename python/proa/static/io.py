@@ -66,12 +66,15 @@ class Exported:
         self.text: bytes = _core.write_program(program, names)
 
     def save(self, prefix: str) -> None:
+        self.save_as(f"{prefix}.json", f"{prefix}.pdiparams")
+
+    def save_as(self, program_path: str, weights_path: str) -> None:
         """Neither file is replaced until both are written."""
-        with replacing(f"{prefix}.json") as program_file:
+        with replacing(program_path) as program_file:
             program_file.write(self.text)
             program_file.flush()
             if self.weights:
-                with replacing(f"{prefix}.pdiparams") as file:
+                with replacing(weights_path) as file:
                     _write_records(file, self.weights)
 
 
@@ -117,6 +120,30 @@ def included(program: Any, specs: Sequence[InputSpec], weights: Sequence[Tensor]
     with capturing(graph), proa.static.program_guard(graph), proa.enable_grad():
         inputs = [proa.static.data(str(x.name), x.shape, x.dtype) for x in specs]
         return [graph, inputs, program.run([*inputs, *weights])]
+
+
+@capturing(None)
+def with_narrow_weights(
+    program_path: str, weights_path: str, dtype: str, keeps_io: bool
+) -> Exported:
+    """A model whose float32 weights of two axes or more are stored in `dtype`."""
+    program, weights = _core.read_program(program_path, weights_path)
+    ports = _core.ports(program)[0]
+    stored = [
+        proa.nn.Parameter(
+            x.astype(dtype) if x.dtype == proa.float32 and x.ndim > 1 else x, name=name
+        )
+        for name, x, _ in weights
+    ]
+    outside = lambda own: own if keeps_io or own != proa.float32 else dtype  # noqa: E731
+    with capturing(graph := Program()), proa.static.program_guard(graph):
+        feeds = [
+            proa.static.data(name, shape or [], outside(own))
+            for shape, own, name in ports[: len(ports) - len(weights)]
+        ]
+        given = [x.astype(port[1]) for x, port in zip(feeds + stored, ports, strict=True)]
+        fetches = [y.astype(outside(y.dtype)) for y in program.run(given)]
+    return Exported(graph.extract(feeds, fetches))
 
 
 def _exported(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import proa
 from proa import _core
@@ -14,6 +14,27 @@ from proa._types import as_dtype
 from proa.framework.settings import capturing
 from proa.static.capture import Graph, Variable, named_variables
 from proa.static.scope import global_scope
+
+
+class Operation(NamedTuple):
+    """One call of a program, as the function that was called. It cannot be changed."""
+
+    type: str
+    input_arg_names: list[str]
+    output_arg_names: list[str]
+    text: str
+
+    def name(self) -> str:
+        return f"pd_op.{self.type}"
+
+    def num_operands(self) -> int:
+        return len(self.input_arg_names)
+
+    def num_results(self) -> int:
+        return len(self.output_arg_names)
+
+    def __str__(self) -> str:
+        return self.text.rstrip()
 
 
 class Program(Graph):
@@ -69,6 +90,19 @@ class Program(Graph):
         return self
 
     current_block = global_block
+
+    @property
+    def blocks(self) -> list[Program]:
+        return [self]
+
+    @property
+    def ops(self) -> list[Operation]:
+        """Its calls in order. A branch or a loop is one of them."""
+        return [Operation(*parts) for parts in self.instructions()]
+
+    def create_var(self, **arguments: Any) -> Tensor:
+        """`Variable`, in this program."""
+        return Variable(self, **arguments)
 
     def var(self, name: str) -> Tensor:
         found = self.vars.get(name, named_variables.get(name))
