@@ -21,7 +21,7 @@ def options() -> argparse.Namespace:
     parser.add_argument("--mode", default="", help="the engine's variant, as compare.py names it")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=2.0, help="how long to keep timing")
-    return parser.parse_args()
+    return parser.parse_args(namespace=argparse.Namespace(bfloat16=False))
 
 
 def fingerprint(*arrays: object) -> list[float]:

@@ -16,6 +16,13 @@ Run = Callable[..., np.ndarray]  # from a model's inputs to its first output
 Shape = tuple[int, ...]
 
 
+def options() -> Namespace:
+    """A case that ends in -bf16 is the one without, on engines that are asked for bfloat16."""
+    given = measure.options()
+    given.bfloat16, given.case = given.case.endswith("-bf16"), given.case.removesuffix("-bf16")
+    return given
+
+
 def on_paddle(model: pathlib.Path, options: Namespace) -> Run:
     """A `paddle.inference` predictor: Paddle's defaults, or PaddleX's in mode "onednn"."""
     from paddle import inference
@@ -31,6 +38,8 @@ def on_paddle(model: pathlib.Path, options: Namespace) -> Run:
         config.enable_new_executor()
         config.set_optimization_level(3)
         config.enable_memory_optim()
+    if options.bfloat16:
+        config.enable_mkldnn_bfloat16()
     config.disable_glog_info()
     predictor = inference.create_predictor(config)
     source = predictor.get_input_handle(predictor.get_input_names()[0])
@@ -84,7 +93,7 @@ def on_onnx(
         graph,
         "CPU",
         {
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": "bf16" if options.bfloat16 else "f32",
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": options.threads,
         },

@@ -2,10 +2,9 @@
 
 import reading
 
-import measure
 import predictors
 
-options = measure.options()
+options = predictors.options()
 
 
 def load(name: str) -> predictors.Run:
