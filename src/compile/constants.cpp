@@ -205,7 +205,13 @@ Graph cut_at_constants(const Graph& graph, const std::vector<bool>& fixed_inputs
   };
   for (const Value& value : graph.sorted()) {
     if (!fixed.contains(value.node())) {
-      std::ranges::for_each(value.inputs(), use);
+      for (const Value& operand : value.inputs()) {
+        // A product rounds its weight as it packs it, which spares a third copy.
+        const auto* op = operand.as<Elementwise>();
+        const bool is_rounded =
+            is_product(value) && op && op->op == ElementOp::Cast && is_half(operand.dtype());
+        use(is_rounded ? operand.input(0) : operand);
+      }
       continue;
     }
     const Rooted* source = is_move(value) ? &rooted.at(value.input(0).node()) : nullptr;

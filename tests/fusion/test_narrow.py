@@ -76,6 +76,17 @@ def test_mixed_precision_agrees_with_float64_on_rounded_operands(level, is_conv)
         assert_close(got, exact(right), 2**-8)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize(("groups", "size"), [(1, 4), (1, 32), (64, 32)])
+def test_each_method_of_convolution_stores_halves(dtype, groups, size):
+    layer = nn.Conv2D(64, 64, 3, padding=1, groups=groups, bias_attr=False).astype(dtype)
+    x = paddle.randn([4, 64, size, size]).astype(dtype)
+    wanted = F.conv2d(x.astype("float64"), layer.weight.astype("float64"), None, 1, 1, 1, groups)
+    for mode in (paddle.enable_grad, paddle.no_grad):
+        with mode():
+            assert_close(layer(x), exact(wanted), 2**-8)
+
+
 @pytest.mark.parametrize("bits", ["int8", "int4"])
 @pytest.mark.parametrize("group", [-1, 64, 128])
 @pytest.mark.parametrize(("dtype", "share"), [("float32", 1e-5), ("bfloat16", 2**-8)])

@@ -157,8 +157,9 @@ void contract_to_half(const Contraction& primitive, std::vector<GuardedArray> ar
     epilogue.exprs.push_back(
         {Expr::Kind::Apply, half, {2 * step + 1, 2 * step + 2}, 0, ElementOp::Add});
   }
-  contract(primitive, arrays, epilogue, weight, narrowing);
   const std::array addends{arrays[3].elements(), arrays[4].elements()};
+  if (steps == 0) epilogue = {{}, epilogue.exprs}, arrays.erase(arrays.begin() + 3, arrays.end());
+  contract(primitive, arrays, epilogue, weight, narrowing);
   const std::vector<Scalar> finished = arrays[2].elements();
   for (size_t at = 0; at < sums.size(); ++at) {
     Scalar x = sums[at].to(half);

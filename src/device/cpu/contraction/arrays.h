@@ -38,9 +38,9 @@ struct Arrays {
   const Site* site;
   Start a, b, c;
   Factor left, right;
-  /// If the epilogue gives a half dtype, the result comes last, and `c` is room for unfinished
-  /// sums.
   std::vector<Start> epilogue_operands;
+  /// The result, if the epilogue gives a half dtype. `c` is then room for unfinished sums.
+  std::optional<Start> half_result;
 
   /// A row for each `group` rows of a matmul's weight.
   struct Scales {

@@ -57,10 +57,8 @@ class Contraction final : public Kernel {
                        b.shape[0] / scales.shape[0].evaluate(symbols)};
     }
     Room room(call_.room);
-    if (is_half(c.dtype)) {
-      arrays.epilogue_operands.push_back(
-          std::exchange(arrays.c, room.take_like(c, wide_of(c.dtype))));
-    }
+    if (is_half(c.dtype))
+      arrays.half_result = std::exchange(arrays.c, room.take_like(c, DType::Float32));
     if (!geometry_) return std::move(room).around(bind_matmul(std::move(arrays), a, b, c));
     const BoundView& x = pass_ == ConvPass::InputGrad ? c : a;
     const BoundView& w = pass_ == ConvPass::WeightGrad ? c : b;

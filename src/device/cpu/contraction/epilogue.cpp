@@ -52,10 +52,11 @@ EpilogueTable::EpilogueTable(const Arrays& arrays, std::byte* const* buffers, in
   const auto number = [](const void* address) { return reinterpret_cast<intptr_t>(address); };
   const size_t count = arrays.epilogue_operands.size();
   const Epilogue& epilogue = arrays.site->epilogue();
+  const intptr_t c = number(arrays.c.in(buffers)), half_c = number(this) + c / 2;
   const int64_t room = repeats * columns * sizeof(int64_t);
   if (repeats > 1) repeated_.resize(count * room);
   for (size_t i = 0; i < count; ++i) {
-    const Epilogue::Access access = i < epilogue.operands.size() ? epilogue.operands[i] : kElement;
+    const Epilogue::Access access = epilogue.operands[i];
     const DType dtype = dtype_of(epilogue, i);
     const std::byte* first = arrays.epilogue_operands[i].in(buffers);
     if (access == kColumn && repeats > 1) {
@@ -64,11 +65,11 @@ EpilogueTable::EpilogueTable(const Arrays& arrays, std::byte* const* buffers, in
       for (int64_t j = 0; j < repeats; ++j) std::copy_n(first, row_bytes, copies + j * row_bytes);
       first = copies;
     }
-    const intptr_t c = number(arrays.c.in(buffers));
     distances_[i] = number(first) - (access != kElement ? number(this)
-                                     : is_half(dtype)   ? number(this) + c / 2
+                                     : is_half(dtype)   ? half_c
                                                         : c);
   }
+  if (arrays.half_result) distances_[count] = number(arrays.half_result->in(buffers)) - half_c;
 }
 
 Pointer EpilogueEmitter::operand(size_t index, const Pointer& origin) const {
