@@ -154,7 +154,7 @@ class Variable(Tensor):
             raise NotImplementedError("Variable: capacity and error_clip are not supported")
         spec = proa.static.InputSpec(shape or [], dtype or _core.default_dtype())
         name = name or f"tmp_{next(_numbers)}"
-        with capturing(block), proa.static.program_guard(block):  # type: ignore[arg-type]
+        with capturing(block), proa.static.program_guard(block):
             if persistable:
                 return proa.static.create_global_var(spec.shape, 0, spec.dtype, True, name=name)
             if is_data or need_check_feed:
