@@ -273,6 +273,7 @@ def samplers_share_the_data(rank, size):
 @check
 def bad_calls_raise_and_the_job_goes_on(rank, size):
     x = proa.ones([2])
+    captured = proa.jit.to_static(lambda x: dist.barrier() or x, full_graph=True)
     for error, text, call in [
         (TypeError, "expected a dense tensor", lambda: dist.all_reduce([1])),
         (ValueError, "op must be", lambda: dist.all_reduce(x, "sum")),
@@ -283,6 +284,7 @@ def bad_calls_raise_and_the_job_goes_on(rank, size):
         (ValueError, "must have 2 elements", lambda: dist.reduce_scatter(x, [x[:1]] * size)),
         (ValueError, "int32", lambda: dist.all_gather([x.astype("int32")] * size, x)),
         (ValueError, "cannot cut 2 rows", lambda: dist.alltoall_single(x, x, [3] * size)),
+        (NotImplementedError, "static graph", lambda: captured(x)),
         (ValueError, "distinct", lambda: dist.new_group([0, 0])),
         (RuntimeError, "needs sync_op", lambda: dist.stream.all_reduce(x, 0, None, False, True)),
     ]:

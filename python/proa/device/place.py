@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import os
 from typing import Any
 
 from proa import _core
@@ -133,6 +134,8 @@ def parse_device(device: object) -> tuple[str, int]:
         handle: Any = device or _core.default_device()
         return handle.kind, handle.index
     name = str(device)
+    if name == "gpu" and (chosen := os.environ.get("FLAGS_selected_gpus")):  # noqa: SIM112
+        name = f"gpu:{chosen.partition(',')[0]}"  # A launcher gives each rank its own.
     return _parse_name(f"{accelerator_kind()}:{name}" if name.isdecimal() else name)
 
 

@@ -163,11 +163,15 @@ class Line:
         self._hub_name = f"{hub_name} at {address[0]}:{address[1]}"
         self._gathered: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
         deadline = time.monotonic() + timeout
-        while (connection := socket.socket()).connect_ex(address) != 0:
-            connection.close()
-            if time.monotonic() > deadline:
-                raise DistributedError(f"{self._hub_name} did not answer within {timeout:g} s")
-            time.sleep(0.05)
+        while True:
+            try:
+                connection = socket.create_connection(address, min(timeout, _SILENCE))
+                break
+            except OSError as error:  # The hub, or even its host's name, may not be there yet.
+                if time.monotonic() > deadline:
+                    problem = f"did not answer within {timeout:g} s: {error}"
+                    raise DistributedError(f"{self._hub_name} {problem}") from None
+                time.sleep(0.05)
         #: The address by which this member reaches the hub.
         self.host: str = connection.getsockname()[0]
         self._wire = _Wire(_kept_from_children(connection))

@@ -19,6 +19,7 @@ from typing import Any
 from proa._types import dtype
 from proa.distributed.backend import Block, ReduceOp, Routes, Steps
 from proa.distributed.control import DistributedError, in_background
+from proa.distributed.environment import LOOPBACK
 
 # A reduction goes in parts, whose scratch memory stays in the cache and is not mapped anew.
 _PART_BYTES = 2 << 20
@@ -110,6 +111,7 @@ def start(rank: int, hosts: list[str], gather: Callable[[object], list[Any]]) ->
             "init_parallel_env: MPI is already started, or is Open MPI, which only its own mpirun "
             "can start; use mpirun, or `pip install mpich`"
         )
+    hosts = [LOOPBACK if host.startswith("127.") else host for host in hosts]
     if len(set(hosts)) == 1:
         network = _one_host()
     elif "UCX_NET_DEVICES" in os.environ:

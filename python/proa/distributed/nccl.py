@@ -81,7 +81,7 @@ class Nccl:
         if group.rank == 0:
             _call("ncclGetUniqueId", byref(unique))
         block = ctypes.addressof(unique), ctypes.sizeof(unique)
-        group._collective("its first call on GPUs", group._host.broadcast(block, 0))
+        group._collective("the start of NCCL", group._host.broadcast(block, 0))
         _make_current(device.index)
         _call("ncclCommInitRank", byref(self._handle), group.nranks, unique, group.rank)
 

@@ -21,7 +21,7 @@ class Guard:
 
     def __init__(self) -> None:
         ends, self.pipe = os.pipe()
-        script = "trap '' TERM HUP; read line; kill -s KILL 0"
+        script = "trap '' INT TERM HUP; read line; kill -s KILL 0"
         self._leader = subprocess.Popen(
             ["/bin/sh", "-c", script], stdin=ends, preexec_fn=os.setpgrp
         )

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
-import multiprocessing.connection
 import os
+import queue
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable
+from multiprocessing.connection import Connection, wait
 from typing import Any
 
 import proa
@@ -26,8 +29,7 @@ def _run_rank(
     args: Iterable[object],
     variables: dict[str, str],
     guard: tuple[int, int | None],
-    results: Any,
-    report: multiprocessing.connection.Connection,
+    report: Connection,
 ) -> None:
     process_group, inherited_pipe = guard
     os.setpgid(0, process_group)
@@ -36,15 +38,14 @@ def _run_rank(
     os.environ.update(variables)
     failure = None
     try:
-        _core.set_thread_count(
-            int(os.environ.get("PROA_NUM_THREADS") or variables["OMP_NUM_THREADS"])
-        )
+        threads = os.environ.get("PROA_NUM_THREADS") or variables["OMP_NUM_THREADS"]
+        _core.set_thread_count(int(threads))
         if "PROA_DEVICE" in variables:
             proa.set_device(variables["PROA_DEVICE"])
-        results.put(func(*args))
+        report.send((None, func(*args)))
     except Exception as error:
         failure = error
-        report.send((isinstance(error, DistributedError), traceback.format_exc()[-8000:]))
+        report.send((isinstance(error, DistributedError), traceback.format_exc()))
         sys.exit(1)
     finally:
         # multiprocessing may end the process without its exit handlers.
@@ -57,53 +58,63 @@ class MultiprocessContext:
 
     def __init__(self, host: Host) -> None:
         self.processes: list[Any] = []
-        self.return_queues: list[Any] = []
-        self._reports: list[multiprocessing.connection.Connection] = []
+        self.return_queues: list[queue.SimpleQueue[Any]] = []
+        self._readers: list[threading.Thread] = []
+        #: By rank: whether it only failed because another did, and how.
+        self._failures: dict[int, tuple[bool, str]] = {}
         self._guard, self._host = Guard(), host
+
+    def _add(self, process: Any, report: Connection) -> None:
+        rank, results = len(self.processes), queue.SimpleQueue[Any]()
+
+        def read() -> None:
+            with report, contextlib.suppress(EOFError, OSError):
+                is_secondary, content = report.recv()
+                if is_secondary is None:
+                    return results.put(content)
+                self._failures[rank] = is_secondary, f"failed:\n\n{content}"
+
+        self.processes.append(process)
+        self.return_queues.append(results)
+        self._readers.append(threading.Thread(target=read, daemon=True))
 
     def _alive(self) -> list[int]:
         return [process.sentinel for process in self.processes if process.exitcode is None]
 
     def _close(self) -> None:
         self._guard.close()
-        for process in self.processes:
+        self._host.close()
+        for process, reader in zip(self.processes, self._readers, strict=True):
             process.kill()  # It may not have entered the guard's group yet.
             process.join()
-        self._host.close()
+            if reader.is_alive():
+                reader.join(GRACE)
 
     def join(self, timeout: float | None = None) -> bool:
-        """Waits for one more rank, and says whether all have ended. Raises if one has failed."""
+        """Says whether all ranks have ended, after a wait. It raises if one has failed."""
         try:
-            if (alive := self._alive()) and not any(p.exitcode for p in self.processes):
-                multiprocessing.connection.wait(alive, timeout)
-            failed = [rank for rank, process in enumerate(self.processes) if process.exitcode]
+            # A child of a rank that has died may hold its sentinel, so no wait is endless.
+            if alive := self._alive():
+                wait(alive, 0.5 if timeout is None else timeout)
+            alive = self._alive()
+            failed = {rank: code for rank, p in enumerate(self.processes) if (code := p.exitcode)}
+            if alive and not failed:
+                return False
             deadline = time.monotonic() + GRACE + 1
-            while failed and (alive := self._alive()) and time.monotonic() < deadline:
-                multiprocessing.connection.wait(alive, 0.1)
-            if failed:
-                raise DistributedError(f"spawn: {self._cause(failed)}")
+            while self._alive() and time.monotonic() < deadline:
+                time.sleep(0.02)
         except BaseException:
             self._close()
             raise
-        if self._alive() or any(process.exitcode for process in self.processes):
-            return False
         self._close()
-        return True
-
-    def _cause(self, first_failed: list[int]) -> str:
-        """The failure that is least likely to be the result of another."""
-        causes = []
-        for rank, (process, report) in enumerate(zip(self.processes, self._reports, strict=True)):
-            is_late = rank not in first_failed
-            try:
-                is_result, text = report.recv() if report.poll() else (None, "")
-            except EOFError:
-                text = ""
-            if text:
-                causes.append((is_result, is_late, f"rank {rank} failed:\n\n{text}"))
-            elif code := process.exitcode:
-                causes.append((code == 1, True, f"rank {rank} {how_it_ended(code)}"))
-        return min(causes, key=lambda cause: cause[:2])[2]
+        if not failed:
+            return True
+        # A rank that is ended because of another has code 1.
+        causes = dict(self._failures)
+        for rank, code in failed.items():
+            causes.setdefault(rank, (code == 1, how_it_ended(code)))
+        rank = min(causes, key=lambda rank: causes[rank][0])
+        raise DistributedError(f"spawn: rank {rank} {causes[rank][1]}")
 
 
 def spawn(
@@ -131,14 +142,17 @@ def spawn(
     guard = context._guard.group, context._guard.pipe if method == "fork" else None
     try:
         for variables in host.variables([host.endpoints]):
+            if backend != "auto":
+                variables["PADDLE_DISTRI_BACKEND"] = backend
             if options.get("print_config"):
                 print({name: text for name, text in variables.items() if "SECRET" not in name})
-            results, (reader, writer) = starter.SimpleQueue(), starter.Pipe(duplex=False)
-            arguments = func, args, variables, guard, results, writer
+            reader, writer = starter.Pipe(duplex=False)
+            arguments = func, args, variables, guard, writer
             (process := starter.Process(target=_run_rank, args=arguments, daemon=daemon)).start()
-            context.processes.append(process)
-            context.return_queues.append(results)
-            context._reports.append(reader)
+            writer.close()
+            context._add(process, reader)
+        for thread in context._readers:  # Only now, since threads and forks go badly together.
+            thread.start()
     except BaseException:
         context._close()
         raise

@@ -8,6 +8,7 @@ import datetime
 import functools
 import itertools
 import operator
+import os
 import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -53,14 +54,14 @@ class Group:
         self.nranks = len(self.ranks)
         self.world_size = self.nranks if rank_in_group >= 0 else -1
         self._host: Any = Alone() if self.nranks == 1 else pg
-        self._gpu: Backend | None = None
+        self._gpu: Any = None
         self._lanes: Lanes = {str(id): self.ranks}
         self._timeout = _job.timeout if _job else 0.0
 
     @property
     def backend(self) -> str:
-        """The library that moves tensors of the default device."""
-        return "NCCL" if _core.default_device().kind == "gpu" else "MPI"
+        """The library that moves the tensors of the device for which the group was made."""
+        return "NCCL" if self._gpu else "MPI"
 
     def is_member(self) -> bool:
         return self.rank >= 0
@@ -99,6 +100,8 @@ class Group:
     ) -> Task:
         if self._host is None:
             raise RuntimeError(f"{name}: group {self.id} is destroyed, or is not from new_group")
+        if self.nranks > 1 and _core.open_graph() is not None:
+            raise NotImplementedError(f"{name}: a static graph cannot hold it; run this eagerly")
         task = Task(name, self._lanes if lanes is None else lanes, self._timeout)
         if _job and self.nranks > 1:
             _job.begin(task, steps(task), waits)
@@ -169,15 +172,17 @@ class Group:
 
         return self._start(" and ".join(names), checked, waits, lanes)
 
-    def _backend_for(self, device: _core.Device) -> Backend:
-        """NCCL for a GPU's memory. Every other device goes through the host."""
-        if device.kind != "gpu" or self.nranks == 1:
-            return self._host
-        if self._gpu is None:
+    def _connect_gpus(self, backend: str | None) -> None:
+        """It takes all members, so it cannot wait for the first call, which may be a `send`."""
+        device = _core.default_device()
+        if device.kind == "gpu" and (backend or "auto").lower() in ("auto", "nccl"):
             from proa.distributed.nccl import Nccl
 
             self._gpu = Nccl(self, device)
-        return self._gpu
+
+    def _backend_for(self, device: _core.Device) -> Backend:
+        """NCCL for the memory of the group's GPU. Every other device goes through the host."""
+        return self._gpu if self._gpu and self._gpu.device.name == device.name else self._host
 
 
 def init_parallel_env(nccl_config: object = None) -> Group | None:
@@ -196,6 +201,7 @@ def init_parallel_env(nccl_config: object = None) -> Group | None:
         _job = Job(env)
     if 0 not in _groups:
         _groups[0] = Group(_job.rank, 0, range(_job.size), _job.world, "_default_pg")
+        _groups[0]._connect_gpus(os.environ.get("PADDLE_DISTRI_BACKEND"))
     return _groups[0]
 
 
@@ -228,7 +234,7 @@ def new_group(
 ) -> Group:
     """A group of these ranks, in rising order. All ranks call it, and in the same order.
 
-    A tensor's device decides which library moves it, whichever of them `backend` names.
+    If the default device is a GPU, NCCL moves its tensors, unless `backend` is gloo or mpi.
     """
     world = _get_global_group()
     members = sorted(map(operator.index, world.ranks if ranks is None else ranks))
@@ -256,6 +262,7 @@ def new_group(
 
     if place >= 0 and len(members) > 1:
         world._start(call, steps, lanes=group._lanes)
+        group._connect_gpus(backend or os.environ.get("PADDLE_DISTRI_BACKEND"))
     return group
 
 
@@ -280,7 +287,7 @@ def get_group(id: int = 0) -> Group | None:
 
 
 def get_backend(group: Group | None = None) -> str:
-    """The library that moves the default device's tensors: MPI or NCCL."""
+    """NCCL if the group moves a GPU's tensors with that, and otherwise MPI."""
     if (joined := member_of("get_backend", group)) is None:
         raise RuntimeError(f"get_backend: this process is not in the group ({group})")
     return joined.backend

@@ -25,13 +25,14 @@ _COMPLEX = (dtype.COMPLEX64, dtype.COMPLEX128)
 _FRACTIONAL = (dtype.FLOAT16, dtype.BFLOAT16, dtype.FLOAT32, dtype.FLOAT64, *_COMPLEX)
 
 
-def _described(caller: str, x: Tensor) -> str:
+def _described(caller: str, x: Tensor, group: Group) -> str:
     """What the ranks must agree on."""
     if not isinstance(x, Tensor) or x.is_sparse():
         raise TypeError(f"{caller}: expected a dense tensor, got {type(x).__name__}")
     if _core.is_symbolic(x):
-        raise NotImplementedError(f"{caller}: a static graph cannot exchange tensors")
-    return f"{dtype_name(x.dtype)}{list(x.shape)}{' on gpu' * (_core.device_of(x).kind == 'gpu')}"
+        raise NotImplementedError(f"{caller}: a static graph cannot hold it; run this eagerly")
+    by_nccl = group._backend_for(_core.device_of(x)) is not group._host
+    return f"{dtype_name(x.dtype)}{list(x.shape)}{' on gpu' * by_nccl}"
 
 
 class _Call:
@@ -42,7 +43,7 @@ class _Call:
     ) -> None:
         if use_calc_stream and not sync_op:
             raise RuntimeError(f"{name}: use_calc_stream=True needs sync_op=True")
-        self.name, self.x, self.group, self.words = name, x, group, [_described(name, x)]
+        self.name, self.x, self.group, self.words = name, x, group, [_described(name, x, group)]
         self.backend: Backend = group._backend_for(_core.device_of(x))
         # NCCL's work must enter the stream before whatever the program queues next.
         self.waits = sync_op or self.backend is not group._host
@@ -63,7 +64,7 @@ class _Call:
         return self.group._place_of(self.name, argument, rank)
 
     def check(self, part: Tensor, count: int | None = None) -> None:
-        described, device = _described(self.name, part), _core.device_of(part)
+        described, device = _described(self.name, part, self.group), _core.device_of(part)
         is_alike = part.dtype == self.x.dtype and device.name == _core.device_of(self.x).name
         if not is_alike or count not in (None, part.size):
             raise ValueError(
@@ -274,7 +275,8 @@ def _between_two(
     for name, x, peer in transfers:
         pieces[name].append(whole(call.group._peer_of(name, peer), x))
     sent, expected = (
-        [(place, _described(name, x)) for place, x, _, _ in pieces[name]] for name in pieces
+        [(place, _described(name, x, call.group)) for place, x, _, _ in pieces[name]]
+        for name in pieces
     )
     work = steps.exchange(call.group, call.backend, pieces["send"], pieces["recv"], BETWEEN_TWO)
     return call.group._between_two(sent, expected, work, call.waits)

@@ -91,7 +91,8 @@ def batch_isend_irecv(p2p_op_list: list[P2POp]) -> list[Task]:
         raise RuntimeError(f"batch_isend_irecv: expected a list of P2POp, got {p2p_op_list!r}")
     batches: dict[object, tuple[Group, list[tuple[str, Tensor, int]]]] = {}
     for each in p2p_op_list:
-        key = each.group if _core.device_of(each.tensor).kind == "gpu" else object()
+        by_nccl = each.group._backend_for(_core.device_of(each.tensor)) is each.group._gpu
+        key = each.group if by_nccl else object()
         transfer = "send" if each.op is isend else "recv", each.tensor, each.peer
         batches.setdefault(key, (each.group, []))[1].append(transfer)
     tasks = [stream._between_two(batch, group, False) for group, batch in batches.values()]

@@ -21,6 +21,8 @@ from proa.distributed.launch.flags import parse_flags
 from proa.distributed.processes import Guard, Host, how_it_ended
 
 _TAIL_BYTES = 4000
+# The seconds that ranks have after a signal to the launcher, in which they may save their work.
+_NOTICE = 30
 
 
 class _Signalled(BaseException):
@@ -31,6 +33,11 @@ def _say(text: str) -> None:
     print(f"launch: {text}", file=sys.stderr, flush=True)
 
 
+def _inform(flags: Namespace, text: str) -> None:
+    if flags.log_level.upper() in ("DEBUG", "INFO"):
+        _say(text)
+
+
 class _Launchers:
     """The launchers of a job on several hosts, which agree on the ranks and share their faults."""
 
@@ -39,10 +46,10 @@ class _Launchers:
         self._flags, self._left = flags, 0
         secret, self._hub = environment.job_secret(), None
         address = socket.gethostbyname(flags.master[0]), flags.master[1]
-        if flags.host in (None, address[0]):
-            # This fails on every other host, and for a second launcher on the master's.
-            with contextlib.suppress(OSError):
-                self._hub = Hub(address, flags.nnodes, secret, "launcher")
+        # This fails on every other host, and for a second launcher on the master's.
+        with contextlib.suppress(OSError):
+            self._hub = Hub(address, flags.nnodes, secret, "launcher")
+        _inform(flags, "waiting for {} hosts to meet at {}:{}".format(flags.nnodes, *address))
         timeout = environment.timeout_seconds()
         self.line = Line(address, (None, flags.nnodes), secret, timeout, "the master", self._hear)
 
@@ -126,12 +133,12 @@ def _watch(ranks: list[_Rank], launchers: _Launchers | None) -> tuple[str | None
     return fault, code if code > 0 else 128 - code
 
 
-def _stop(ranks: list[_Rank], guard: Guard, number: int, reason: str | None) -> None:
-    """Asks those that still run to end, and soon makes them."""
+def _stop(ranks: list[_Rank], guard: Guard, number: int | None, reason: str | None) -> None:
+    """Passes the launcher's signal on, or else asks the ranks to end. Later it makes them."""
     running = [rank for rank in ranks if rank.process.poll() is None]
     try:
-        guard.signal(number)
-        deadline = time.monotonic() + GRACE
+        guard.signal(number or signal.SIGTERM)
+        deadline = time.monotonic() + (_NOTICE if number else GRACE)
         for rank in running:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 rank.process.wait(max(0, deadline - time.monotonic()))
@@ -152,11 +159,10 @@ def _run(flags: Namespace) -> int:
     hosts = launchers.arrange(host) if launchers else [host.endpoints]
     guard, ranks = Guard(), list[_Rank]()
     fault: str | None = "the launcher failed"
-    number: int = signal.SIGTERM
+    number = None
     try:
         ranks.extend(_Rank(flags, variables, guard) for variables in host.variables(hosts))
-        if flags.log_level.upper() in ("DEBUG", "INFO"):
-            _say(f"started {len(ranks)} of {sum(map(len, hosts))} ranks; logs in {flags.log_dir}")
+        _inform(flags, f"started {len(ranks)} of {sum(map(len, hosts))} ranks; see {flags.log_dir}")
         fault, code = _watch(ranks, launchers)
     except _Signalled as signalled:
         number = signalled.args[0]
