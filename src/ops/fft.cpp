@@ -90,7 +90,7 @@ Value transform(const Value& x, const std::optional<Dims>& s, const std::optiona
           "each length must be positive, got {}", lengths);
 
   // The halved axis comes while the data is real: first on the way in, and last on the way out.
-  Value z = prim::cast(x, complex_of(inexact_of(x.dtype())));
+  Value z = prim::cast(x, complex_of(is_inexact(x.dtype()) ? x.dtype() : default_dtype()));
   const int64_t last = axes.back();
   if (kKind.real != RealSide::Output) z = whole_transform(z, last, lengths.back(), kKind.inverse);
   if (kKind.real == RealSide::Input) {

@@ -258,19 +258,19 @@ Value cdist(const Value& x, const Value& y, double p, const std::string& compute
                      {"donot_use_mm_for_euclid_dist", "use_mm_for_euclid_dist_if_necessary",
                       "use_mm_for_euclid_dist"});
   check_float("x", x);
-  check_same_dtype("x", x, "y", y);
+  check_float("y", y);
   check_rank("x", x, 2, INT64_MAX);
   check_rank("y", y, 2, INT64_MAX);
   require(x.dim(-1) == y.dim(-1), "x and y must have rows of one size, got shapes {} and {}",
           x.shape(), y.shape());
-  const Value a = prim::widen(x), b = prim::widen(y);
+  const auto [a, b, dtype] = promote_wide(x, y);
   if (p != 2 || by_product == 0 || (by_product == 1 && guard(max(x.dim(-2), y.dim(-2)) <= 25))) {
     return cast(lengths(prim::unsqueeze(a, a.rank() - 1) - prim::unsqueeze(b, b.rank() - 2), p),
-                x.dtype());
+                dtype);
   }
   const auto squares = [](const Value& v) { return prim::sum(v * v, {v.rank() - 1}); };
   const Value total = matmul(a, b, false, true) * -2 + transposed(squares(b)) + squares(a);
-  return cast(root_of_sum(prim::maximum(total, 0), 2), x.dtype());
+  return cast(root_of_sum(prim::maximum(total, 0), 2), dtype);
 }
 PROA_OP(cdist,
         "cdist(x|x1, y|x2, p=2.0, compute_mode='use_mm_for_euclid_dist_if_necessary', name=None)",

@@ -56,6 +56,14 @@ def test_a_wider_operand_widens_a_loss():
     assert {loss.dtype for loss in losses} == {paddle.float64}
 
 
+def test_integers_are_transformed_in_the_default_dtype():
+    paddle.set_default_dtype("float64")
+    try:
+        assert paddle.fft.fft(paddle.arange(4)).dtype == paddle.complex128
+    finally:
+        paddle.set_default_dtype("float32")
+
+
 def test_a_truncated_quotient_needs_no_gradient():
     x = paddle.ones([2]).requires_grad_()
     assert paddle.divide(x, x, rounding_mode="trunc").stop_gradient

@@ -9,7 +9,7 @@ import zlib
 
 import numpy as np
 from harness import ALL, Case, Op, T, paddle
-from trial import flattened, resolve
+from trial import flattened, mapped, resolve
 
 #: Values to try for the parameters of these names.
 CHOICES = {
@@ -17,6 +17,8 @@ CHOICES = {
     "reduction": ["mean", "sum", "none"],
     "padding_mode": ["zeros", "reflect", "replicate", "circular", "border", "reflection"],
     "norm": ["backward", "forward", "ortho"],
+    "window": ["hann", "hamming", "blackman", "triang", "bohman", "cosine", ("gaussian", 2.0)],
+    "pad_mode": ["reflect", "constant"],
     "direction": ["forward", "bidirect"],
     "activation": ["relu", "tanh", "gelu"],
     "weight_decay": [None, 0.0, 0.1],
@@ -40,12 +42,15 @@ def use_layer(kind, *inputs, **settings):
     layer = kind(**settings)
     for key, value in sorted(layer.state_dict().items()):
         value.set_value(fixed(key, value.shape, value.numpy().dtype))
-    trained = layer(*inputs)
+    # The weights' gradients come from a pass of their own, since the runner takes the inputs'.
+    copies = mapped(
+        lambda x: x.detach().requires_grad_(x.is_floating_point()), paddle.Tensor, inputs
+    )
+    out = flattened(layer(*copies))[0]
+    out.backward(fixed("seed", out.shape).astype(out.dtype))
     weights = [p for _, p in sorted(layer.named_parameters()) if not p.stop_gradient]
-    out = flattened(trained)[0]
-    seed = fixed("seed", out.shape).astype(out.dtype)
-    out.backward(seed, retain_graph=True)
     slopes = [paddle.zeros_like(p) if p.grad is None else p.grad.clone().detach() for p in weights]
+    trained = layer(*inputs)
     layer.eval()
     state = {key: value.detach() for key, value in sorted(layer.state_dict().items())}
     return trained, layer(*inputs), slopes, state
@@ -53,15 +58,19 @@ def use_layer(kind, *inputs, **settings):
 
 def use_optimizer(kind, start, **settings):
     weight = paddle.create_parameter(start.shape, start.dtype)
+    if decay := settings.pop("decay", None):
+        settings["weight_decay"] = getattr(paddle.regularizer, decay)(0.125)
     weight.set_value(start.detach())
     if clip := settings.pop("grad_clip", None):
         settings["grad_clip"] = getattr(paddle.nn, clip)(0.5)
-    optimizer = kind(parameters=[weight], **settings)
+    group = settings.pop("group", None)
+    optimizer = kind(parameters=[{"params": [weight], **group} if group else weight], **settings)
     for step in range(7):
         (weight * weight * fixed(str(step), start.shape).astype(start.dtype)).sum().backward()
         optimizer.step()
         optimizer.clear_grad()
-    return weight.detach()
+    state = optimizer.state_dict()
+    return weight.detach(), {key.removeprefix(weight.name): state[key] for key in sorted(state)}
 
 
 def use_schedule(kind, **settings):
@@ -69,7 +78,7 @@ def use_schedule(kind, **settings):
     for step in range(25):
         rates.append(float(schedule()))
         schedule.step(*[1 + step % 7 / 9] * (kind.__name__ == "ReduceOnPlateau"))
-    return rates
+    return rates, {key: v for key, v in schedule.state_dict().items() if key.startswith("last")}
 
 
 def use_distribution(kind, member, value, **settings):
@@ -173,6 +182,7 @@ COMPOSED = {
         *spatial("AdaptiveAvgPool# AdaptiveMaxPool#", output_size=3),
         *spatial("BatchNorm# InstanceNorm#", num_features=4),
         *spatial("Pad# ZeroPad#", padding=1),
+        *layers("LPPool1D", STEPS, norm_type=2.0, kernel_size=2),
         *layers("LPPool2D", IMAGE, norm_type=2.0, kernel_size=2),
         *layers("BatchNorm", IMAGE, num_channels=4),
         *layers("GroupNorm", IMAGE, num_groups=2, num_channels=4),
@@ -202,6 +212,13 @@ COMPOSED = {
         *layers("BCELoss BCEWithLogitsLoss KLDivLoss PoissonNLLLoss", SHARE, SHARE),
         *layers("CrossEntropyLoss NLLLoss MultiMarginLoss", X, LABELS),
         *layers("HingeEmbeddingLoss SoftMarginLoss MultiLabelSoftMarginLoss", X, SIGNS),
+        *layers("GaussianNLLLoss", X, X, POSITIVE),
+        *layers("CosineEmbeddingLoss", X, X, np.array([1, -1, 1])),
+        *layers("CTCLoss", T(5, 2, 4), *(np.int32([[1, 2], [3, 3]]), np.array([5, 4]), PAIR + 1)),
+        *layers("HSigmoidLoss", X, LABELS, feature_size=4, num_classes=5),
+        *layers("MaxUnPool1D", T(1, 2, 2), np.int32([[[0, 3], [1, 2]]]), kernel_size=2),
+        *layers("FractionalMaxPool2D", IMAGE, output_size=3, random_u=0.3),
+        *layers("SpectralNorm", X, weight_shape=[3, 4]),
         *layers("MarginRankingLoss", X, X, SIGNS),
         *layers("TripletMarginLoss TripletMarginWithDistanceLoss", X, X, X),
     ],
@@ -209,6 +226,8 @@ COMPOSED = {
         use_optimizer,
         [f"optimizer.{name}" for name in OPTIMIZERS.split()],
         *[Case(X, **RATE)] * 4,
+        *(Case(X, **RATE, decay=name) for name in ("L1Decay", "L2Decay")),
+        *(Case(X, **RATE, group={name: 0.25}) for name in ("learning_rate", "weight_decay")),
         *(Case(X, **RATE, grad_clip=f"ClipGradBy{by}") for by in ("Value", "Norm", "GlobalNorm")),
     ),
     "schedules": [
@@ -277,6 +296,15 @@ COMPOSED = {
         function("as_strided", X, [2, 3], [1, 2]),
         function("to_tensor", [1, 2.5]),
         function("arange", 1, 9, 2),
+        function("Tensor.to", X, "float64"),
+        function("Tensor.type_as", X, T(2, dtype="int32")),
+        function("Tensor.item", X, 1, 2),
+        function("Tensor.tolist", X),
+        function("Tensor.copy_", X, X),
+        function("Tensor.resize_", X, [2, 3]),
+        function("assign", X),
+        function("asarray", X),
+        function("metric.accuracy", X, LABELS[:, None]),
         function("nn.functional.triplet_margin_with_distance_loss", X, X, X),
     ],
     "media": [
@@ -286,6 +314,15 @@ COMPOSED = {
         function("audio.functional.compute_fbank_matrix", 16000, 32, 6),
         function("audio.functional.power_to_db", POSITIVE),
         function("audio.functional.create_dct", 3, 6),
+        function("audio.functional.get_window", "hann", 8),
+        *rows(
+            use_layer,
+            [
+                f"audio.features.{name}"
+                for name in ("Spectrogram", "MelSpectrogram", "LogMelSpectrogram", "MFCC")
+            ],
+            Case(T(2, 90), n_fft=32, hop_length=8),
+        ),
         function("vision.transforms.normalize", PICTURE, [0.1, 0.2, 0.3], [0.5, 0.6, 0.7]),
         function("vision.transforms.resize", PICTURE, [4, 5]),
         function("vision.transforms.center_crop", PICTURE, 3),

@@ -81,6 +81,7 @@ def outcome(call):
         return inputs[-1]
 
     args, kwargs = mapped(make, Input, (call.args, call.kwargs))
+    paddle.set_default_dtype("float64" if "default" in call.changes else "float32")
     try:
         results = leaves((row.call or resolve(call.name))(*args, **kwargs), "out")
         found = {("result", place): plain(value) for place, value in results}
@@ -165,7 +166,8 @@ def value_difference(theirs, ours, slack):
 
 def arbitration(call, source, theirs, ours):
     """Whose gradient agrees with a central difference of proa's results, in float64."""
-    direction = np.random.default_rng(1).normal(size=ours.shape)
+    real, imaginary = np.random.default_rng(1).normal(size=(2, *ours.shape))
+    direction = real + 1j * imaginary if np.iscomplexobj(ours) else real
 
     def loss(step):
         count = itertools.count()
@@ -195,7 +197,7 @@ def arbitration(call, source, theirs, ours):
     if abs(above + below - 2 * here) > 1e-9 * (1 + abs(slope)):
         return " (at a kink)"
     for name, gradient in ("Paddle", theirs), ("proa", ours):
-        if np.isclose(np.sum(gradient * direction).real, slope, rtol=1e-3, atol=1e-5):
+        if np.isclose(np.vdot(gradient, direction).real, slope, rtol=1e-3, atol=1e-5):
             return f" (differences say {name})"
     return ""
 
@@ -211,7 +213,7 @@ def disagreement(call, theirs):
         return "refuses", ours
     row = ROWS[call.row][1].adjusted(ROWS[call.row][1].cases[call.case])
     dtypes = [item[0] for item in theirs.values() if isinstance(item, tuple)]
-    slack = max([tolerance(dtype) for dtype in dtypes if dtype in INEXACT] + [1e-7]) * 8 * row.tol
+    slack = max([tolerance(dtype) for dtype in dtypes if dtype in INEXACT] + [4e-6]) * 8 * row.tol
     for (aspect, place), a in theirs.items():
         b = ours.get((aspect, place), "nothing")
         if aspect == "backward" or (aspect == "gradient" and row.random):

@@ -21,7 +21,7 @@ ROWS = [
     if not row.name.startswith("_C_ops.") or (row.call and family in ("indexing", "views"))
 ]
 UNDRAWN = re.compile(
-    "name|device|place|pin_memory|requires_grad|out|param_attr|generator|parameters|verbose"
+    "name|device|place|pin_memory|requires_grad|out|param_attr|generator|parameters|verbose|other"
 )
 AXIS = re.compile(r"(\w+_)?(axis|axes|dims?)\d?")
 #: A value of each ops::ParameterKind, for a parameter whose default is None.
@@ -155,6 +155,10 @@ class Draft:
         self.dtype = self.rng.choice(WIDE_FLOATS + self.dtypes)
         return "dtype"
 
+    def widen_default(self):
+        self.dtype = self.rng.choice([self.dtype, "float64", "int64"][: 2 + (self.dtypes is ALL)])
+        return "default"
+
     def mix(self):
         x = self.rng.choice(self.tensors)
         near = ("float32", "float64") if x.dtype in (None, *INEXACT) else ("int32", "int64")
@@ -220,7 +224,7 @@ class Draft:
             axes = [axis - pick([0, rank]) for axis in self.rng.sample(range(rank), rank)]
             is_list = isinstance(value, (list, tuple)) or parameter.kind == 10
             value = axes[: self.rng.randint(0, rank)] if is_list and pick([0, 1, 1]) else axes[0]
-        elif name in CHOICES:
+        elif name in CHOICES and not isinstance(value, T):
             value = pick(CHOICES[name])
         elif isinstance(value, str | None) or pick([0, 0, 0, 1]):
             value = self.own(pick(values_in(self.family).get(name) or [value]))
@@ -321,6 +325,7 @@ def random_call(number, seed):
     weights = (OF_TENSORS if draft.tensors else {}) | (OF_ARGUMENTS if draft.given else {})
     weights = weights or {Draft.argument: 1}
     chosen = draft.rng.choices(list(weights), weights.values(), k=draft.rng.choice([1, 1, 2, 2, 3]))
-    chosen = [Draft.reindex] * (draft.rng.random() < 0.4) + chosen
+    chosen = [Draft.reindex] * (draft.rng.random() < 0.5) + chosen
+    chosen += [Draft.widen_default] * (draft.rng.random() < 0.12)
     chosen += [Draft.respell] * (draft.rng.random() < 0.25)
     return draft.finished([change(draft) for change in chosen])

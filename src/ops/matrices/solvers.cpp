@@ -24,7 +24,7 @@ void check_system(std::string_view matrix_name, const Value& matrix, std::string
 Value solve_op(const Value& x, const Value& y, bool left) {
   check_square("x", x);
   const bool are_vectors =
-      y.rank() == 1 || (y.rank() == x.rank() - 1 &&
+      y.rank() == 1 || (left && y.rank() == x.rank() - 1 &&
                         guard_same(y.shape(), spliced(x.shape(), y.rank(), x.rank(), {})));
   const Value right = are_vectors ? as_column(y) : left || y.rank() == 0 ? y : transposed(y);
   check_system("x", x, "y", right);
@@ -34,7 +34,8 @@ Value solve_op(const Value& x, const Value& y, bool left) {
                      : transposed(solution);
 }
 PROA_OP(solve_op, "linalg.solve _C_ops.solve(x|A, y|B, left=True, name=None, *, out=None)",
-        "The X with x @ X = y, or else with X @ x = y. `y` may be a vector, or one for each matrix."
+        "The X with x @ X = y, or else with X @ x = y. `y` may be a vector, or with `left` one for "
+        "each matrix."
         R"(
 
 >>> a = paddle.to_tensor([[2.0, 0.0], [1.0, 4.0]])

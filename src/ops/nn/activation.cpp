@@ -221,7 +221,7 @@ PROA_OP(hardsigmoid,
 
 Value hardswish(const Value& x) {
   if (is_complex(x.dtype())) {
-    return x * select(prim::real(x) <= -3, 0, select(prim::real(x) >= 3, 1, x / 6 + 0.5));
+    return x * select(prim::real(x) < -3, 0, select(prim::real(x) > 3, 1, x / 6 + 0.5));
   }
   const Value z = wide(x);
   const auto slope = [=](const Value&) {

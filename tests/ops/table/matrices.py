@@ -109,7 +109,7 @@ def leading(svd):
 
 
 def solve(x, y, left=True):
-    vectors = y.ndim == 1 or y.shape == x.shape[:-1]
+    vectors = y.ndim == 1 or (left and y.shape == x.shape[:-1])
     if vectors:
         return np.linalg.solve(x if left else x.mT, y[..., None])[..., 0]
     return np.linalg.solve(x, y) if left else np.linalg.solve(x.mT, y.mT).mT
@@ -328,6 +328,7 @@ ROWS = [
             Case(tame(2, 3, 3), T(2, 3)),
             Case(tame(3, 3), T(2, 3), False),
             Case(tame(3, 3), T(3), False),
+            Case(T.of([2 * np.eye(3), np.tri(3)]), T(2, 3), False),
             Case(T(0, 0), T(0, 2)),
         ],
         [

@@ -202,6 +202,7 @@ ROWS = [
         [
             Case(T(2, 3, 4), T(5, 4)),
             Case(X, T(2, 5), 1.5),
+            Case(X, T(2, 5, dtype="float64")).using(result="float64"),
             Case(X, T(2, 5), 2, "use_mm_for_euclid_dist"),
         ],
         [Raises(ValueError, "rows of one size", Case(X, T(3, 4)))],
