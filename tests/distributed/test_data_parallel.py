@@ -13,8 +13,8 @@ from proa.distributed.fleet.utils import recompute
 from ranks import run_ranks
 
 import proa as paddle
+from proa import _core, nn
 from proa import distributed as dist
-from proa import nn
 
 
 def batch(step, rank=None, shape=(4, 6)):
@@ -58,7 +58,7 @@ def follow(parallel, alone, steps=4, shape=(4, 6), choices=lambda step, rank: ()
 
 def wide():
     """With gradients that travel alone, and others that share buckets."""
-    sizes = [(6, 300), (300, 300), (300, 300), (300, 2)]
+    sizes = [(6, 512), (512, 512), (512, 512), (512, 2)]
     return nn.Sequential(*[layer for two in sizes for layer in (nn.Linear(*two), nn.Tanh())])
 
 
@@ -72,8 +72,8 @@ class Paths(nn.Layer):
 
     def __init__(self):
         super().__init__()
-        self.first, self.never = nn.Linear(6, 260), nn.Linear(2, 2)
-        self.blocks = nn.LayerList(nn.Linear(260, 260) for _ in range(4))
+        self.first, self.never = nn.Linear(6, 512), nn.Linear(2, 2)
+        self.blocks = nn.LayerList(nn.Linear(512, 512) for _ in range(4))
 
     def forward(self, x, *path):
         x = Doubled.apply(self.first(x))
@@ -100,6 +100,15 @@ def check_a_small_model_sends_one_message(folder):
     with mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as calls:
         follow(parallel, alone, 2, shape=(2, 2, 5, 5))
     assert calls.call_count == 2
+
+
+def check_channels_last_gradients_stay_so(folder):
+    parallel, alone = pair(lambda: nn.Sequential(nn.Conv2D(16, 192, 3), nn.Conv2D(192, 192, 3)))
+    follow(parallel, alone, 2, shape=(2, 16, 6, 6))
+    for model in parallel, alone:
+        model(batch(0, 0, (2, 16, 6, 6))).sum().backward()
+    for ours, theirs in zip(parallel.parameters(), alone.parameters(), strict=True):
+        assert _core.memory_order(ours.grad) == _core.memory_order(theirs.grad)
 
 
 def check_shared_and_recomputed_parameters(folder):

@@ -18,47 +18,60 @@ from collections.abc import Mapping
 from typing import Any
 
 import proa
-from proa import Tensor, distributed
+from proa import Tensor, _core, distributed
 from proa.autograd import engine
 from proa.distributed.buckets import in_buckets, on_any_rank, views_of
 
 #: From this many bytes, copying a gradient to a bucket and back costs more than its own message.
-_ALONE = 2**18
-
-
-class _Bucket:
-    """Small gradients, copied into one message with room for `flags`; or one, sent as it is."""
-
-    def __init__(self, params: list[Tensor], like: Tensor, flags: int = 0) -> None:
-        self.params, self.like = params, (like.dtype, like.place)
-        self.views: list[Tensor] = []
-        self.message: Any = None
-        if len(params) != 1 or flags:
-            count = sum(param.size for param in params)
-            self.message = proa.zeros([count + flags], like.dtype, device=like.place)
-            self.views, self.flags = views_of(self.message, params), self.message[count:]
-
-    def send(self, group: Any, zeroed: list[Tensor]) -> None:
-        """Adds to `zeroed` the parameters that had no gradient."""
-        for param in self.params:
-            if param.grad is None:
-                param.grad = proa.zeros(param.shape, self.like[0], device=self.like[1])
-                zeroed.append(param)
-        for view, param in zip(self.views, self.params, strict=False):
-            view.set_value(param.grad)
-        message = self.params[0].grad if self.message is None else self.message
-        self.task = distributed.all_reduce(message, distributed.ReduceOp.AVG, group, False)
-
-    def receive(self) -> None:
-        self.task.wait()
-        del self.task
-        for view, param in zip(self.views, self.params, strict=False):
-            param.grad.set_value(view)
+_ALONE = 2**20
+#: For gradients that are not row-major, as a convolution's: their axes as they lie in memory.
+_Orders = dict[Tensor, list[int]]
 
 
 def _gradient_or_self(param: Tensor) -> Tensor:
     """What its gradient is like, which for a half parameter may be float32."""
     return param if (grad := param.grad) is None else grad
+
+
+class _Bucket:
+    """Small gradients, copied into one message with room for `flags`; or one, sent as it is."""
+
+    def __init__(self, params: list[Tensor], orders: _Orders, like: Tensor, flags: int = 0) -> None:
+        self.params, self._like = params, (like.dtype, like.place)
+        self._orders = [orders.get(param) for param in params]
+        self._message: Tensor | None = None
+        self._views: list[Tensor] = []
+        if len(params) != 1 or flags:
+            count = sum(param.size for param in params)
+            self._message = proa.zeros([count + flags], like.dtype, device=like.place)
+            self._views = views_of(self._message, self._turned(params))
+            self.flags = self._message[count:]
+
+    def _turned(self, tensors: list[Any]) -> list[Tensor]:
+        pairs = zip(tensors, self._orders, strict=True)
+        return [x.transpose(order) if order else x for x, order in pairs]
+
+    def send(self, group: Any, zeroed: list[Tensor]) -> None:
+        """Adds to `zeroed` the parameters that had no gradient."""
+        for param in self.params:
+            if param.grad is None:
+                param.grad = proa.zeros(param.shape, self._like[0], device=self._like[1])
+                zeroed.append(param)
+        grads = self._turned([param.grad for param in self.params])
+        for view, grad in zip(self._views, grads, strict=False):
+            view.set_value(grad)
+        message = grads[0] if self._message is None else self._message
+        task = distributed.all_reduce(message, distributed.ReduceOp.AVG, group, sync_op=False)
+        self._flight = task, grads
+
+    def wait(self) -> list[Tensor]:
+        task, grads = vars(self).pop("_flight")
+        task.wait()
+        return grads
+
+    def receive(self) -> None:
+        for grad, view in zip(self.wait(), self._views, strict=False):
+            grad.set_value(view)
 
 
 def _hook(reducer: weakref.ref[Reducer], param: weakref.ref[Tensor], grad: Tensor) -> None:
@@ -75,16 +88,12 @@ class Reducer:
     def __init__(
         self, params: Mapping[str, Tensor], group: Any, limits: list[float], may_differ: bool
     ) -> None:
-        self._params, self._group, self._limits, self._may_differ = (
-            params,
-            group,
-            limits,
-            may_differ,
-        )
-        self.is_on = False
+        self._params, self._group, self._limits = params, group, limits
+        self._may_differ, self.is_on = may_differ, False
         self._unhooked = list(params.values())
         #: The plan: each parameter's number of gradients in a pass, in the order of their last.
         self._expected: dict[Tensor, int] = {}
+        self._orders: _Orders = {}
         self._dtypes: list[Any] | None = None
         self._used: set[Tensor] = set()
         self._pass: object = None
@@ -111,16 +120,18 @@ class Reducer:
         order = {like: -index for index, like in enumerate(likes)}
         others += [[like] for like in likes if like not in small]
         others.sort(key=lambda bucket: order[bucket[0]])
-        self._buckets = [_Bucket([likes[x] for x in each], each[0]) for each in others]
+        self._buckets = [
+            _Bucket([likes[x] for x in each], self._orders, each[0]) for each in others
+        ]
         like = last[0] if last else next(iter(self._params.values())).detach().float()
-        self._buckets.append(_Bucket([likes[x] for x in last], like, flags=2))
+        self._buckets.append(_Bucket([likes[x] for x in last], self._orders, like, flags=2))
         self._bucket_of = {p: i for i, bucket in enumerate(self._buckets) for p in bucket.params}
         self._counts = [sum(map(self._expected.__getitem__, b.params)) for b in self._buckets]
         self._dtypes = [_gradient_or_self(param).dtype for param in self._expected]
 
     def _begin(self, finishers: list[Any]) -> None:
         while self._sent:  # By a pass that raised.
-            self._sent.pop().task.wait()
+            self._sent.pop().wait()
         if self._dtypes != [_gradient_or_self(param).dtype for param in self._expected]:
             self._make_buckets()
         self._pass, self._waiting, self._next = finishers, self._counts.copy(), 0
@@ -196,11 +207,13 @@ class Reducer:
         counts = self._arrived | dict.fromkeys(used - self._arrived.keys(), 1)
         names = {param: name for name, param in self._params.items()}
         everyone: list[Any] = []
-        mine = {names[param]: count for param, count in counts.items()}
+        mine = [(names[p], n, _core.memory_order(_gradient_or_self(p))) for p, n in counts.items()]
         distributed.all_gather_object(everyone, mine, self._group)
         plan: dict[Tensor, int] = {}
-        for name, count in itertools.chain.from_iterable(map(dict.items, everyone)):
+        for name, count, order in itertools.chain.from_iterable(everyone):
             param = self._params[name]
+            if order != sorted(order):
+                self._orders[param] = order
             plan[param] = max(count, plan.get(param, 0), self._expected.get(param, 0))
         self._expected = plan | {p: n for p, n in self._expected.items() if p not in plan}
         self._make_buckets()

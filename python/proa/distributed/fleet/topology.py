@@ -24,6 +24,8 @@ _HYBRID_PARALLEL_GROUP: Any = None
 
 
 class ParallelMode:
+    """What `get_parallel_mode` of a `HybridCommunicateGroup` gives."""
+
     DATA_PARALLEL, TENSOR_PARALLEL, PIPELINE_PARALLEL, SHARDING_PARALLEL, SEGMENT_PARALLEL = range(
         5
     )
