@@ -5,6 +5,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "compile/narrow.h"
 #include "compile/pieces.h"
 #include "graph/primitives.h"
 #include "graph/queries.h"
@@ -64,8 +65,11 @@ class Bander {
       const Facts& facts = facts_.at(value.node());
       const bool is_own = need.uses == facts.uses && need.cuts.size() == 1 && is_cut(need.cuts[0]);
       const auto separates = [&](const Cuts& its) { return operand_cuts(value, its).has_value(); };
+      // It may be a weight, which is rounded once, as it is packed.
+      const bool is_weight = is_rounding(value) && has_constant_shape(value) &&
+                             std::ranges::none_of(need.cuts, is_cut);
       if (facts.is_given || facts.is_banded ||
-          !(is_own || value.as<Expand>() || constant_in(value)) ||
+          !(is_own || is_weight || value.as<Expand>() || constant_in(value)) ||
           !std::ranges::all_of(need.cuts, separates)) {
         region.body.inputs.push_back(value);
         continue;

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "compile/axis_order.h"
+#include "compile/narrow.h"
 #include "compile/passes.h"
 #include "compile/view.h"
 #include "graph/primitives.h"
@@ -207,10 +208,7 @@ Graph cut_at_constants(const Graph& graph, const std::vector<bool>& fixed_inputs
     if (!fixed.contains(value.node())) {
       for (const Value& operand : value.inputs()) {
         // A product rounds its weight as it packs it, which spares a third copy.
-        const auto* op = operand.as<Elementwise>();
-        const bool is_rounded =
-            is_product(value) && op && op->op == ElementOp::Cast && is_half(operand.dtype());
-        use(is_rounded ? operand.input(0) : operand);
+        use(is_product(value) && is_rounding(operand) ? operand.input(0) : operand);
       }
       continue;
     }

@@ -74,6 +74,10 @@ Value before_widening(const Value& value) {
   });
 }
 
+bool is_rounding(const Value& value) {
+  return applies(value, ElementOp::Cast) && is_half(value.dtype());
+}
+
 Graph with_narrow_operands(const Graph& graph, const std::vector<bool>& fixed_inputs) {
   const auto is_contraction = [](const Value& x) {
     return is_product(x) || x.as<ConvWeightGrad>();

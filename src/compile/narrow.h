@@ -11,6 +11,9 @@ Value before_cast(const Value& value, const std::function<bool(const Value& cast
 /// The same, for a cast from a half dtype to float32.
 Value before_widening(const Value& value);
 
+/// Whether it casts to a half dtype.
+bool is_rounding(const Value& value);
+
 /// Gives each contraction its operands as they were before they became float32: of a half dtype, or
 /// a matmul's second of int8. If that is fixed and each group of its rows is scaled, the scales
 /// become a third operand. Only the planner takes such a graph.

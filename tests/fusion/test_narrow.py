@@ -136,6 +136,9 @@ def test_a_predictor_that_may_use_bfloat16_is_near_float32(tmp_path):
     paddle.jit.save(net, str(tmp_path / "m"), [paddle.static.InputSpec([None, 3, 20, 20])])
     config, x = inference.Config(tmp_path, "m"), paddle.randn([2, 3, 20, 20])
     config.enable_mkldnn_bfloat16()
-    got = inference.create_predictor(config).run([x])[0]
+    predictor = inference.create_predictor(config)
+    got = predictor.run([x])[0]
     assert got.dtype == paddle.float32
     assert_close(got, exact(net(x)), 2**-6)
+    wide = inference.create_predictor(inference.Config(tmp_path, "m"))
+    assert kernels(lambda: predictor.run([x])) == kernels(lambda: wide.run([x]))

@@ -61,29 +61,45 @@ ConvShape in_pairs(ConvShape shape, ConvPass pass) {
   return shape;
 }
 
-/// Makes an operand one of the sums' dtype, or of pairs, unless it is so already.
-void convert(Arrays& arrays, bool is_left, const ConvShape& shape, ConvPass pass, bool pairs,
+/// An array as rows of contiguous elements.
+struct Rows {
+  int64_t count, columns, pitch = columns;
+};
+
+/// x, w and y, with a row for each pixel, or for each channel of each tap.
+std::array<Rows, 3> rows_of(const ConvShape& shape) {
+  Rows x{shape.batch, shape.groups * shape.channels, shape.x_pitch};
+  Rows w{shape.channels, shape.groups * shape.features}, y{shape.batch, w.columns, shape.y_pitch};
+  for (const ConvShape::Axis& axis : shape.space)
+    x.count *= axis.inputs, w.count *= axis.taps, y.count *= axis.outputs;
+  return {x, w, y};
+}
+
+/// Gives each operand the sums' dtype, or pairs its terms, if the kernel cannot read it as it is.
+void convert(Arrays& arrays, const ConvShape& shape, ConvPass pass, bool has_strips, bool has_pairs,
              Room& room) {
   using enum Conversion::Pairs;
-  Start& start = is_left ? arrays.a : arrays.b;
-  Factor& factor = is_left ? arrays.left : arrays.right;
-  const bool is_filter = !is_left && pass != ConvPass::WeightGrad,
-             is_x = is_left && pass != ConvPass::InputGrad;
-  if (is_filter && arrays.site->weight()) return;
-  int64_t rows = is_filter ? shape.channels : shape.batch;
-  for (const ConvShape::Axis& axis : shape.space)
-    rows *= is_filter ? axis.taps : is_x ? axis.inputs : axis.outputs;
-  int64_t columns = shape.groups * (is_x ? shape.channels : shape.features);
-  int64_t pitch = is_filter ? columns : is_x ? shape.x_pitch : shape.y_pitch;
-  Conversion conversion(factor, shape.dtype, pairs ? OfColumns : None);
-  if (pairs && (pass == ConvPass::WeightGrad || (is_filter && pass == ConvPass::Forward)))
-    conversion.pairs = OfRows;
-  if (pairs && pass == ConvPass::WeightGrad)
-    pitch = columns *= std::exchange(rows, shape.batch) / shape.batch;
-  if (conversion.changes_nothing() || (conversion.pairs == OfColumns && factor.is(DType::BFloat16)))
-    return;
-  start = room.copy_of(start, conversion, rows, columns, pitch, *arrays.site);
-  factor = {shape.dtype};
+  const auto copy = [&](Start& start, Factor& factor, const Rows& rows, Conversion::Pairs pairs) {
+    const Conversion conversion(factor, shape.dtype, has_pairs ? pairs : None);
+    if (conversion.changes_nothing() ||
+        (conversion.pairs == OfColumns && factor.is(DType::BFloat16)))
+      return;
+    start = room.copy_of(start, conversion, rows.count, rows.columns, rows.pitch, *arrays.site);
+    factor = {shape.dtype};
+  };
+  const auto [x, w, y] = rows_of(shape);
+  if (pass == ConvPass::WeightGrad) {
+    const auto by_image = [&](const Rows& rows) {
+      return Rows{shape.batch, rows.count / std::max<int64_t>(shape.batch, 1) * rows.columns};
+    };
+    copy(arrays.a, arrays.left, by_image(x), OfRows);
+    return copy(arrays.b, arrays.right, by_image(y), OfRows);
+  }
+  const bool is_forward = pass == ConvPass::Forward;
+  const bool loads_halves =
+      has_strips && shape.channels * shape.features == 1 && is_half(arrays.left.stored);
+  if (!loads_halves) copy(arrays.a, arrays.left, is_forward ? x : y, OfColumns);
+  if (!arrays.site->weight()) copy(arrays.b, arrays.right, w, is_forward ? OfRows : OfColumns);
 }
 
 }  // namespace
@@ -118,13 +134,10 @@ std::unique_ptr<Launch> bind_conv(Arrays arrays, const ConvShape& shape, ConvPas
   const bool has_strips = suits_strips(shape, pass);
   if (const auto product = pointwise_product(shape, pass); product && !has_strips)
     return bind_products(arrays, *product);
-  const bool pairs = !has_strips && gains_by_pairs(arrays, shape, pass);
-  const bool loads_halves =
-      has_strips && shape.channels * shape.features == 1 && is_half(arrays.left.stored);
-  if (!loads_halves) convert(arrays, true, shape, pass, pairs, room);
-  convert(arrays, false, shape, pass, pairs, room);
+  const bool has_pairs = !has_strips && gains_by_pairs(arrays, shape, pass);
+  convert(arrays, shape, pass, has_strips, has_pairs, room);
   if (has_strips) return bind_strip_conv(arrays, shape, pass);
-  if (pairs) return bind_direct_conv(arrays, in_pairs(shape, pass), pass);
+  if (has_pairs) return bind_direct_conv(arrays, in_pairs(shape, pass), pass);
   if (auto launch = winograd::bind_conv(arrays, shape, pass)) return launch;
   return bind_direct_conv(arrays, shape, pass);
 }
