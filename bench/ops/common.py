@@ -55,6 +55,7 @@ INPUTS = {
     "transpose": lambda: [normal(2048, 1024)],
     "concat": lambda: [normal(1024, 768) for _ in range(3)],
     "matmul": lambda: [normal(1024, 1024), normal(1024, 1024)],
+    "matmul-bf16": lambda: [normal(1024, 1024), normal(1024, 1024)],
     "matmul.row": lambda: [normal(1, 2048), normal(2048, 2048)],
     "conv2d": lambda: [normal(8, 64, 56, 56), normal(64, 64, 3, 3)],
     "max-pool": lambda: [normal(4, 64, 112, 112)],

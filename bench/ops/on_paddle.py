@@ -49,6 +49,7 @@ OPS = {
     "transpose": lambda x: x.transpose([1, 0]).contiguous(),
     "concat": lambda *xs: paddle.concat(xs, 1),
     "matmul": lambda x, y: x @ y,
+    "matmul-bf16": lambda x, y: x.astype(paddle.bfloat16) @ y.astype(paddle.bfloat16),
     "conv2d": lambda x, w: F.conv2d(x, w, padding=1),
     "max-pool": lambda x: F.max_pool2d(x, 3, 2, 1),
     "embedding": lambda ids, table: F.embedding(ids, table),

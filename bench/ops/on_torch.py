@@ -38,6 +38,7 @@ OPS = {
     "transpose": lambda x: x.T.contiguous(),
     "concat": lambda *xs: torch.cat(xs, 1),
     "matmul": lambda x, y: x @ y,
+    "matmul-bf16": lambda x, y: x.bfloat16() @ y.bfloat16(),
     "conv2d": lambda x, w: F.conv2d(x, w, padding=1),
     "max-pool": lambda x: F.max_pool2d(x, 3, 2, 1),
     "embedding": lambda ids, table: F.embedding(ids, table),
