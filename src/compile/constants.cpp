@@ -144,7 +144,8 @@ class AffineFolder {
 Nodes fixed_values(const Graph& graph, const std::vector<bool>& fixed_inputs) {
   Nodes fixed;
   for (size_t index = 0; index < fixed_inputs.size(); ++index) {
-    if (fixed_inputs[index]) fixed.insert(graph.inputs[index].node());
+    const Value& input = graph.inputs[index];
+    if (fixed_inputs[index] && has_constant_shape(input)) fixed.insert(input.node());
   }
   for (const Value& value : graph.sorted()) {
     const auto is_fixed = [&](const Value& x) { return fixed.contains(x.node()); };

@@ -44,7 +44,7 @@ bool gains_in_bfloat16(const Value& product) {
   // With less, the time goes into loads and stores, and rounding would only add to it.
   constexpr int64_t kLeastDepth = 32, kLeastColumns = 32;
   // Below this, Winograd in float32 is as fast.
-  constexpr int64_t kLeastChannelsOf3x3 = 256;
+  constexpr int64_t kLeastChannelsOf3x3 = 512;
   const Value& weight = unexpanded(product.input(1));
   const Ints sizes = evaluate(weight.shape(), {});
   const auto* conv = product.as<attributes::Convolving>();
