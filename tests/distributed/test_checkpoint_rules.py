@@ -12,7 +12,6 @@ from safetensors.numpy import load_file, save_file
 import proa as paddle
 from proa import distributed as dist
 from proa import nn
-from proa.distributed.flex_checkpoint import metadata
 
 RNG = np.random.default_rng(0)
 Q, K, V = (RNG.standard_normal((rows, 3), "float32") for rows in (8, 4, 4))
@@ -181,7 +180,7 @@ def test_a_save_that_stops_at_any_call_leaves_a_whole_checkpoint(tmp_path, call)
         stopping = mock.patch.object(os, call, wraps=real, side_effect=effects)
         with stopping, contextlib.suppress(KeyboardInterrupt):
             dist.save_state_dict({"w": paddle.full([2], 2.0)}, tmp_path)
-        size = metadata.read(tmp_path / "0.metadata").state_dict_metadata["w"][0].global_shape[0]
+        size = paddle.load(tmp_path / "0.metadata").state_dict_metadata["w"][0].global_shape[0]
         dist.load_state_dict({"w": (w := paddle.zeros([size]))}, tmp_path)
         assert w.tolist() == [size] * size
         seen.add(size)

@@ -132,6 +132,21 @@ def check_state_is_shared_out():
     whole = sum(x.size for key, x in model.state_dict().items() if "idle" not in key)
     dist.all_gather_object(sizes := [], own)
     assert sum(sizes) == whole and max(sizes) < 1.3 * whole / len(sizes)
+    share = optimizer.state_dict()
+    dist.all_gather_object(shares := [], {key: x.numpy() for key, x in share.items()})
+    optimizer.set_state_dict({key: x for each in shares for key, x in each.items()})
+    assert optimizer.state_dict().keys() == share.keys()
+
+
+def check_master_weights_follow_a_wrapped_optimizer(folder, **degrees):
+    model, optimizer = build(**degrees)
+    paddle.amp.decorate(model, optimizer, "O2", "bfloat16")
+    state = state_of(model, optimizer)
+    dist.save_state_dict(state, f"{folder}/half")
+    master, half = paddle.zeros([WIDTH, 18]), paddle.zeros([WIDTH, 18], "bfloat16")
+    whole = {"model.up.weight": half, "optimizer.up.weight.w_0": master}
+    dist.load_state_dict(whole, f"{folder}/half")
+    assert master.any() and master.tolist() == half.tolist()
 
 
 def check_random_numbers_and_bad_words():
@@ -157,6 +172,7 @@ def train_in_each_way(folder, ways):
     check_overflow_skips_everywhere(**ways[1])
     check_overflow_skips_everywhere(**ways[2])
     check_state_is_shared_out()
+    check_master_weights_follow_a_wrapped_optimizer(folder, **ways[1])
     if WIDTH % dist.get_world_size() == 0:
         check_random_numbers_and_bad_words()
     return losses

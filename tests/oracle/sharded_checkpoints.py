@@ -3,7 +3,7 @@
     sharded_checkpoints.py write|read FOLDER [safetensors]
 
 Run it under either, alone or through the launcher with 2 or 3 ranks. tests/distributed/from_paddle
-is what Paddle 3.3.1 wrote on 2.
+is what Paddle 3.3.1 wrote on 2. Without a GPU, Paddle can read only alone.
 """
 
 import sys

@@ -141,7 +141,7 @@ engine.after_backward.append(_widen_gradients)
 def _listed(what: str, given: Any, kind: type) -> list[Any]:
     items = given if isinstance(given, list) else [given]
     for item in items:
-        if not isinstance(item, kind):
+        if not isinstance(item, kind) and not hasattr(item, "_inner_opt"):  # One of fleet's.
             error = RuntimeError if items is given else TypeError
             raise error(f"decorate: {what} must be a {kind.__name__} or a list, got {item!r}")
     return items

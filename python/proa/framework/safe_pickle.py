@@ -13,11 +13,12 @@ import math
 import pickle
 import re
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from proa.framework import shard_records
 from proa.framework.bounded_reader import BoundedReader
 from proa.framework.random import GeneratorState
 
@@ -96,6 +97,7 @@ _GLOBALS: dict[str, Any] = {
     ),
     "argparse.Namespace": argparse.Namespace,
     "types.SimpleNamespace": types.SimpleNamespace,
+    **{f"{at}.{kind.__name__}": kind for at in shard_records.HOMES for kind in shard_records.KINDS},
 }
 
 
@@ -112,15 +114,12 @@ class _Unpickler(pickle._Unpickler):
     stack: list[Any]
     read: Callable[[int], bytes]
 
-    def __init__(self, reader: BoundedReader, records: Mapping[str, type]) -> None:
+    def __init__(self, reader: BoundedReader) -> None:
         super().__init__(reader, encoding="latin1")
-        self._records = records
         #: For each tuple, by id: itself, its depth, and its items at all depths.
         self._tuples: dict[int, tuple[object, int, int]] = {}
 
     def find_class(self, module: str, name: str) -> Any:
-        if _key(module, name) in self._records:
-            return self._records[_key(module, name)]
         _require(
             is_allowed(module, name),
             f"it needs {module}.{name}, and a checkpoint may hold only plain data and arrays; "
@@ -143,7 +142,7 @@ class _Unpickler(pickle._Unpickler):
             has_fields = isinstance(
                 target, argparse.Namespace | types.SimpleNamespace | collections.OrderedDict
             )
-            has_fields |= type(target) in self._records.values()
+            has_fields |= isinstance(target, shard_records.KINDS)
             _require(has_fields and isinstance(state, dict), "it sets the state of an object")
             members = set(dir(type(target))) - set(getattr(target, "__dataclass_fields__", ()))
             _require(members.isdisjoint(state), "it replaces a method")
@@ -208,6 +207,5 @@ def _opcodes() -> _Opcodes:
 _Unpickler.dispatch = _opcodes()
 
 
-def load(reader: BoundedReader, records: Mapping[str, type] | None = None) -> Any:
-    """`records` are further classes that it may hold, by full name: dataclasses with no code."""
-    return _Unpickler(reader, records or {}).load()
+def load(reader: BoundedReader) -> Any:
+    return _Unpickler(reader).load()

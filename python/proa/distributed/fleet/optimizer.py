@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import proa
@@ -65,7 +65,7 @@ class HybridParallelClipGrad(ClipGradByGlobalNorm):
         super().__init__(clip.clip_norm, clip.group_name, clip.auto_skip_clip)
         self._clip, self._hcg = clip, hcg
 
-    def _squares(self, params_grads: Sequence[tuple[Tensor, Tensor]]) -> Any:
+    def _squares(self, params_grads: list[tuple[Tensor, Tensor]]) -> Any:
         # What every tensor-parallel rank holds whole is counted by the first.
         is_first = self._hcg.get_model_parallel_rank() == 0
         own = [pair for pair in params_grads if is_first or getattr(pair[0], "is_distributed", 0)]
@@ -77,7 +77,13 @@ class HybridParallelClipGrad(ClipGradByGlobalNorm):
 
 class _Wrapped:
     def __init__(self, optimizer: Any, hcg: Any) -> None:
-        self._inner_opt, self._hcg = optimizer, hcg
+        vars(self).update(_inner_opt=optimizer, _hcg=hcg)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in vars(self) and hasattr(self._inner_opt, name):
+            setattr(self._inner_opt, name, value)
+        else:
+            vars(self)[name] = value
 
     def __getattr__(self, name: str) -> Any:
         if name == "_inner_opt":  # While it is being copied.
@@ -100,7 +106,7 @@ class DygraphShardingOptimizer(_Wrapped):
         if isinstance(optimizer, proa.optimizer.LBFGS):
             raise NotImplementedError("LBFGS's state joins all parameters, and cannot be sharded")
         self._group = hcg.get_sharding_parallel_group()
-        self._parameter_list = list(optimizer._all_parameters())
+        vars(self)["_parameter_list"] = list(optimizer._all_parameters())
         self._owners: dict[Tensor, int] = {}
         sizes = dict.fromkeys(self._group.ranks, 0)
         for each in sorted(self._parameter_list, key=lambda each: -each.size):
@@ -115,6 +121,17 @@ class DygraphShardingOptimizer(_Wrapped):
 
     def _all_parameters(self) -> list[Tensor]:
         return self._parameter_list
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Takes this rank's share, of a state that may hold the others' too."""
+        own = set(self._inner_opt._all_parameters())
+        others = tuple(f"{each.name}_" for each in self._parameter_list if each not in own)
+
+        def share(state: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: x for key, x in state.items() if not f"{key}_".startswith(others)}
+
+        masters = share(state_dict.get("master_weights", {}))
+        self._inner_opt.set_state_dict(share(state_dict) | {"master_weights": masters})
 
     clear_grad = proa.optimizer.Optimizer.clear_grad
     clear_gradients = clear_grad
@@ -147,9 +164,8 @@ class HybridParallelOptimizer(_Wrapped):
         optimizer._grad_clip = whole(optimizer._grad_clip)
         for group in optimizer._param_groups if optimizer._has_groups() else ():
             group["grad_clip"] = whole(group["grad_clip"])
-        self._is_sharded = hcg.get_sharding_parallel_world_size() > 1
-        sharded = DygraphShardingOptimizer(optimizer, hcg) if self._is_sharded else optimizer
-        super().__init__(sharded, hcg)
+        is_sharded = hcg.get_sharding_parallel_world_size() > 1
+        super().__init__(DygraphShardingOptimizer(optimizer, hcg) if is_sharded else optimizer, hcg)
 
     def _on_any_rank(self, overflowed: bool) -> bool:
         """Asked by a `GradScaler`. Gradients that `DataParallel` has averaged are alike on all."""
@@ -158,6 +174,7 @@ class HybridParallelOptimizer(_Wrapped):
 
     def step(self) -> None:
         """Averages the gradients, unless `DataParallel` has, and updates the parameters."""
-        if self._hcg.get_parallel_mode() == ParallelMode.TENSOR_PARALLEL and not self._is_sharded:
+        is_split = self._hcg.get_parallel_mode() == ParallelMode.TENSOR_PARALLEL
+        if is_split and not isinstance(self._inner_opt, DygraphShardingOptimizer):
             fused_allreduce_gradients(self._all_parameters(), self._hcg)
         self._inner_opt.step()

@@ -32,6 +32,7 @@ _DEFAULTS = {
             f"{x}_degree": _Fixed(1)
             for x in ["pp", "sep", "cp", "ep", "moe_sharding", "cp_sharding"]
         },
+        **_hints("split_norm_comm"),
         "mp_configs": {
             "need_broadcast_data": True,
             **_off("sync_param sync_grad sync_moment"),
@@ -45,7 +46,7 @@ _DEFAULTS = {
         "sharding_configs": {
             "accumulate_steps": 1,
             "comm_buffer_size_MB": 256,
-            **_off("split_param"),
+            **_hints("split_param comm_group_call_opt enable_fuse_optimizer_states"),
             **_hints("tensor_fusion comm_overlap use_reduce_avg fuse_optimizer release_gradients"),
         },
     },

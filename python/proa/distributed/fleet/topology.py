@@ -19,6 +19,7 @@ AXES = {
     "cp": "context",
     "mp": "model",
 }
+_QUESTIONS = ("rank", "world_size", "group", "group_src_rank")
 
 _HYBRID_PARALLEL_GROUP: Any = None
 
@@ -110,12 +111,8 @@ class HybridCommunicateGroup:
 
     def __getattr__(self, name: str) -> Any:
         axis, _, what = name.removeprefix("get_").partition("_parallel_")
-        if axis not in AXES.values() or what not in (
-            "rank",
-            "world_size",
-            "group",
-            "group_src_rank",
-        ):
+        # Libraries take a `context` axis as the sign of a class with expert parallelism.
+        if axis not in AXES.values() or axis == "context" or what not in _QUESTIONS:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         group = self._groups[axis]
         answers = {"rank": group.rank, "world_size": group.nranks, "group": group}

@@ -40,8 +40,8 @@ def saved_ids(folder: str) -> list[int]:
 
 
 def _described(path: str) -> dict[str, Value]:
+    table, files = proa.load(path), {}
     with _reading(path):
-        table, files = metadata.read(path), {}
         for index, name in table.storage_metadata.items():
             if not index.replica_id:
                 file = os.path.join(os.path.dirname(path), os.path.basename(name))
