@@ -9,6 +9,10 @@
 
 namespace proa {
 
+/// A batched product with at least so many rows, and at most so many terms, sums in an order that
+/// does not depend on how many rows and matrices it has. A band of it then changes no bit.
+inline constexpr int64_t kLeastBandRows = 16, kMostBandTerms = 1 << 16;
+
 /// The one output of `body`, whose inputs are this primitive's. Only the planner meets it.
 struct Band final : Primitive {
   Graph body;

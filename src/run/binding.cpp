@@ -80,7 +80,10 @@ void classify_outputs(Binding& binding, const std::vector<InputFacts>& inputs) {
     Binding::Output& output = binding.outputs[index];
     const Value& value = trace.graph.outputs[index];
     const int target = trace.targets[index];
-    const auto found = std::ranges::find(trace.graph.inputs, value.node(), &Value::node);
+    // Such as dropout in evaluation, which is its input under another name.
+    const bool is_renamed = target < 0 && !trace.is_backward && value.as<CustomGradient>();
+    const Value& source = is_renamed ? value.input(0) : value;
+    const auto found = std::ranges::find(trace.graph.inputs, source.node(), &Value::node);
     const auto input = static_cast<int>(found - trace.graph.inputs.begin());
     if (input == target) {
       output = {Kind::Unchanged, target};

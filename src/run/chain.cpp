@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "run/attention.h"
 #include "run/lock.h"
 
 namespace proa {
@@ -20,11 +21,26 @@ bool Chain::is_running() const { return started_in_ == generation; }
 bool Chain::gives(const TensorState& x) const {
   const auto found = std::ranges::find(results_, x.storage->buffer());
   const Binding::Output& output = *outputs_.at(found - results_.begin());
-  return !is_running() && x.covers_storage() && x.geometry.same_type(output.geometry) &&
-         x.storage->permutation() == output.permutation;
+  return !is_running() && !wiring_.is_attention && x.covers_storage() &&
+         x.geometry.same_type(output.geometry) && x.storage->permutation() == output.permutation;
 }
 
-void Chain::add(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> outputs) {
+bool Chain::has_scores() const { return has_leader() && gives_large_scores(*calls_[0]); }
+
+void Chain::attend(const Chain& scores, const OpCall& call, const Ref<Binding>& binding,
+                   std::span<Buffer> outputs) {
+  wiring_ = scores.wiring_;
+  wiring_.is_attention = true;
+  operands_ = scores.operands_;
+  outputs_ = scores.outputs_;
+  for (const Buffer& result : scores.results_)
+    results_.push_back(Buffer::promise(result.bytes(), this));
+  add(call, binding, outputs, scores);
+}
+
+void Chain::add(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> outputs,
+                const Chain& maker) {
+  const std::vector<Buffer>& made = maker.results_;
   calls_.push_back(binding);
   if (call.weight_lease) weight_lease_ = call.weight_lease;
   for (size_t index = 0; index < call.inputs.size(); ++index) {
@@ -33,9 +49,9 @@ void Chain::add(const OpCall& call, const Ref<Binding>& binding, std::span<Buffe
     int& source = wiring_.sources.emplace_back(Wiring::kOutside);
     if (!input.tensor) {
       operand.number = input.number;
-    } else if (Storage& storage = *input.tensor->storage; maker_of(storage.buffer()) == this) {
+    } else if (Storage& storage = *input.tensor->storage; maker_of(storage.buffer()) == &maker) {
       if (!binding->inputs[index].used) continue;
-      source = static_cast<int>(std::ranges::find(results_, storage.buffer()) - results_.begin());
+      source = static_cast<int>(std::ranges::find(made, storage.buffer()) - made.begin());
     } else if (binding->inputs[index].used) {
       operand = {storage.buffer(), input.tensor->offset + binding->inputs[index].shift};
     }
@@ -165,6 +181,7 @@ void Chain::reopen() {
   started_in_ = -1;
   has_stopped_ = 0;
   wiring_.sources.clear();
+  wiring_.is_attention = false;
   outputs_.clear();
 }
 

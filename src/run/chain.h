@@ -25,12 +25,21 @@ class Chain final : public Counted, public Buffer::Maker {
 
   bool is_pending() const { return is_pending_; }
   size_t length() const { return calls_.size(); }
-  /// Whether its first call is more than elementwise. No other is.
+  /// Whether its first call is more than elementwise. No other is, but in attention.
   bool has_leader() const { return calls_[0]->planned->role == Planned::Role::Leader; }
   /// Whether `x` is one of its results, whole and as it was made, and more calls may be added.
   bool gives(const TensorState& x) const;
 
-  void add(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> outputs);
+  /// Whether it is the first half of attention (run/attention.h).
+  bool has_scores() const;
+
+  void add(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> outputs) {
+    add(call, binding, outputs, *this);
+  }
+  /// Makes a new chain of the calls of `scores` and a product that reads them. `scores` goes on
+  /// waiting, since variables mostly hold its results only until their function returns.
+  void attend(const Chain& scores, const OpCall& call, const Ref<Binding>& binding,
+              std::span<Buffer> outputs);
   /// Takes over the calls of a chain that has no leader.
   void absorb(Chain& other);
 
@@ -46,6 +55,9 @@ class Chain final : public Counted, public Buffer::Maker {
     alignas(8) CallInput::Bytes number{};
   };
 
+  /// The call reads the results of `maker` as this chain's own.
+  void add(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> outputs,
+           const Chain& maker);
   void run(bool may_unlock);
   bool is_running() const;
   void run_here(const BoundExecutable* fused, bool may_unlock);

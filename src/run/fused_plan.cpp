@@ -6,8 +6,10 @@
 
 #include "compile/passes.h"
 #include "device/environment.h"
+#include "graph/prim.h"
 #include "graph/primitives.h"
 #include "graph/rewrite.h"
+#include "run/attention.h"
 #include "run/cache.h"
 #include "run/lock.h"
 #include "run/window.h"
@@ -70,6 +72,8 @@ struct Family {
   std::shared_ptr<const Executable> executable;
 };
 
+bool is_leader(const Planned& call) { return call.role == Planned::Role::Leader; }
+
 bool sums(const Value& value) { return value.as<Reduce>() || value.as<Scan>(); }
 
 /// `x` under other names for the same sizes.
@@ -116,7 +120,9 @@ class Joiner {
       Type type = graph.inputs[input].type();
       std::ranges::transform(type.shape, type.shape.begin(), resize);
       if (sources[input] != Wiring::kOutside) {
-        given.push_back(renamed(results[sources[input]], type.shape));
+        const Value result = renamed(results[sources[input]], type.shape);
+        // A sum reads it from memory, laid out as it would be for a call of its own.
+        given.push_back(is_leader(call) ? prim::arrange(result, all_axes(result.rank())) : result);
         continue;
       }
       given.push_back(inputs.emplace_back(results.empty() ? graph.inputs[input]
@@ -149,7 +155,17 @@ struct Recipe {
   std::vector<std::shared_ptr<const Planned>> calls;
   std::vector<int> sources;
   std::vector<bool> is_held;
+  bool is_attention;
 };
+
+std::shared_ptr<const Executable> plan_attention(const Joiner& joiner) {
+  const std::optional<Graph> graph =
+      as_attention_band({joiner.inputs, {joiner.results.back()}}, joiner.symbol_count);
+  if (!graph) return nullptr;
+  return std::make_shared<const Executable>(
+      make_plan(*graph, joiner.symbol_count, joiner.layouts, {{.order = joiner.orders.back()}}),
+      cpu_device());
+}
 
 std::shared_ptr<const Executable> plan(const Recipe& recipe) {
   Joiner joiner;
@@ -160,6 +176,11 @@ std::shared_ptr<const Executable> plan(const Recipe& recipe) {
       joiner.add(*call, sources.first(call->graph.inputs.size()));
       sources = sources.subspan(call->graph.inputs.size());
     }
+  }
+  if (recipe.is_attention) return plan_attention(joiner);
+  // Scores that are wanted whole after all.
+  if (std::ranges::count_if(recipe.calls, [](const auto& call) { return is_leader(*call); }) > 1) {
+    return nullptr;
   }
   size_t steps = 0;
   for (const auto& call : recipe.calls) steps += call->executable->plan().steps.size();
@@ -253,7 +274,7 @@ bool find_fused(const Wiring& wiring, bool may_unlock,
 
   SmallVector<int64_t, 128> key;
   for (const Ref<Binding>& call : wiring.calls) key.emplace_back(call->planned->id);
-  key.emplace_back(-2);
+  key.emplace_back(wiring.is_attention ? -3 : -2);
   for (const int source : wiring.sources) key.emplace_back(source);
   for (const bool is_held : wiring.is_held) key.emplace_back(is_held ? 1 : 0);
   const auto* known = families.find(key);
@@ -261,7 +282,8 @@ bool find_fused(const Wiring& wiring, bool may_unlock,
   if (!known) unspent_work = std::max<int64_t>(unspent_work - kWorkPerCompile, 0);
   const auto family =
       known ? *known : families.insert(key, std::make_shared<Family>(Family{ledger.windows()}));
-  const bool is_eager = fusion() == Fusion::Always;
+  // Attention cannot wait to be repaid, since its scores may not fit in memory.
+  const bool is_eager = fusion() == Fusion::Always || wiring.is_attention;
   const int64_t gain = work + (wiring.calls[0]->device->is_cpu() ? 0 : kWorkOfQueuing);
   if (!family->is_planned) {
     family->work += ledger.weighted(work);
@@ -277,7 +299,7 @@ bool find_fused(const Wiring& wiring, bool may_unlock,
       if (family->work < kLeastWorkToFuse || unspent_work < kWorkPerCompile) return false;
       unspent_work -= kWorkPerCompile;
     }
-    Recipe recipe{{}, wiring.sources, wiring.is_held};
+    Recipe recipe{{}, wiring.sources, wiring.is_held, wiring.is_attention};
     for (const Ref<Binding>& call : wiring.calls) recipe.calls.push_back(call->planned);
     const std::string names = names_of(wiring.calls);
     std::shared_ptr<const Executable> executable;

@@ -14,6 +14,8 @@ struct Wiring {
   std::vector<int> sources;
   /// For each output, whether anything outside the chain holds it.
   std::vector<bool> is_held;
+  /// It ends with the second product of run/attention.h, whose result alone can be held.
+  bool is_attention = false;
 };
 
 /// The ops, as a list for people to read.

@@ -34,6 +34,8 @@ struct Blocks {
     // Threads mostly come in even numbers.
     if (count % 2 == 1 && wanted > 1 && runs > 1) runs -= runs % 2;
     sizes[axis] = std::max<int64_t>(divide_up(extents[axis], runs), 1);
+    // The last block has at least a quarter as much as the others.
+    while ((extents[axis] + sizes[axis] - 1) % sizes[axis] + 1 < sizes[axis] / 4) ++sizes[axis];
     runs = divide_up(extents[axis], sizes[axis]);
     count *= std::ranges::count(extents, 0) > 0 ? 0 : runs;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "device/environment.h"
+#include "run/attention.h"
 #include "run/chain.h"
 #include "run/number_check.h"
 
@@ -66,6 +67,13 @@ bool can_wait(const OpCall& call, const Binding& binding) {
          std::ranges::all_of(call.inputs, keeps_its_value);
 }
 
+/// Whether a call that sums may go on from a chain that makes its first input.
+bool continues_attention(const OpCall& call, const Binding& binding, const Chain& chain) {
+  return chain.has_scores() && !call.inputs[0].tensor->storage->permutation() &&
+         (works_on_rows(binding) ||
+          (call.inputs.size() == 2 && maker_of(call, binding, 1) != &chain && mixes_rows(binding)));
+}
+
 }  // namespace
 
 FusionWindow::FusionWindow() {
@@ -105,7 +113,7 @@ bool settle_one_input(const OpCall& call, const Binding& binding) {
   if (Chain::pending_count() == 0) return false;
   // A chain that reads the old elements would make the write copy them all first.
   if (binding.writes && run_oldest()) return true;
-  const bool can_join = can_wait(call, binding) && binding.planned->role == Planned::Role::Follower;
+  const bool waits = can_wait(call, binding);
   SmallVector<Chain*, 4> joined;
   size_t length = 1;
   for (size_t input = 0; input < call.inputs.size(); ++input) {
@@ -114,6 +122,8 @@ bool settle_one_input(const OpCall& call, const Binding& binding) {
     const bool is_new = std::ranges::count(joined, chain) == 0;
     length += is_new ? chain->length() : 0;
     const bool is_own = std::ranges::count(open.chains, chain, &Ref<Chain>::get) > 0;
+    const bool can_join = waits && (binding.planned->role == Planned::Role::Follower ||
+                                    (input == 0 && continues_attention(call, binding, *chain)));
     if (!can_join || !is_own || length > Chain::kMostCalls ||
         !chain->gives(*call.inputs[input].tensor)) {
       Ref(chain)->run();
@@ -123,6 +133,11 @@ bool settle_one_input(const OpCall& call, const Binding& binding) {
     const auto* rival = std::ranges::find_if(joined, &Chain::has_leader);
     if (chain->has_leader() && rival != joined.end()) {
       Ref(*rival)->run();
+      return true;
+    }
+    // A mask is made apart from the scores, which would otherwise be stored along with it.
+    if (!joined.empty() && (chain->has_scores() || joined[0]->has_scores())) {
+      Ref(chain->has_scores() ? joined[0] : chain)->run();
       return true;
     }
     joined.emplace_back(chain);
@@ -152,7 +167,12 @@ bool defer(const OpCall& call, const Ref<Binding>& binding, std::span<Buffer> ou
       return false;
     chain = start_chain();
   }
-  chain->add(call, binding, outputs);
+  if (chain->length() > 0 && binding->planned->role == Planned::Role::Leader &&
+      mixes_rows(*binding)) {
+    start_chain()->attend(*chain, call, binding, outputs);
+  } else {
+    chain->add(call, binding, outputs);
+  }
   return true;
 }
 

@@ -124,6 +124,22 @@ class Program:
         weights = F.softmax(paddle.matmul(paddle.concat([x, -x], 1), keys) * 0.5 + self.leaf(40))
         return paddle.matmul(weights, keys, transpose_y=True)
 
+    @paddle.no_grad()
+    def plain_attention(self, x):
+        choose = self.random.choice
+        batch, heads, group = choose([1, 2]), choose([1, 2]), choose([1, 1, 3])
+        queries, keys, width = choose([64, 70, 200]), choose([3, 64, 600]), choose([8, 32, 512])
+        q = self.unary(self.leaf(batch, queries, heads * group, width) * x.mean())
+        k = self.leaf(batch, heads, keys, width).repeat_interleave(group, 1)
+        v = self.leaf(batch, heads, keys, choose([1, 4, 32])).repeat_interleave(group, 1)
+        scores = paddle.matmul(q.transpose([0, 2, 1, 3]), k, transpose_y=True) * width**-0.5
+        if self.random.random() < 0.7:
+            scores += self.leaf(choose([1, queries]), keys).triu()
+        weights = choose([F.softmax, F.log_softmax, F.relu, lambda x: F.softmax(x, -2)])(scores)
+        if self.random.random() < 0.3:
+            self.values.append(weights := self.unary(weights))
+        return paddle.matmul(weights, v)
+
     def convolution(self, x):
         groups = self.random.choice([1, x.shape[1]])
         taps = [self.random.choice([1, 3])] * (x.ndim - 2)
@@ -190,7 +206,7 @@ class Program:
             *(self.cast, self.attention, self.pool, self.write, self.write_leaf, self.pin),
             *(self.hook, self.without_gradient, self.data_sized, self.bad_index, self.see),
             *(self.interrupted, self.in_thread, self.derivative),
-            *(self.grow, self.repeat, self.grouped_heads) * 2,
+            *(self.grow, self.repeat, self.grouped_heads, self.plain_attention) * 2,
         ]
         common = [self.summed, self.linear, self.convolution, self.batch_norm, self.view]
         for _ in range(self.random.randint(4, 24)):

@@ -53,7 +53,7 @@ Value dropout(Value& x, const Operand& p, const std::optional<Ints>& axis, bool 
   } else if (!upscale) {
     out = out * prim::cast(1 - chance, out.dtype());
   }
-  out = prim::cast(out, x.dtype());
+  out = training || !upscale ? prim::cast(out, x.dtype()) : x;
   if (inplace) return x = out;
   // Returning `x` itself would give the caller's own tensor, and not a copy.
   const auto unchanged = [](const Value&, const Value& grad) { return Values{grad}; };

@@ -1,6 +1,7 @@
 // Binds Matmul: simplifies its layout, picks a method, and shares the work between tasks.
 #include "device/cpu/contraction/matmul.h"
 
+#include "compile/bands.h"
 #include "device/cpu/contraction/chunks.h"
 #include "device/cpu/contraction/dot_product.h"
 #include "device/cpu/contraction/packed_product.h"
@@ -70,7 +71,8 @@ class MatmulLaunch final : public Launch {
         batch_(std::move(batch)),
         count_(count_of(batch_)),
         transposes_(transposes),
-        chunks_(product.dtype, count_ * product.m, product.n, product.k, arrays_.site,
+        chunks_(product.dtype, count_ * product.m, product.n, product.is_one_chunk ? 1 : product.k,
+                arrays_.site,
                 transposes && (product.c_row != 1 || !arrays_.site->epilogue().empty()),
                 product.a.row == 1 && product.a.column != 1),
         product_(as_computed(product)),
@@ -226,7 +228,10 @@ std::unique_ptr<Launch> bind_matmul(Arrays arrays, const BoundView& a, const Bou
                         .k = size(a, 0),
                         .a = {stride(a, 1), stride(a, 0)},
                         .b = {stride(b, 1), stride(b, 0)},
-                        .c_row = stride(result, 1)};
+                        .c_row = stride(result, 1),
+                        .is_one_chunk = result.shape.size() > 2 &&
+                                        size(result, 1) >= kLeastBandRows &&
+                                        size(a, 0) <= kMostBandTerms};
   return bind_products(std::move(arrays), product, std::move(batch));
 }
 

@@ -29,6 +29,8 @@ struct Product {
   int64_t terms = k;
   /// Sums are cut at multiples of this, which is the group of a weight that has scales.
   int64_t depth_unit = kDepthUnit;
+  /// Its sums are not cut into chunks, however few they are.
+  bool is_one_chunk = false;
 
   Interval terms_in(Interval depth) const {
     const int each = encoding.terms_per_element();
