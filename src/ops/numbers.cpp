@@ -41,7 +41,9 @@ Value copysign(const Value& x, const Operand& y) {
   const Value flips = signbit(x) != signbit(y.value);
   if (x.dtype() == DType::Bool) return prim::expand(x, flips.shape());
   const Value out = select(flips, -x, x);
-  return select(x == 0, prim::detach(out), out);
+  const bool are_floats = is_float(x.dtype()) && is_float(y.value.dtype());
+  return prim::cast(select(x == 0, prim::detach(out), out),
+                    are_floats ? promoted_dtype(x, y) : x.dtype());
 }
 PROA_OP(copysign, "copysign _C_ops.copysign(x|input, y|other, name=None)",
         "The magnitude of `x` with the sign of `y`.", kElementwise);

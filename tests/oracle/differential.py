@@ -214,9 +214,10 @@ def disagreement(call, theirs):
     row = ROWS[call.row][1].adjusted(ROWS[call.row][1].cases[call.case])
     dtypes = [item[0] for item in theirs.values() if isinstance(item, tuple)]
     slack = max([tolerance(dtype) for dtype in dtypes if dtype in INEXACT] + [4e-6]) * 8 * row.tol
+    is_random = row.random or ("dropout" in row.name and "training=" in call.changes)
     for (aspect, place), a in theirs.items():
         b = ours.get((aspect, place), "nothing")
-        if aspect == "backward" or (aspect == "gradient" and row.random):
+        if aspect == "backward" or (aspect == "gradient" and is_random):
             continue
         if aspect == "gradient" and ("backward", 0) in ours:
             return "refuses", f"backward: {ours['backward', 0]}"
@@ -226,7 +227,7 @@ def disagreement(call, theirs):
         elif a[:2] != b[:2]:
             kind = "gradient" if aspect == "gradient" else "dtype" if a[0] != b[0] else "shape"
             return kind, f"{aspect} {place} {a[:2]} | {b[:2]}"
-        elif not (row.random or "empty" in row.name) and (
+        elif not (is_random or "empty" in row.name) and (
             found := value_difference(a[2], b[2], slack)
         ):
             if aspect == "gradient":

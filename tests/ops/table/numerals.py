@@ -42,7 +42,11 @@ ROWS = [
     elementwise(
         "copysign",
         lambda x, y: np.copysign(x, y).astype(x.dtype),
-        [PAIR, Case(EDGES, -0.0).using(grad=0)],
+        [
+            PAIR,
+            Case(EDGES, -0.0).using(grad=0),
+            Case(T(3), T(3, dtype="float64")).using(result="float64"),
+        ],
         dtypes=REALS,
     ),
     elementwise(
