@@ -64,6 +64,12 @@ def test_integers_are_transformed_in_the_default_dtype():
         paddle.set_default_dtype("float32")
 
 
+def test_soft_labels_take_a_negative_ignore_index():
+    label = paddle.full([3, 2], 0.5)
+    loss = F.cross_entropy(label, label, ignore_index=-1, soft_label=True)
+    assert loss.item() == pytest.approx(np.log(2))
+
+
 def test_a_truncated_quotient_needs_no_gradient():
     x = paddle.ones([2]).requires_grad_()
     assert paddle.divide(x, x, rounding_mode="trunc").stop_gradient

@@ -196,10 +196,10 @@ def arbitration(call, source, theirs, ours):
         return " (not finite)"
     if abs(above + below - 2 * here) > 1e-9 * (1 + abs(slope)):
         return " (at a kink)"
-    for name, gradient in ("Paddle", theirs), ("proa", ours):
-        if np.isclose(np.vdot(gradient, direction).real, slope, rtol=1e-3, atol=1e-5):
-            return f" (differences say {name})"
-    return ""
+    slopes = {"Paddle": np.vdot(theirs, direction).real, "proa": np.vdot(ours, direction).real}
+    misses = {name: np.nan_to_num(abs(own - slope), nan=np.inf) for name, own in slopes.items()}
+    nearer = min(misses, key=misses.get)
+    return f" (differences say {nearer})" if misses[nearer] < 1e-5 + 1e-3 * abs(slope) else ""
 
 
 def disagreement(call, theirs):

@@ -133,8 +133,7 @@ Value cross_entropy(const Value& input, const Value& label, const std::optional<
   if (soft_label) {
     require(guard_same(label.shape(), input.shape()),
             "a soft label must have the input's shape {}, got {}", input.shape(), label.shape());
-    require(ignore_index == -100, "ignore_index has no meaning for soft labels, got {}",
-            ignore_index);
+    require(ignore_index <= 0, "ignore_index has no meaning for soft labels, got {}", ignore_index);
     losses = soft_losses(scores, smoothed(label), weight, use_softmax);
   } else if (const Labels labels(scores, label, ignore_index, ErrorKind::Index); smoothing > 0) {
     const Value target = select(labels.kept, smoothed(labels.matches(scores)), 0);
