@@ -21,6 +21,7 @@
 
 #include "core/error.h"
 #include "core/rounding.h"
+#include "device/cpu/read_ahead.h"
 #include "device/environment.h"
 
 namespace proa::cpu {
@@ -90,10 +91,11 @@ struct alignas(128) Share {
   TaskFunction task = nullptr;
   const void* context = nullptr;
   int64_t first_index = 0;
+  Bytes streamed;
   int sharers = 0;
+  Waiter worker;
   /// How many tasks the worker has ever finished, from any share.
   std::atomic<uint64_t> finished = 0;
-  Waiter worker;
 
   bool has_tasks() const {
     const Range range = left;
@@ -115,16 +117,23 @@ struct alignas(128) Share {
 class Pool {
  public:
   /// The caller is thread 0.
-  void run(int threads, int64_t count, TaskFunction task, const void* context) {
+  void run(int threads, int64_t count, TaskFunction task, const void* context, Bytes streamed) {
     threads = std::min(threads, start_workers(threads));
+    const int64_t own = divide_up(count, streamed.empty() || threads == 1 ? threads : 2 * threads);
+    const auto start_of = [&](int thread) {
+      return thread == 0 ? 0
+                         : own + divide_up((count - own) * (thread - 1), std::max(threads - 1, 1));
+    };
+    const int64_t each = std::ssize(streamed) / count;
     ++range_.call;
     for (int i = threads - 1; i >= 0; --i) {
       Share& share = shares_[i];
       share.task = task;
       share.context = context;
-      share.first_index = count / threads * i + std::min<int64_t>(i, count % threads);
+      share.first_index = start_of(i);
       share.sharers = threads;
-      range_.end = count / threads + (i < count % threads ? 1 : 0);
+      range_.end = start_of(i + 1) - share.first_index;
+      share.streamed = streamed.subspan(share.first_index * each, range_.end * each);
       share.left = range_;
       share.worker.wake();
     }
@@ -149,12 +158,13 @@ class Pool {
   struct Drained {
     uint64_t tasks = 0;
     int sharers = 0;
+    Bytes streamed;
   };
 
   Drained drain(Share& share, uint64_t call, bool own) {
     Drained drained;
     while (const std::optional<int64_t> index = share.take(call, own)) {
-      drained = {drained.tasks + 1, share.sharers};
+      drained = {drained.tasks + 1, share.sharers, share.streamed};
       try {
         share.task(share.context, *index);
       } catch (...) {
@@ -172,13 +182,16 @@ class Pool {
         own.finished += drained.tasks;
         caller_.wake();
       }
-      return drained.sharers;
+      return drained;
     };
+    ReadAhead ahead;
     while (true) {
+      while (!own.has_tasks() && ahead.fetch_some()) relax();
       own.worker.wait(kStayAwake, [&] { return own.has_tasks(); });
       const uint64_t call = own.left.load().call;
-      const int sharers = help(own, call);
+      const auto [tasks, sharers, streamed] = help(own, call);
       for (int step = 1; step < sharers; ++step) help(shares_[(self + step) % sharers], call);
+      if (!streamed.empty()) ahead.note(streamed);
     }
   }
 
@@ -290,7 +303,7 @@ void set_thread_count(int count) {
   chosen_count = count;
 }
 
-void run_tasks(int64_t count, TaskFunction task, const void* context) {
+void run_tasks(int64_t count, TaskFunction task, const void* context, Bytes streamed) {
   const auto threads = static_cast<int>(std::min<int64_t>(count, thread_count()));
   if (threads < 2 || count >= 1 << kIndexBits ||
       pool_busy.exchange(true, std::memory_order_acquire)) {
@@ -302,7 +315,7 @@ void run_tasks(int64_t count, TaskFunction task, const void* context) {
   };
   const std::unique_ptr<std::atomic<bool>, decltype(release)> held(&pool_busy);
   if (pool == nullptr) pool = new Pool;
-  pool->run(threads, count, task, context);
+  pool->run(threads, count, task, context, streamed);
 }
 
 }  // namespace proa::cpu

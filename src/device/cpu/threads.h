@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace proa::cpu {
 
@@ -25,19 +26,22 @@ class ThreadLimit {
   int before_;
 };
 
-void run_tasks(int64_t count, void (*task)(const void* context, int64_t index),
-               const void* context);
+void run_tasks(int64_t count, void (*task)(const void* context, int64_t index), const void* context,
+               std::span<const std::byte> streamed);
 
 /// Runs task(0) to task(count - 1) and waits for them. Each thread starts on its own contiguous
 /// share, so the same data tends to meet the same core, and then helps the others. A caller that
 /// finds the pool busy runs them all itself. An exception is raised again in the caller.
+///
+/// `streamed` is what the tasks read from main memory, in their order and in even parts. Idle
+/// workers then fetch it beforehand (read_ahead.h), and take most of the tasks.
 template <class Task>
-void parallel_for(int64_t count, const Task& task) {
+void parallel_for(int64_t count, const Task& task, std::span<const std::byte> streamed = {}) {
   if (count == 1) return task(0);
   run_tasks(
       count,
       [](const void* context, int64_t index) { (*static_cast<const Task*>(context))(index); },
-      &task);
+      &task, streamed);
 }
 
 }  // namespace proa::cpu

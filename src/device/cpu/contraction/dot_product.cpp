@@ -10,6 +10,8 @@ namespace {
 /// How many vectors of the long operand meet each of the short one at once.
 constexpr int kGroup = 4;
 constexpr int64_t kMostRows = 8, kMostColumns = 4, kLeastDepth = 8;
+/// Short vectors that lie apart, as a cache's keys do, are too broken for the processor to follow.
+constexpr int64_t kMostFetchedDepth = 256, kVectorsAhead = 32;
 /// The most terms that a lane sums before they join the rest of their sum.
 constexpr int kLaneBlock = 128;
 
@@ -61,6 +63,10 @@ void generate(DType dtype, Factor of_many, Factor of_few) {
       indices.push_back(smaller(first + i, many.count - 1));
       vectors.push_back(many.operand + indices[i] * many.operand_stride);
     }
+    loop(0, integer_argument(7), kCacheLine / size_of(of_many.stored), [&](const Reg& at) {
+      for (const Pointer& vector : vectors)
+        prefetch(vector + (many.operand_stride * kVectorsAhead + at));
+    });
     loop(0, few.count, 1, [&](const Reg& j) {
       const int lanes = contraction_lanes(dtype);
       const Regs sums = sum_runs(dot_products(vectors, few.operand + j * few.operand_stride, depth,
@@ -105,10 +111,15 @@ void DotProduct::run(const ProductBlock& block) const {
   const std::byte* b =
       block.b + (column * b_column + block.depth.begin) * size_of(product_.right.stored);
   std::byte* c = block.c + (block.rows.begin * c_row + column) * size;
+  const auto fetched = [&](int64_t stride) {
+    return depth <= kMostFetchedDepth && stride > depth ? depth : 0;
+  };
   if (rows >= columns) {
-    run_code(for_rows_, {a, b, c}, {depth, rows, a_row, c_row, columns, b_column, 1});
+    run_code(for_rows_, {a, b, c},
+             {depth, rows, a_row, c_row, columns, b_column, 1, fetched(a_row)});
   } else {
-    run_code(for_columns_, {b, a, c}, {depth, columns, b_column, 1, rows, a_row, c_row});
+    run_code(for_columns_, {b, a, c},
+             {depth, columns, b_column, 1, rows, a_row, c_row, fetched(b_column)});
   }
   if (block.epilogue) pass_.run(*block.epilogue, c, column, rows, columns, c_row);
 }

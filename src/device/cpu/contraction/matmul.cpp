@@ -1,6 +1,8 @@
 // Binds Matmul: simplifies its layout, picks a method, and shares the work between tasks.
 #include "device/cpu/contraction/matmul.h"
 
+#include <atomic>
+
 #include "compile/bands.h"
 #include "device/cpu/contraction/chunks.h"
 #include "device/cpu/contraction/dot_product.h"
@@ -8,6 +10,7 @@
 #include "device/cpu/contraction/row_product.h"
 #include "device/cpu/contraction/tasks.h"
 #include "device/cpu/contraction/tiled_product.h"
+#include "device/cpu/target.h"
 #include "device/cpu/threads.h"
 
 namespace proa::cpu {
@@ -63,6 +66,38 @@ Product encoded(const Arrays& arrays, Product product) {
   return product;
 }
 
+/// A weight that so few rows read that only memory bounds the product.
+class Stream {
+ public:
+  Stream() = default;
+  Stream(const Product& product, int64_t panels)
+      : bytes_(product.m > kMostRows
+                   ? 0
+                   : product.encoding.bytes(product.k * product.n, product.dtype)),
+        tasks_(std::min(
+            panels, std::max<int64_t>(kTasksPerThread * thread_count(), bytes_ / kMostTaskBytes))) {
+  }
+
+  int64_t bytes() const { return bytes_; }
+  /// Many, so that those who find their part in the caches can take more.
+  int64_t tasks() const { return tasks_; }
+  /// Counts one reading, and says whether so much was read since the last that the caches lost it.
+  bool comes_from_memory() const {
+    if (bytes_ == 0) return false;
+    constinit static thread_local int64_t read = 0;
+    read += bytes_;
+    const int64_t since = read - last_read_.load(std::memory_order_relaxed);
+    last_read_.store(read, std::memory_order_relaxed);
+    return since > target().l3_bytes;
+  }
+
+ private:
+  static constexpr int64_t kMostRows = 4, kTasksPerThread = 6, kMostTaskBytes = 512 << 10;
+
+  int64_t bytes_ = 0, tasks_ = 0;
+  mutable std::atomic<int64_t> last_read_ = 0;
+};
+
 template <class Method>
 class MatmulLaunch final : public Launch {
  public:
@@ -80,7 +115,10 @@ class MatmulLaunch final : public Launch {
         split_(split_tasks({product.dtype, count_ * chunks_.count(), product_.m,
                             product.k / chunks_.count(), method_.panel_count(),
                             method_.panel_stride(), std::same_as<Method, PackedProduct>})),
-        is_one_block_(split_.count() * count_ * chunks_.count() == 1) {
+        is_one_block_(split_.count() * count_ * chunks_.count() == 1),
+        stream_(std::same_as<Method, PackedProduct> && count_ * chunks_.count() == 1
+                    ? Stream(product_, method_.panel_count())
+                    : Stream()) {
     if (!batch_.empty() || (product.m > 1 && product.c_row != product.n) ||
         !arrays_.site->epilogue().empty()) {
       row_start_ = [this, rows = product.m, stride = product.c_row](int64_t row) {
@@ -103,6 +141,14 @@ class MatmulLaunch final : public Launch {
                                {0, method_.panel_count()},
                                {0, product_.k},
                                arrays_.scales ? arrays_.scales->start.in(buffers) : nullptr};
+      if (stream_.comes_from_memory()) {
+        const auto run_panels = [this, whole](int64_t task) {
+          ProductBlock block = whole;
+          block.panels = share(whole.panels.end, stream_.tasks(), task);
+          method_.run(block);
+        };
+        return parallel_for(stream_.tasks(), run_panels, {b, static_cast<size_t>(stream_.bytes())});
+      }
       if (is_one_block_) return method_.run(whole);
       parallel_for(split_.count(), [&](int64_t task) { run_task(whole, split_[task]); });
     };
@@ -146,6 +192,7 @@ class MatmulLaunch final : public Launch {
   Method method_;
   TaskSplit split_;
   bool is_one_block_;
+  Stream stream_;
 };
 
 /// Makes more rows of the inner batch axes along which `b` stays the same, while strides allow.

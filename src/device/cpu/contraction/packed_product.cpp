@@ -1,6 +1,7 @@
 // Blocks a product with a packed weight for the tile kernel.
 #include "device/cpu/contraction/packed_product.h"
 
+#include "device/cpu/contraction/tile_kernel.h"
 #include "device/cpu/target.h"
 
 namespace proa::cpu {
@@ -10,8 +11,6 @@ namespace {
 constexpr int64_t kFewRows = 16;
 /// Up to so many rows widen a narrow weight in registers, again for each tile.
 constexpr int64_t kMostRowsThatWiden = 24;
-/// So few leave the fetching to the processor, which is as fast and evicts less.
-constexpr int64_t kMostRowsWithoutErrands = 2;
 
 Panels panels_of(const Product& product) {
   return Panels::packed(product.dtype, product.n, product.k, product.k, product.encoding);
@@ -83,7 +82,9 @@ void PackedProduct::run(const ProductBlock& whole) const {
       product_.encoding.bytes(whole.panels.size() * panel_stride() * product_.k, product_.dtype);
   const size_t wanted =
       whole.rows.size() > kFewRows ? start.size() : std::min(all_bytes, target().l2_bytes / 2);
-  const std::span<const std::byte> next_task = weights_that_followed({start.data(), wanted});
+  const std::span<const std::byte> next_task = product_.m <= TileKernel::kMostStreamingRows
+                                                   ? start
+                                                   : weights_that_followed({start.data(), wanted});
   LeftOperand::Blocks left(left_, whole.a);
   const int64_t widened_bytes = depth_block_ * panel_stride() * size;
   std::optional<Scratch> widened;
@@ -125,7 +126,6 @@ void PackedProduct::run(const ProductBlock& whole) const {
           if (row == whole.rows.begin) call.errand = weights_after(panel);
           const bool ends = panel + 1 == whole.panels.end && row + row_block >= whole.rows.end;
           if (is_last && ends) call.errand = next_task;
-          if (product_.m <= kMostRowsWithoutErrands) call.errand = {};
           tiles_.run(panel, call);
         }
       }

@@ -12,6 +12,7 @@ namespace proa::cpu {
 namespace {
 
 constexpr int64_t kRowsAheadBytes = 2048;
+constexpr int64_t kWeightsAheadBytes = 6 << 10;
 
 bool along_terms(Lanes along) { return along == Lanes::Terms || along == Lanes::InterleavedTerms; }
 
@@ -186,7 +187,12 @@ class TileGenerator : TileKernel {
         const Reg at_a = k * step_a;
         const Pointer at_b = first_b + k * step_b;
         const Regs right = encoding.widens() ? load_weights(start_b + k, scales) : load_right(at_b);
-        if (packed) {
+        if (packed && tall <= kMostStreamingRows) {
+          const int64_t bytes = encoding.bytes(vectors * lanes_, dtype);
+          prefetch_run(
+              pointer_argument(kB, DType::UInt8) + ((start_b + k) * bytes + kWeightsAheadBytes),
+              bytes);
+        } else if (packed) {
           if (tall == height()) prefetch_rows(a_rows.back(), k);
           const Pointer errand = pointer_argument(kErrand, dtype) + done;
           prefetch_run(errand + k * integer_argument(kErrandStep), elements(errand_bytes()));

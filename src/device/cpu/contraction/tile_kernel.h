@@ -41,6 +41,8 @@ struct TileKernel {
 
   /// Each row's address takes a general register, and x86-64 has no more to spare.
   static constexpr int kMostRows = 8;
+  /// A packed tile with so few waits for its own weights, and fetches those in place of an errand.
+  static constexpr int kMostStreamingRows = 2;
 
   /// The kernel for a panel of `width` columns. Packed ones take `bundle` terms at each step.
   TileKernel(DType dtype, Lanes along, int64_t width, int bundle, Encoding encoding);
