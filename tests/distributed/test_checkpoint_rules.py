@@ -153,6 +153,13 @@ def test_what_paddle_saved_on_two_ranks_loads():
         assert tensor.flatten().tolist() == list(range(72))
 
 
+def test_metadata_names_paddles_classes_even_if_the_pickler_is_patched(tmp_path, monkeypatch):
+    monkeypatch.setitem(pickle._Pickler.dispatch, type, pickle._Pickler.save_global)  # As by dill.
+    dist.save_state_dict({"w": paddle.ones([2])}, tmp_path)
+    written = (tmp_path / "0.metadata").read_bytes()
+    assert b"paddle.distributed.flex_checkpoint.dcp.metadata" in written and b"proa" not in written
+
+
 def test_damaged_and_missing_files_are_named(folder):
     state = {"q": paddle.zeros([8, 3])}
     with pytest.raises(FileNotFoundError, match="pass safetensors=True"):

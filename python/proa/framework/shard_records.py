@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-#: The modules that files name for them: Paddle 3.3's, and an older one.
+#: The modules that files name for them: Paddle 3.3's, an older one, and this.
 HOMES = (
     "paddle.distributed.flex_checkpoint.dcp.metadata",
     "paddle.distributed.checkpoint.metadata",
+    __name__,
 )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import proa
@@ -65,14 +65,21 @@ class HybridParallelClipGrad(ClipGradByGlobalNorm):
         super().__init__(clip.clip_norm, clip.group_name, clip.auto_skip_clip)
         self._clip, self._hcg = clip, hcg
 
-    def _squares(self, params_grads: list[tuple[Tensor, Tensor]]) -> Any:
-        # What every tensor-parallel rank holds whole is counted by the first.
-        is_first = self._hcg.get_model_parallel_rank() == 0
-        own = [pair for pair in params_grads if is_first or getattr(pair[0], "is_distributed", 0)]
-        # A rank that counts nothing cannot know the dtype that the others' sums have.
-        total = proa.to_tensor(super()._squares(own), "float64").reshape([])
-        distributed.all_reduce(total, group=self._hcg.get_check_parallel_group())
-        return float(total)
+    def _squares(self, params_grads: list[tuple[Tensor, Tensor]]) -> float:
+        sums = []
+        for is_split in True, False:
+            own = [x for x in params_grads if getattr(x[0], "is_distributed", False) == is_split]
+            # A rank that has no such gradient cannot know the dtype of the others' sums.
+            sums.append(proa.to_tensor(super()._squares(own), "float64").reshape([]))
+        self._global_norm(*sums)
+        return float(sums[0] + sums[1])
+
+    def _global_norm(self, split: Tensor, whole: Tensor) -> None:
+        """Turns this rank's sums of squares into the model's. Trainers wrap it, to log the norm."""
+        if self._hcg.get_model_parallel_rank() > 0:
+            whole.zero_()  # The group's first rank has the same.
+        group = self._hcg.get_check_parallel_group()
+        coalesced([split, whole], lambda flat: distributed.all_reduce(flat, group=group))
 
 
 class _Wrapped:
@@ -107,17 +114,14 @@ class DygraphShardingOptimizer(_Wrapped):
             raise NotImplementedError("LBFGS's state joins all parameters, and cannot be sharded")
         self._group = hcg.get_sharding_parallel_group()
         vars(self)["_parameter_list"] = list(optimizer._all_parameters())
-        self._owners: dict[Tensor, int] = {}
-        sizes = dict.fromkeys(self._group.ranks, 0)
+        self._sharding_rank, sizes = self._group.rank, [0] * self._group.nranks
+        self._rank2params: list[list[Tensor]] = [[] for _ in sizes]
         for each in sorted(self._parameter_list, key=lambda each: -each.size):
-            self._owners[each] = owner = min(sizes, key=sizes.__getitem__)
+            self._rank2params[owner := sizes.index(min(sizes))].append(each)
             sizes[owner] += 0 if each.stop_gradient else each.size
-        groups = optimizer._param_groups
+        groups, own = optimizer._param_groups, set(self._rank2params[self._sharding_rank])
         for held in [group["params"] for group in groups] if optimizer._has_groups() else [groups]:
-            held[:] = self._of(hcg.global_rank, held)
-
-    def _of(self, owner: int, parameters: Iterable[Tensor]) -> list[Tensor]:
-        return [each for each in parameters if self._owners[each] == owner]
+            held[:] = [each for each in held if each in own]
 
     def _all_parameters(self) -> list[Tensor]:
         return self._parameter_list
@@ -137,20 +141,26 @@ class DygraphShardingOptimizer(_Wrapped):
     clear_gradients = clear_grad
     zero_grad = proa.optimizer.Optimizer.zero_grad
 
-    def step(self) -> None:
-        """Sends each mean gradient to its parameter's rank, and the new values back to all."""
-        group, used = self._group, _with_gradients(self._parameter_list, self._hcg._replica_group)
+    def _shares(self, chosen: Iterable[Tensor]) -> Iterator[tuple[int, list[Tensor]]]:
+        wanted = set(chosen)
+        for owner, share in zip(self._group.ranks, self._rank2params, strict=True):
+            yield owner, [each for each in share if each in wanted]
+
+    def reduce_gradients(self, parameter_list: Iterable[Tensor], hcg: Any) -> None:
+        """Gives each parameter's rank the mean of the group's gradients."""
 
         def reduce(owner: int, flat: Tensor) -> None:
-            distributed.reduce(flat.scale_(1 / group.nranks), owner, group=group)
+            distributed.reduce(flat.scale_(1 / self._group.nranks), owner, group=self._group)
 
-        for owner in group.ranks:
-            grads: list[Any] = [each.grad for each in self._of(owner, used)]
-            coalesced(grads, functools.partial(reduce, owner), write=owner == self._hcg.global_rank)
-        fused_allreduce_gradients(self._of(self._hcg.global_rank, used), self._hcg)
+        for owner, share in self._shares(_with_gradients(parameter_list, hcg._replica_group)):
+            grads: list[Any] = [each.grad for each in share]
+            coalesced(grads, functools.partial(reduce, owner), write=owner == hcg.global_rank)
+
+    def step(self) -> None:
+        """After `reduce_gradients`, updates this rank's parameters and sends them to the others."""
         self._inner_opt.step()
-        for owner in group.ranks:
-            broadcast_all(self._of(owner, used), owner, group)
+        for owner, share in self._shares(p for p in self._parameter_list if p.grad is not None):
+            broadcast_all(share, owner, self._group)
 
 
 class HybridParallelOptimizer(_Wrapped):
@@ -166,15 +176,23 @@ class HybridParallelOptimizer(_Wrapped):
             group["grad_clip"] = whole(group["grad_clip"])
         is_sharded = hcg.get_sharding_parallel_world_size() > 1
         super().__init__(DygraphShardingOptimizer(optimizer, hcg) if is_sharded else optimizer, hcg)
+        self._sharding_enable = is_sharded
+        self._dp_enable = hcg.get_parallel_mode() != ParallelMode.DATA_PARALLEL
 
     def _on_any_rank(self, overflowed: bool) -> bool:
         """Asked by a `GradScaler`. Gradients that `DataParallel` has averaged are alike on all."""
-        is_alike = self._hcg.get_parallel_mode() == ParallelMode.DATA_PARALLEL
-        return overflowed if is_alike else on_any_rank([overflowed], None)[0]
+        return on_any_rank([overflowed], None)[0] if self._dp_enable else overflowed
 
     def step(self) -> None:
         """Averages the gradients, unless `DataParallel` has, and updates the parameters."""
-        is_split = self._hcg.get_parallel_mode() == ParallelMode.TENSOR_PARALLEL
-        if is_split and not isinstance(self._inner_opt, DygraphShardingOptimizer):
-            fused_allreduce_gradients(self._all_parameters(), self._hcg)
+        own = self._all_parameters()
+        if self._sharding_enable:
+            self._inner_opt.reduce_gradients(own, self._hcg)
+            own = self._rank2params[self._sharding_rank]
+        if self._dp_enable:
+            fused_allreduce_gradients(own, self._hcg)
+        self._step()
+
+    def _step(self, parameters_list: object = None) -> None:
+        """For a trainer that has averaged the gradients itself."""
         self._inner_opt.step()

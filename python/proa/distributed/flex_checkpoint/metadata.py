@@ -29,10 +29,15 @@ def describe(shard: ShardedWeight) -> LocalTensorMetadata:
 
 
 class _Pickler(pickle._Pickler):
-    def save_global(self, obj: Any, name: str | None = None) -> None:
-        assert obj in KINDS
-        self.write(pickle.GLOBAL + f"{HOMES[0]}\n{obj.__name__}\n".encode())  # type: ignore[attr-defined]
-        self.memoize(obj)  # type: ignore[attr-defined]
+    """Names Paddle's classes. It cannot do so in `save_global`, which importing dill bypasses."""
+
+    write: Any
+
+    def save(self, obj: Any, save_persistent_id: bool = True) -> None:
+        if isinstance(obj, type) and obj in KINDS:
+            self.write(pickle.GLOBAL + f"{HOMES[0]}\n{obj.__name__}\n".encode())
+        else:
+            super().save(obj)  # type: ignore[misc]
 
 
 def write(metadata: Metadata, path: str) -> None:
