@@ -23,6 +23,8 @@ constexpr size_t kChains = 2048;
 constexpr int64_t kLeastWorkToFuse = 1 << 23;
 /// What all chains must have done for each one that is compiled: a few times what that takes.
 constexpr int64_t kWorkPerCompile = 1 << 30;
+/// The same for a plan whose kernels another layer's chain has had compiled.
+constexpr int64_t kWorkPerPlan = 1 << 25;
 /// A contraction does this much in the time that other kernels take for one unit.
 constexpr int64_t kLeaderDiscount = 4;
 constexpr int64_t kWorkOfLaunching = 1 << 13;
@@ -63,16 +65,18 @@ class Ledger {
 };
 constinit Ledger ledger;
 
-/// What is known of chains of some calls, at any sizes.
+/// What is known of chains of some calls, at any sizes and with any weights of one shape.
 struct Family {
   int64_t first_window;
   int64_t runs = 0, work = 0;
-  bool is_planned = false;
-  /// Null if it would spare no kernel.
-  std::shared_ptr<const Executable> executable;
+  bool is_compiled = false;
 };
 
 bool is_leader(const Planned& call) { return call.role == Planned::Role::Leader; }
+
+bool has_weight(const Planned& call) {
+  return std::ranges::any_of(call.weights, [](const auto& weight) { return !!weight; });
+}
 
 bool sums(const Value& value) { return value.as<Reduce>() || value.as<Scan>(); }
 
@@ -222,11 +226,11 @@ Ints symbols_of(const Wiring& wiring) {
   return symbols;
 }
 
-void log(const std::string& names, const Family& family) {
+void log(const std::string& names, const Family& family, const Executable* executable) {
   if (integer_setting("PROA_LOG_FUSION", 0, 1) != 1) return;
-  const std::string outcome =
-      family.executable ? format("fused into {} kernels", family.executable->plan().steps.size())
-                        : "would gain nothing by fusing";
+  const std::string outcome = executable
+                                  ? format("fused into {} kernels", executable->plan().steps.size())
+                                  : "would gain nothing by fusing";
   std::fputs(format("proa: {} ran together {} times, with work of {}: {}\n", names, family.runs,
                     family.work, outcome)
                  .c_str(),
@@ -257,6 +261,8 @@ bool is_worth_waiting() { return ledger.admits_window(); }
 bool find_fused(const Wiring& wiring, bool may_unlock,
                 std::shared_ptr<const BoundExecutable>& fused) {
   static auto& families = *new Cache<std::shared_ptr<Family>>(kChains);
+  // Null for one that would spare no kernel.
+  static auto& plans = *new Cache<std::shared_ptr<const Executable>>(kChains);
   static auto& at_exact_sizes = *new Cache<std::shared_ptr<const BoundExecutable>>(kChains);
   static int64_t unspent_work = 0;
   fused = nullptr;
@@ -273,8 +279,10 @@ bool find_fused(const Wiring& wiring, bool may_unlock,
   if (wiring.calls.size() < 2) return false;
 
   SmallVector<int64_t, 128> key;
-  for (const Ref<Binding>& call : wiring.calls) key.emplace_back(call->planned->id);
-  key.emplace_back(wiring.is_attention ? -3 : -2);
+  for (const Ref<Binding>& call : wiring.calls) {
+    key.emplace_back(has_weight(*call->planned) ? -call->instance->trace->id : call->planned->id);
+  }
+  key.emplace_back(INT64_MIN + (wiring.is_attention ? 1 : 0));
   for (const int source : wiring.sources) key.emplace_back(source);
   for (const bool is_held : wiring.is_held) key.emplace_back(is_held ? 1 : 0);
   const auto* known = families.find(key);
@@ -285,7 +293,9 @@ bool find_fused(const Wiring& wiring, bool may_unlock,
   // Attention cannot wait to be repaid, since its scores may not fit in memory.
   const bool is_eager = fusion() == Fusion::Always || wiring.is_attention;
   const int64_t gain = work + (wiring.calls[0]->device->is_cpu() ? 0 : kWorkOfQueuing);
-  if (!family->is_planned) {
+  key[0] = wiring.calls[0]->planned->id;
+  const auto* executable = plans.find(key);
+  if (!executable) {
     family->work += ledger.weighted(work);
     ++family->runs;
     if (!is_eager) {
@@ -296,30 +306,31 @@ bool find_fused(const Wiring& wiring, bool may_unlock,
       } else if (ledger.is_losing()) {
         return false;
       }
-      if (family->work < kLeastWorkToFuse || unspent_work < kWorkPerCompile) return false;
-      unspent_work -= kWorkPerCompile;
+      const int64_t cost = family->is_compiled ? kWorkPerPlan : kWorkPerCompile;
+      if (family->work < kLeastWorkToFuse || unspent_work < cost) return false;
+      unspent_work -= cost;
     }
     Recipe recipe{{}, wiring.sources, wiring.is_held, wiring.is_attention};
     for (const Ref<Binding>& call : wiring.calls) recipe.calls.push_back(call->planned);
     const std::string names = names_of(wiring.calls);
-    std::shared_ptr<const Executable> executable;
+    std::shared_ptr<const Executable> made;
     {
       std::optional<Unlocked> unlocked;
       if (may_unlock) unlocked.emplace();
-      executable = plan(recipe);
+      made = plan(recipe);
     }
-    family->executable = std::move(executable);
-    family->is_planned = true;
-    log(names, *family);
+    log(names, *family, made.get());
+    plans.insert(key, std::move(made));
+    family->is_compiled = true;
     return true;
   }
-  if (!family->executable) return false;
+  if (!*executable) return false;
   for (size_t index = 0; index < wiring.calls.size(); ++index) key[index] = wiring.calls[index]->id;
   auto* bound = at_exact_sizes.find(key);
   const bool is_worth_binding = bound || is_eager || work >= kWorkOfBinding;
   if (!bound) bound = &at_exact_sizes.insert(key, nullptr);
   if (!*bound && is_worth_binding) {
-    *bound = std::make_shared<const BoundExecutable>(family->executable, symbols_of(wiring));
+    *bound = std::make_shared<const BoundExecutable>(*executable, symbols_of(wiring));
     ledger.add(-kWorkOfBinding);
   }
   fused = *bound;
