@@ -18,6 +18,7 @@
 #include "core/rounding.h"
 #include "device/accelerator.h"
 #include "device/cpu/pages.h"
+#include "device/cpu/quota.h"
 #include "device/cpu/threads.h"
 #include "device/environment.h"
 #include "run/ref.h"
@@ -109,8 +110,7 @@ class SpinLock {
 /// one stream; after that the plugin keeps them in order, and the pool keeps nothing.
 int64_t idle_limit(const Accelerator* accelerator) {
   if (accelerator) return accelerator->has_streams() ? 0 : accelerator->info().memory_bytes;
-  static const int64_t host_limit =
-      bytes_setting("PROA_POOL_MB", sysconf(_SC_PHYS_PAGES) * getpagesize() / 8);
+  static const int64_t host_limit = bytes_setting("PROA_POOL_MB", cpu::usable_memory() / 8);
   return host_limit;
 }
 

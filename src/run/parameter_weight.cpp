@@ -1,13 +1,13 @@
 #include "run/parameter_weight.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "compile/view.h"
 #include "core/rounding.h"
 #include "device/cpu/pages.h"
+#include "device/cpu/quota.h"
 #include "device/device.h"
 #include "device/environment.h"
 #include "graph/primitives.h"
@@ -55,8 +55,7 @@ std::shared_ptr<void> ParameterWeight::lease(Storage& storage) {
     ++storage.weight->uses_;
     return storage.weight_lease;
   }
-  static const int64_t most_bytes =
-      bytes_setting("PROA_PACKED_MB", sysconf(_SC_PHYS_PAGES) * getpagesize() / 4);
+  static const int64_t most_bytes = bytes_setting("PROA_PACKED_MB", cpu::usable_memory() / 4);
   if (!storage.weight && leased_bytes + storage.bytes() > most_bytes) {
     storage.may_be_packed = false;
     return nullptr;

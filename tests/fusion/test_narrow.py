@@ -1,4 +1,4 @@
-"""Contractions on the CPU read and write narrow numbers themselves, with no kernel to convert them."""
+"""Contractions on the CPU read and write narrow numbers, with no kernel to convert them."""
 
 import numpy as np
 import pytest
@@ -142,3 +142,5 @@ def test_a_predictor_that_may_use_bfloat16_is_near_float32(tmp_path):
     assert_close(got, exact(net(x)), 2**-6)
     wide = inference.create_predictor(inference.Config(tmp_path, "m"))
     assert kernels(lambda: predictor.run([x])) == kernels(lambda: wide.run([x]))
+    config.set_bfloat16_op({"pool2d"})
+    assert inference.create_predictor(config).run([x])[0].equal_all(wide.run([x])[0])

@@ -204,10 +204,16 @@ class Config:
         kind, index = self._settings.get("device", ("cpu", 0))
         return kind, self._settings.get("xpu_device_id", index) if kind == "xpu" else index
 
+    def _multiplies_bfloat16(self) -> bool:
+        """All products do or none, so a list of ops must allow both kinds."""
+        listed = set(self._settings.get("bfloat16_ops") or ())
+        allows_both = "conv2d" in listed and not listed.isdisjoint({"matmul", "matmul_v2", "fc"})
+        return self._settings.get("onednn_bfloat16", False) and (allows_both or not listed)
+
     def _load(self) -> Any:
         threads = min(max(self._settings.get("cpu_math_thread", 0), 0), 2**31 - 1)
         device = plugins.open_device(*self._device())
-        options = threads, device, self._settings.get("onednn_bfloat16", False)
+        options = threads, device, self._multiplies_bfloat16()
         if self._buffers:
             return _core.Predictor.from_bytes(*self._buffers, *options)
         files = _core.find_model(self.prog_file() or self.model_dir(), self.params_file())

@@ -14,13 +14,13 @@
 #include <chrono>
 #include <csignal>
 #include <exception>
-#include <fstream>
 #include <memory>
 #include <thread>
 #include <utility>
 
 #include "core/error.h"
 #include "core/rounding.h"
+#include "device/cpu/quota.h"
 #include "device/cpu/read_ahead.h"
 #include "device/environment.h"
 
@@ -236,33 +236,6 @@ Pool* pool;
   pool_busy = false;
 });
 
-/// The cores' worth of time that this process's control groups allow it.
-int core_quota() {
-  int64_t cores = kMaxThreads;
-  const auto limit = [&](int64_t quota, int64_t period) {
-    if (quota > 0 && period > 0) cores = std::min(cores, divide_up(quota, period));
-  };
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const bool version2 = line.starts_with("0::");
-    if (!version2 && line.find("cpu,") == line.npos && line.find("cpu:") == line.npos) continue;
-    std::string group = line.substr(std::min(line.find('/'), line.size()));
-    if (!group.ends_with('/')) group += '/';
-    for (; !group.empty(); group.resize(group.rfind('/') + 1)) {
-      int64_t quota = 0, period = 0;
-      if (version2) {
-        std::ifstream("/sys/fs/cgroup" + group + "cpu.max") >> quota >> period;
-      } else {
-        std::ifstream("/sys/fs/cgroup/cpu" + group + "cpu.cfs_quota_us") >> quota;
-        std::ifstream("/sys/fs/cgroup/cpu" + group + "cpu.cfs_period_us") >> period;
-      }
-      limit(quota, period);
-      group.pop_back();
-    }
-  }
-  return static_cast<int>(cores);
-}
-
 std::optional<int64_t> count_setting() {
   return integer_setting("PROA_NUM_THREADS", 1, kMaxThreads);
 }
@@ -280,7 +253,8 @@ int usable_threads() {
   if (const auto count = count_setting()) return static_cast<int>(*count);
   cpu_set_t allowed;
   const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  return std::min(known ? CPU_COUNT(&allowed) : kMaxThreads, core_quota());
+  const int cores = known ? CPU_COUNT(&allowed) : kMaxThreads;
+  return static_cast<int>(std::min<int64_t>(cores, core_quota()));
 }
 
 ThreadLimit::ThreadLimit(int count) : before_(own_limit) {
