@@ -52,6 +52,7 @@ def test_a_wider_operand_widens_a_loss():
         F.multi_label_soft_margin_loss(x, x, wide),
         F.multi_margin_loss(x, paddle.to_tensor([0, 1]), weight=wide),
         F.triplet_margin_loss(x, x, x * wide),
+        F.margin_ranking_loss(x, x, wide),
     ]
     assert {loss.dtype for loss in losses} == {paddle.float64}
 

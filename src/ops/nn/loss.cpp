@@ -221,7 +221,7 @@ Value margin_ranking_loss(const Value& input, const Value& other, const Value& l
                           const std::string& reduction) {
   const auto [x, y, dtype] = paired(input, other);
   return reduced_loss(relu(prim::fma(y - x, prim::cast(label, x.dtype()), margin)), reduction,
-                      dtype);
+                      weighted_dtype(dtype, label));
 }
 PROA_OP(margin_ranking_loss,
         "nn.functional.margin_ranking_loss(input, other, label, margin=0.0, reduction='mean', "
