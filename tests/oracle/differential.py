@@ -133,6 +133,7 @@ def answer_in_child(function, calls, file):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     for call in next(itertools.groupby(calls, lambda call: call.row))[1]:
         signal.setitimer(signal.ITIMER_PROF, SECONDS_PER_CALL)
+        signal.alarm(12 * SECONDS_PER_CALL)  # A deadlock takes no CPU time.
         file.write(pickle.dumps(function(call)))
     os._exit(0)
 
