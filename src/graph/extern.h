@@ -12,6 +12,9 @@ struct Item {
   std::span<const int64_t> shape;
 };
 
+/// Items with more elements in all run one at a time, and may use threads of their own.
+inline constexpr int64_t kLargeItemElements = 1 << 19;
+
 namespace attributes {
 
 struct Hosted {

@@ -8,8 +8,8 @@
 namespace proa::cpu {
 namespace {
 
-/// The elements of the items in one task. A library has threads of its own for a much larger item.
-constexpr int64_t kTaskElements = 2048, kLargeItemElements = 1 << 15;
+/// The elements of the items in one task.
+constexpr int64_t kTaskElements = 2048;
 /// A guess.
 constexpr int64_t kWorkPerElement = 64;
 
@@ -17,7 +17,10 @@ class ExternLaunch final : public Launch {
  public:
   ExternLaunch(const Extern& function, std::vector<BoundView> views)
       : function_(function), views_(std::move(views)), count_(views_.back().shape[0]) {
-    for (const BoundView& view : views_) elements_ += element_count(view.shape) / count_;
+    for (const BoundView& view : views_) {
+      elements_ += element_count(view.shape) / count_;
+      item_bytes_.push_back(element_count(view.shape) / count_ * size_of(view.dtype));
+    }
   }
 
   void run(std::byte* const* buffers) const override {
@@ -25,14 +28,15 @@ class ExternLaunch final : public Launch {
         elements_ > kLargeItemElements ? count_ : divide_up(kTaskElements, elements_);
     parallel_for(divide_up(count_, per_task), [&](int64_t task) {
       std::vector<Item> items;
-      for (int64_t index = task * per_task; index < std::min((task + 1) * per_task, count_);
-           ++index) {
-        items.clear();
-        for (const BoundView& view : views_) {
-          const int64_t bytes = element_count(view.shape) / count_ * size_of(view.dtype);
-          items.push_back({view.data(buffers) + index * bytes, std::span(view.shape).subspan(1)});
-        }
+      items.reserve(views_.size());
+      for (const BoundView& view : views_) {
+        items.push_back({view.data(buffers) + task * per_task * item_bytes_[items.size()],
+                         std::span(view.shape).subspan(1)});
+      }
+      for (int64_t left = std::min(per_task, count_ - task * per_task); left > 0; --left) {
         function_.run(items);
+        for (size_t which = 0; which < items.size(); ++which)
+          items[which].data += item_bytes_[which];
       }
     });
   }
@@ -42,6 +46,7 @@ class ExternLaunch final : public Launch {
   const Extern& function_;
   /// The result's is the last.
   std::vector<BoundView> views_;
+  Ints item_bytes_;
   int64_t count_, elements_ = 0;
 };
 

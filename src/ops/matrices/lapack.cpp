@@ -6,6 +6,8 @@
 #include <cmath>
 #include <complex>
 #include <limits>
+#include <mutex>
+#include <numeric>
 #include <utility>
 
 #include "graph/extern.h"
@@ -28,6 +30,47 @@ void* find_in_system(const std::string& name) {
 }
 
 void* (*find_function)(const std::string&) = find_in_system;
+
+/// The multiplications under which plain loops beat a call of the library, which takes locks.
+constexpr int64_t kMostPlainWork = 2048;
+
+/// While one lasts, OpenBLAS uses no threads of its own. For a small matrix they cost more than
+/// they gain, and their spinning fights the pool's, which shares out the batch.
+class OneThread {
+ public:
+  /// Through any function of the library. Other libraries are left as they are.
+  explicit OneThread(void* function) {
+    const std::lock_guard held(mutex_);
+    static const auto get = find<int()>(function, "get");
+    static const auto set = find<void(int)>(function, "set");
+    set_ = get ? set : nullptr;
+    if (!set_ || users_++ > 0) return;
+    before_ = get();
+    set_(1);
+  }
+  ~OneThread() {
+    const std::lock_guard held(mutex_);
+    if (set_ && --users_ == 0) set_(before_);
+  }
+  OneThread(const OneThread&) = delete;
+  OneThread& operator=(const OneThread&) = delete;
+
+ private:
+  template <class Function>
+  static Function* find(void* beside, std::string_view verb) {
+    Dl_info place{};
+    void* library = dladdr(beside, &place) ? dlopen(place.dli_fname, RTLD_LAZY) : nullptr;
+    for (const char* prefix : {"scipy_", ""}) {
+      const std::string name = format("{}openblas_{}_num_threads", prefix, verb);
+      if (void* found = dlsym(library, name.c_str())) return reinterpret_cast<Function*>(found);
+    }
+    return nullptr;
+  }
+
+  static inline std::mutex mutex_;
+  static inline int users_ = 0, before_ = 1;
+  void (*set_)(int);
+};
 
 /// Fortran takes everything by address, and then the length of each letter.
 template <class... Arguments>
@@ -66,11 +109,16 @@ class Job {
     const auto is_finite = [](T x) {
       return std::isfinite(std::real(x)) && std::isfinite(std::imag(x));
     };
+    const auto columns = static_cast<int>(items_[items_.size() - 2].shape[0]);
+    const bool is_plain =
+        (routine == Lu || routine >= Lower) && int64_t{m} * k * columns <= kMostPlainWork;
+    std::optional<OneThread> one_thread;
+    if (!is_plain && elements() <= kLargeItemElements) one_thread.emplace(functions_[0]);
     // The routines that iterate would print a complaint, end the process or never end.
     if (routine >= Svd && routine <= EigenValues && !std::ranges::all_of(given_, is_finite)) {
       info_ = -1;
     } else if (routine == Lu) {
-      lu();
+      is_plain ? plain_lu() : lu();
     } else if (routine == Cholesky) {
       fortran(functions_[0], 'L', n, copied(given_), rows_, info_);
     } else if (routine <= FullQr) {
@@ -82,15 +130,24 @@ class Job {
     } else if (routine <= EigenValues) {
       eig(routine == Eig);
     } else {
-      const auto columns = static_cast<int>(items_[1].shape[0]);
       T* b = copied({reinterpret_cast<const T*>(items_[1].data), static_cast<size_t>(m) * columns});
-      fortran(functions_[0], 'L', routine == Lower || routine == UnitLower ? 'L' : 'U', 'N',
-              routine >= UnitLower ? 'U' : 'N', m, columns, T(1), given_.data(), rows_, b, rows_);
+      const bool is_lower = routine == Lower || routine == UnitLower,
+                 is_unit = routine >= UnitLower;
+      is_plain ? substitute(b, columns, is_lower, is_unit)
+               : fortran(functions_[0], 'L', is_lower ? 'L' : 'U', 'N', is_unit ? 'U' : 'N', m,
+                         columns, T(1), given_.data(), rows_, b, rows_);
     }
     all[reals - parts] = static_cast<Real>(info_);
   }
 
  private:
+  int64_t elements() const {
+    int64_t total = 0;
+    for (const Item& item : items_) {
+      total += std::reduce(item.shape.begin(), item.shape.end(), int64_t{1}, std::multiplies());
+    }
+    return total;
+  }
   T* take(int64_t count) { return std::exchange(next_, next_ + count); }
   T* copied(std::span<const T> matrix) {
     std::ranges::copy(matrix, next_);
@@ -114,6 +171,36 @@ class Job {
     std::vector<int> swaps(k);
     fortran(functions_[0], m, n, copied(given_), rows_, swaps.data(), info_);
     std::ranges::transform(swaps, take(k), [](int row) { return static_cast<Real>(row); });
+  }
+
+  void plain_lu() {
+    T *a = copied(given_), *swaps = take(k);
+    const auto size = [](T x) { return std::abs(std::real(x)) + std::abs(std::imag(x)); };
+    for (int64_t step = 0; step < k; ++step) {
+      T* column = a + step * m;
+      const int64_t pivot = std::ranges::max_element(column + step, column + m, {}, size) - column;
+      swaps[step] = static_cast<Real>(pivot + 1);
+      if (column[pivot] == T()) {
+        if (info_ == 0) info_ = static_cast<int>(step + 1);
+        continue;
+      }
+      for (int64_t j = 0; j < n; ++j) std::swap(a[j * m + step], a[j * m + pivot]);
+      for (int64_t i = step + 1; i < m; ++i) column[i] /= column[step];
+      for (int64_t j = step + 1; j < n; ++j) {
+        for (int64_t i = step + 1; i < m; ++i) a[j * m + i] -= column[i] * a[j * m + step];
+      }
+    }
+  }
+
+  void substitute(T* b, int64_t columns, bool is_lower, bool is_unit) const {
+    for (int64_t turn = 0; turn < m; ++turn) {
+      const int64_t step = is_lower ? turn : m - 1 - turn;
+      const int64_t begin = is_lower ? step + 1 : 0, end = is_lower ? m : step;
+      for (T* x = b; x < b + columns * m; x += m) {
+        if (!is_unit) x[step] /= given_[step * m + step];
+        for (int64_t i = begin; i < end; ++i) x[i] -= given_[step * m + i] * x[step];
+      }
+    }
   }
 
   void qr(int columns) {

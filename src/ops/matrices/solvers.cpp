@@ -86,11 +86,12 @@ Value signed_pivots(const LuFactors& lu) {
 
 Value det(const Value& x) {
   check_square("x", x);
+  const LuFactors factors(x);
   return prim::with_gradient(
-      over_last(signed_pivots(LuFactors(prim::detach(x))), Combine::Product), {x},
-      [x](const Value& /*out*/, const Value& grad) {
+      over_last(signed_pivots(factors), Combine::Product), {x},
+      [x, factors](const Value& /*out*/, const Value& grad) {
         // The cofactors of a singular matrix are, to rounding, those of one with a tiny pivot.
-        LuFactors lu(x);
+        LuFactors lu = factors;
         const Value largest =
             prim::reduce(prim::abs(prim::detach(x)), Combine::Max, {x.rank() - 2, x.rank() - 1});
         const Value tiny =
@@ -105,12 +106,17 @@ PROA_OP(det, "linalg.det _C_ops.det(x, name=None)", "The determinant of each mat
 
 Results sign_and_logarithm(const Value& x) {
   check_square("x", x);
-  const Value pivots = signed_pivots(LuFactors(x)), sizes = prim::abs(pivots);
+  const LuFactors lu(x);
+  const Value pivots = signed_pivots(lu), sizes = prim::abs(pivots);
   const Value signs = is_complex(x.dtype())
                           ? pivots * prim::cast(reciprocal_or_zero(sizes), x.dtype())
                           : prim::sign(prim::detach(pivots));
-  return Results::tuple(
-      {over_last(signs, Combine::Product), over_last(prim::log(sizes), Combine::Sum)});
+  const Value logarithm = prim::with_gradient(
+      over_last(prim::log(sizes), Combine::Sum), {x}, [=](const Value& /*out*/, const Value& grad) {
+        return Values{as_column(as_column(prim::cast(grad, x.dtype()))) *
+                      adjoint(lu.solve(identity_like(x)))};
+      });
+  return Results::tuple({over_last(signs, Combine::Product), logarithm});
 }
 PROA_OP(sign_and_logarithm, "compat.slogdet _C_ops.slogdet_v2(x|input, out=None)",
         "The sign of each determinant, and the logarithm of its size.");
