@@ -70,6 +70,12 @@ Ints unfiltered_preference(const Value& value, const std::function<Ints(const Va
   if (value.as<Conv>() || value.as<ConvInputGrad>()) return channels_last(rank);
   if (value.as<ConvWeightGrad>()) return filter_order(rank);
   if (value.as<Band>()) return of_band(value, of);
+  if (value.as<Fft>() && inputs[0].as<Permute>()) {
+    // A transform along an outer axis leaves the axes where they are.
+    Ints order = complete_order(of(inputs[0]), rank);
+    std::ranges::stable_partition(order, [&](int64_t axis) { return axis != rank - 1; });
+    return order;
+  }
   if (value.as<Matmul>() || value.as<Fft>() || value.as<ArgSort>() || value.as<Recurrence>() ||
       value.as<RecurrenceResult>() || value.as<Suppress>() || value.as<Extern>() ||
       inputs.empty()) {

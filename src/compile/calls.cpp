@@ -102,6 +102,7 @@ void Planner::call(const Value& value, const Place& place) {
   const Value& core = fused.product;
   const int64_t rank = core.rank();
   const auto order_for = [&](bool is_filter, int64_t its_rank) {
+    if (core.as<Fft>() && machine_ == Machine::Cores) return order_of(core);
     if (!is_convolution(core)) return all_axes(its_rank);
     return is_filter ? order_of_filter(core) : channels_last(rank);
   };

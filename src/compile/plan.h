@@ -45,7 +45,8 @@ struct Plan;
 ///                  though the views list their axes as the primitive does. In Conv and
 ///                  ConvInputGrad, x and y may each be a run of the channels of such an array.
 ///                  The x of a stem (compile/stem.h) has any strides.
-///   Fft, externs   a row-major operand and result.
+///   Fft            an operand and a result packed in one order, which on a grid is row-major.
+///   externs        row-major operands and result.
 /// Check, ReadSize and GenerateShape are calls too, which the executor carries out.
 ///
 /// On cores, a contraction that sums in float32 may have operands of a half dtype, and so may its

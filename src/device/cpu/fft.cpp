@@ -1,5 +1,6 @@
 // The Fft call. Short rows go through the passes side by side, in vector lanes; longer ones one at
 // a time; and a length with a large prime factor becomes a convolution of a better length.
+// A transform along an outer axis takes neighbouring columns side by side.
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -33,23 +34,6 @@ void for_pieces(int64_t size, int64_t parts, const Body& body) {
   parallel_for(count, [&](int64_t i) { body(i * step, i + 1 < count ? (i + 1) * step : size); });
 }
 
-/// A way to transform rows of one length.
-class Transform {
- public:
-  Transform(int64_t length, DType dtype)
-      : length_(length), row_bytes_(length * size_of(complex_of(dtype))) {}
-  virtual ~Transform() = default;
-  /// If `threaded`, each pass over a row is shared among the threads.
-  virtual void run(std::byte* from, std::byte* to, int64_t rows, bool threaded) const = 0;
-  virtual int64_t table_bytes() const = 0;
-
- protected:
-  int64_t parts(bool threaded) const { return threaded ? length_ / kTaskNumbers : 1; }
-
-  int64_t length_;
-  int64_t row_bytes_;
-};
-
 /// Room for the passes to alternate between.
 class TwoRows {
  public:
@@ -59,6 +43,44 @@ class TwoRows {
  private:
   int64_t stride_;
   Scratch scratch_;
+};
+
+/// Copies `count` runs of `bytes`. They are short, so whole cache lines go without a call.
+void copy_runs(std::byte* to, int64_t to_pitch, const std::byte* from, int64_t from_pitch,
+               int64_t count, int64_t bytes) {
+  constexpr int64_t kLine = 64, kNumber = 8;
+  for (; count > 0; --count, to += to_pitch, from += from_pitch) {
+    int64_t at = 0;
+    for (; at + kLine <= bytes; at += kLine) std::memcpy(to + at, from + at, kLine);
+    for (; at < bytes; at += kNumber) std::memcpy(to + at, from + at, kNumber);
+  }
+}
+
+/// A way to transform rows of one length.
+class Transform {
+ public:
+  Transform(int64_t length, DType dtype)
+      : length_(length), row_bytes_(length * size_of(complex_of(dtype))) {}
+  virtual ~Transform() = default;
+  /// If `threaded`, each pass over a row is shared among the threads.
+  virtual void run(std::byte* from, std::byte* to, int64_t rows, bool threaded) const = 0;
+  /// The same for `count` neighbouring columns of a matrix whose rows are `pitch` bytes apart.
+  virtual void run_columns(std::byte* from, std::byte* to, int64_t count, int64_t pitch) const {
+    const int64_t number = row_bytes_ / length_;
+    const TwoRows work(row_bytes_);
+    for (int64_t column = 0; column < count; ++column) {
+      copy_runs(work[0], number, from + column * number, pitch, length_, number);
+      run(work[0], work[1], 1, false);
+      copy_runs(to + column * number, pitch, work[1], number, length_, number);
+    }
+  }
+  virtual int64_t table_bytes() const = 0;
+
+ protected:
+  int64_t parts(bool threaded) const { return threaded ? length_ / kTaskNumbers : 1; }
+
+  int64_t length_;
+  int64_t row_bytes_;
 };
 
 class RowByRow final : public Transform {
@@ -128,22 +150,39 @@ class SideBySide final : public Transform {
       std::byte* input = from + row * row_bytes_;
       std::byte* output = to + row * row_bytes_;
       call(to_columns_, {input, work[0]}, {count, length_, width});
-      size_t turn = 0;
-      for (const FftStage& stage : stages_) {
-        const int64_t run = stage.run * width;
-        std::byte* ahead = turn == 0 ? output : input + block * row_bytes_;
-        call(stage.code, {work[turn], work[turn + 1], stage.twiddles.data(), ahead},
-             {stage.groups, run, 0, stage.groups, 0, run});
-        ++turn;
-      }
-      call(to_rows_, {work[turn], output}, {count, length_, width});
+      call(to_rows_, {run_stages(work, width, output, input + block * row_bytes_), output},
+           {count, length_, width});
     }
+  }
+
+  void run_columns(std::byte* from, std::byte* to, int64_t count, int64_t pitch) const override {
+    const int64_t number = row_bytes_ / length_, width = round_up(count, lanes_);
+    const TwoRows work(width * row_bytes_);
+    if (width > count) std::memset(work[0], 0, width * row_bytes_);
+    copy_runs(work[0], width * number, from, pitch, length_, count * number);
+    copy_runs(to, pitch, run_stages(work, width, work[1], work[1]), width * number, length_,
+              count * number);
   }
 
   int64_t table_bytes() const override { return row_bytes_; }
 
  private:
   static constexpr int64_t kBlockBytes = 4096;
+
+  /// Transforms the columns of work[0], and says where the result is. The first pass prefetches
+  /// from `soon`, and the others from `later`.
+  std::byte* run_stages(const TwoRows& work, int64_t width, std::byte* soon,
+                        std::byte* later) const {
+    size_t turn = 0;
+    for (const FftStage& stage : stages_) {
+      const int64_t run = stage.run * width;
+      call(stage.code,
+           {work[turn], work[turn + 1], stage.twiddles.data(), turn == 0 ? soon : later},
+           {stage.groups, run, 0, stage.groups, 0, run});
+      ++turn;
+    }
+    return work[turn];
+  }
 
   int lanes_;
   std::vector<FftStage> stages_;
@@ -214,17 +253,18 @@ class Bluestein final : public Transform {
   Code product_, conjugate_product_;
 };
 
-std::shared_ptr<const Transform> transform_for(int64_t length, DType dtype, bool inverse) {
+std::shared_ptr<const Transform> transform_for(int64_t length, DType dtype, bool inverse,
+                                               bool is_wide) {
   using Transforms = SharedCache<std::shared_ptr<const Transform>, 128 << 20>;
   // What a transform holds besides its tables.
   constexpr int64_t kOverheadBytes = 16 << 10;
-  const std::string key =
-      to_text(length) + (dtype == DType::Float32 ? 's' : 'd') + (inverse ? '+' : '-');
+  const std::string key = to_text(length) + (dtype == DType::Float32 ? 's' : 'd') +
+                          (inverse ? '+' : '-') + (is_wide ? 'w' : 'n');
   if (auto known = Transforms::find(key)) return *std::move(known);
   std::shared_ptr<const Transform> transform;
   if (!has_stages(length)) {
     transform = std::make_shared<Bluestein>(length, dtype, inverse);
-  } else if (length < 64) {
+  } else if (length < 64 || is_wide) {
     transform = std::make_shared<SideBySide>(length, dtype, inverse);
   } else {
     transform = std::make_shared<RowByRow>(length, dtype, inverse);
@@ -241,13 +281,16 @@ class FftLaunch final : public Launch {
         length_(input.shape[input.shape.size() - 2]),
         inverse_(inverse) {
     for (size_t axis = 0; axis + 2 < input.shape.size(); ++axis) rows_ *= input.shape[axis];
+    if (length_ > 1) columns_ = input.strides[input.shape.size() - 2] / 2;
   }
 
   void run(std::byte* const* buffers) const override {
     // Callers keep many launches, so one that held its tables would escape the cache's limit.
-    const auto transform = transform_for(length_, input_.dtype, inverse_);
+    const bool is_wide = 2 * columns_ >= complex_lanes(input_.dtype) && length_ <= kTaskNumbers;
+    const auto transform = transform_for(length_, input_.dtype, inverse_, is_wide);
     std::byte* from = input_.data(buffers);
     std::byte* to = output_.data(buffers);
+    if (columns_ > 1) return run_in_columns(*transform, from, to, is_wide);
     if (length_ >= 8 * kTaskNumbers && rows_ < 4 * thread_count()) {
       return transform->run(from, to, rows_, thread_count() > 1);
     }
@@ -266,9 +309,30 @@ class FftLaunch final : public Launch {
   }
 
  private:
+  void run_in_columns(const Transform& transform, std::byte* from, std::byte* to,
+                      bool is_wide) const {
+    // The passes' two copies of a block about fill the first cache.
+    constexpr int64_t kBlockBytes = 16384;
+    const int64_t number = size_of(complex_of(input_.dtype));
+    const int64_t width = round_up(divide_up(kBlockBytes, length_ * number),
+                                   is_wide ? complex_lanes(input_.dtype) : 1);
+    const int64_t across = divide_up(columns_, width), blocks = rows_ / columns_ * across;
+    const int64_t tasks = std::clamp<int64_t>(rows_ * length_ / kTaskNumbers, 1,
+                                              std::min<int64_t>(blocks, 16 * thread_count()));
+    parallel_for(tasks, [&](int64_t task) {
+      for (int64_t block = blocks * task / tasks; block < blocks * (task + 1) / tasks; ++block) {
+        const int64_t column = block % across * width;
+        const int64_t start = (block / across * length_ * columns_ + column) * number;
+        transform.run_columns(from + start, to + start, std::min(width, columns_ - column),
+                              columns_ * number);
+      }
+    });
+  }
+
   BoundView input_, output_;
   int64_t length_;
-  int64_t rows_ = 1;
+  /// How many transforms there are, and how many of them lie side by side in memory.
+  int64_t rows_ = 1, columns_ = 1;
   bool inverse_;
 };
 
