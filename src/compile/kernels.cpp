@@ -53,6 +53,22 @@ ExprId accumulate(NestBuilder& nest, const View& totals, const Dims& index, cons
   return total;
 }
 
+/// For a nest that halves its innermost counter, as the gradient of a pooling by 2 does. Its even
+/// and its odd positions each read neighbouring elements, so it goes by pairs.
+void emit_by_pairs(Planner& planner, NestBuilder& nest, std::vector<int> loops) {
+  const int last = loops.back();
+  const Dim extent = nest.loop(last).extent;
+  if (!(extent % 2).is(0)) {
+    NestBuilder odd_one = nest;
+    odd_one.restate(last, {.extent = extent % 2, .ordered = true}, extent - 1);
+    planner.emit(odd_one.finish(loops));
+  }
+  // Two loops that were both parallel would be merged again.
+  loops.push_back(nest.add_loop({.extent = 2, .parallel = false}));
+  nest.restate(last, {extent / 2}, nest.counter(last) * 2 + nest.counter(loops.back()));
+  planner.emit(nest.finish(loops));
+}
+
 }  // namespace
 
 std::vector<size_t> emit_map(Planner& planner, const std::vector<const Write*>& writes,
@@ -87,7 +103,11 @@ std::vector<size_t> emit_map(Planner& planner, const std::vector<const Write*>& 
                           {loops.begin() + static_cast<int64_t>(depth), loops.end()});
     taken.push_back(which);
   }
-  if (!taken.empty()) planner.emit(lowering.nest().finish(loops));
+  if (taken.empty()) return taken;
+  const bool goes_by_pairs = planner.machine() == Machine::Cores && !loops.empty() &&
+                             !lowering.reduces_rows() && lowering.nest().halves(loops.back());
+  goes_by_pairs ? emit_by_pairs(planner, lowering.nest(), loops)
+                : planner.emit(lowering.nest().finish(loops));
   return taken;
 }
 

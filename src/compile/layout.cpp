@@ -17,9 +17,11 @@ Layout Layout::of(std::span<const int64_t> shape, std::span<const int64_t> strid
   int64_t packed = 1;
   for (const int64_t axis : std::views::reverse(layout.order)) {
     if (!moves(axis)) continue;
-    layout.strides[axis] = strides[axis] == packed ? Stride::Packed : Stride::Free;
-    if (strides[axis] != packed) free.push_back(strides[axis]);
-    packed = strides[axis] * shape[axis];
+    const Stride kind = layout.strides[axis] = strides[axis] == packed    ? Stride::Packed
+                                               : strides[axis] == -packed ? Stride::Reversed
+                                                                          : Stride::Free;
+    if (kind == Stride::Free) free.push_back(packed = strides[axis]);
+    packed *= shape[axis];
   }
   return layout;
 }
@@ -29,10 +31,11 @@ Dims Layout::symbolic_strides(const Shape& shape, int& next_symbol) const {
   Dim packed = 1;
   for (const int64_t axis : std::views::reverse(order)) {
     if (strides[axis] == Stride::Zero) continue;
-    symbolic[axis] = strides[axis] == Stride::Packed
-                         ? packed
-                         : Dim::symbol(next_symbol++, std::numeric_limits<int64_t>::min());
-    packed = symbolic[axis] * shape[axis];
+    if (strides[axis] == Stride::Free) {
+      packed = Dim::symbol(next_symbol++, std::numeric_limits<int64_t>::min());
+    }
+    symbolic[axis] = strides[axis] == Stride::Reversed ? -packed : packed;
+    packed *= shape[axis];
   }
   return symbolic;
 }

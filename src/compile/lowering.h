@@ -32,6 +32,7 @@ class Lowering {
   void forbid_hoisting() { can_hoist_ = false; }
   /// Whether a row's reduction is computed inside exactly the first `depth` loops.
   bool reduces_rows_at(size_t depth) const { return row_depths_.contains(depth); }
+  bool reduces_rows() const { return !row_depths_.empty(); }
 
   /// The element at `index`. Where `condition` fails the index may lie outside the value.
   ExprId element(const Value& value, const Dims& index, ExprId condition = kNoExpr);

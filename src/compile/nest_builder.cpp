@@ -172,6 +172,22 @@ std::vector<int> NestBuilder::merge(std::vector<int> loops) {
   return loops;
 }
 
+bool NestBuilder::halves(int loop) const {
+  const auto is_half = [&](const auto& atom) {
+    return atom->kind == Dim::Atom::Kind::FloorDiv && atom->b.is(2) && varies_with(atom->a, loop);
+  };
+  return std::ranges::any_of(indices_, [&](const Dim& index) {
+    return std::ranges::any_of(index.terms(), [&](const Dim::Term& term) {
+      return std::ranges::any_of(term.factors, is_half);
+    });
+  });
+}
+
+void NestBuilder::restate(int loop, DraftLoop restated, const Dim& position) {
+  substitute(loop, position);
+  loops_[loop] = std::move(restated);
+}
+
 void NestBuilder::substitute(int loop, const Dim& replacement) {
   const auto replace = [&](Dim& dim) {
     dim = dim.substitute([&](int id) {

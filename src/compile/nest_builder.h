@@ -57,6 +57,11 @@ class NestBuilder {
   /// Replaces the counter of `loop` everywhere.
   void substitute(int loop, const Dim& replacement);
 
+  /// Whether some index halves the counter of `loop`.
+  bool halves(int loop) const;
+  /// Makes `loop` as described, and what was its counter `position`.
+  void restate(int loop, DraftLoop restated, const Dim& position);
+
   /// The nest of `loops`, outermost first.
   LoopNest finish(std::vector<int> loops);
 

@@ -67,7 +67,7 @@ Reg shifted(ElementOp op, const Reg& x, const Reg& count) {
   return select(inside, instruction(op, {x, count & last}), 0);
 }
 
-Reg floor_quotient(const Reg& a, const Reg& b) {
+Reg integer_quotient(const Reg& a, const Reg& b) {
   const DType dtype = a.dtype();
   const DType bits = unsigned_of(dtype);
   if (const auto divisor = uniform_value(b); divisor && divisor->integer() > 0) {
@@ -88,6 +88,19 @@ Reg floor_quotient(const Reg& a, const Reg& b) {
   const Reg quotient = instruction(Div, {a, select(traps, 1, b)});
   const Reg rounded_up = (quotient * b != a) & ((a ^ b) < 0);
   return select(traps, a * b, quotient - cast(rounded_up, dtype));
+}
+
+/// Vectors divide 64-bit integers lane by lane, but nearly all are sizes that floats hold exactly.
+Reg floor_quotient(const Reg& a, const Reg& b) {
+  const std::optional<Scalar> divisor = uniform_value(b);
+  const bool is_shift = divisor && std::has_single_bit(static_cast<uint64_t>(divisor->integer()));
+  if (a.lanes() == 1 || a.dtype() != DType::Int64 || is_shift || target().name != "avx512") {
+    return integer_quotient(a, b);
+  }
+  const Reg x = cast(a, DType::Float64), y = cast(b, DType::Float64);
+  const Reg is_hard = (apply(Abs, {x}) > 0x1p52) | (apply(Abs, {y}) > 0x1p52);
+  const Reg easy = select(b == 0, 0, converted(apply(Floor, {x / y}), DType::Int64));
+  return rarely(any(is_hard), [&] { return Regs{integer_quotient(a, b)}; }, {easy})[0];
 }
 
 Reg floor_remainder(const Reg& a, const Reg& b) {

@@ -126,8 +126,9 @@ Regs ExprEmitter::vector_loop(int id, Reg begin, const Reg& end, Regs carried,
 
 Reg ExprEmitter::compute(ExprId id) {
   const Expr& expr = nest_.exprs[id];
-  if (schedule_.stash && id == schedule_.stash->in_row) {
-    return load(stash_address(), lanes_.count, lanes_.mask);
+  // Reading back a masked store waits for it to retire, which short rows would do all the time.
+  if (schedule_.stash && id == schedule_.stash->in_row && !lanes_.mask.defined()) {
+    return load(stash_address(), lanes_.count);
   }
   switch (expr.kind) {
     case Expr::Kind::Constant: return constant(expr.number, expr.dtype);
@@ -148,8 +149,10 @@ Reg ExprEmitter::applied(const Expr& expr) {
   if (const std::optional<Reg> mask = compared_indices(expr)) return *mask;
   if (expr.op == ElementOp::Select) {
     // As in an unrolled loop, where each copy needs one side alone.
-    const std::optional<int64_t> condition = value(expr.operands[0]).known();
-    if (condition) return value(expr.operands[*condition != 0 ? 1 : 2]);
+    const Reg condition = value(expr.operands[0]);
+    if (const auto known = condition.known()) return value(expr.operands[*known != 0 ? 1 : 2]);
+    const Reg if_true = chosen(expr.operands[1], condition, true);
+    return select(condition, if_true, chosen(expr.operands[2], condition, false));
   }
   Regs operands;
   int lanes = 1;
@@ -161,6 +164,22 @@ Reg ExprEmitter::applied(const Expr& expr) {
   if (!is_transcendental(expr.op)) return apply(expr.op, std::move(operands));
   for (Reg& operand : operands) operand = splat(operand, lanes);
   return transcendental(expr.op, operands);
+}
+
+Reg ExprEmitter::chosen(ExprId side, const Reg& condition, bool when) {
+  const auto costly = schedule_.costly_sides.find(side);
+  if (costly == schedule_.costly_sides.end()) return value(side);
+  std::for_each(costly->second.rbegin(), costly->second.rend(), [&](ExprId id) { value(id); });
+  const int lanes = is_vector(side) ? lanes_.count : 1;
+  const auto compute = [&] {
+    frames_.emplace_back();
+    const Reg x = splat(value(side), lanes);
+    frames_.pop_back();
+    return Regs{x};
+  };
+  const Reg wanted = when ? condition : ~condition;
+  return usually(any(wanted.lanes() > 1 ? both(wanted, lanes_.mask) : wanted), compute,
+                 {constant(0, nest_.exprs[side].dtype, lanes)})[0];
 }
 
 /// Two indices with known strides are compared through their distance, in 32 bits.

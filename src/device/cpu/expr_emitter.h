@@ -60,6 +60,8 @@ class ExprEmitter {
                  const std::function<Reg()>& compute);
   Reg compute(ExprId id);
   Reg applied(const Expr& expr);
+  /// One side of a select, or anything if no lane chooses it.
+  Reg chosen(ExprId side, const Reg& condition, bool when);
   std::optional<Reg> compared_indices(const Expr& expr);
   void split_condition(ExprId condition, Reg& for_all, Reg& by_lane);
   Reg loaded(ExprId id);

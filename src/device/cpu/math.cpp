@@ -41,6 +41,22 @@ struct Whole {
   Reg bits;
 };
 
+/// A number to twice a float's digits, as a sum of two.
+struct Pair {
+  Reg high, low;
+
+  Pair operator*(const Pair& other) const {
+    const Reg product = high * other.high;
+    return {product, fma(high, other.low, fma(low, other.high, fma(high, other.high, -product)))};
+  }
+};
+
+/// Exact if `large` is zero or has the greater exponent.
+Pair sum_of(const Reg& large, const Reg& small) {
+  const Reg sum = large + small;
+  return {sum, (large - sum) + small};
+}
+
 /// The functions on one float dtype. Note that larger(limit, x) and smaller(limit, x) keep a NaN.
 class Functions {
  public:
@@ -161,7 +177,7 @@ class Functions {
   }
 
   Reg pow(const Reg& x, const Reg& y) const {
-    if (dtype_ == DType::Float64) return libm("pow", {x, y});
+    if (dtype_ == DType::Float64) return target().has_fma ? long_pow(x, y) : libm("pow", {x, y});
     // The exponential magnifies the logarithm's error by up to 2^7.
     const Functions wide(DType::Float64, 36);
     const Reg base = abs(x);
@@ -193,6 +209,43 @@ class Functions {
   }
 
  private:
+  /// In pairs of floats, so that a power that a float64 can hold comes out exactly. The C library
+  /// takes the bases that are not positive, and the ends of the range.
+  Reg long_pow(const Reg& x, const Reg& y) const {
+    const Reg bits = bitcast(x, integer_);
+    const Reg exponent = (bits - bits_of(std::numbers::sqrt2 / 2)) >> fraction_bits_;
+    const Reg f = bitcast(bits - (exponent << fraction_bits_), dtype_) - 1;
+    const Reg n = bitcast(exponent + bits_of(rounder_), dtype_) - rounder_;
+    // log(1 + f) = 2 s + 2 s^3 / 3 + s^5 * curve(s^2), for s = f / (f + 2).
+    const Pair below = sum_of(constant(2, dtype_), f);
+    const Reg inverse = 1 / below.high, near = f * inverse;
+    const Pair s{near, (fma(-near, below.high, f) - near * below.low) * inverse};
+    const Pair z = s * s, cube = z * s;
+    const auto curve = [](long double z) {
+      long double total = 0;
+      for (int k = 41; k >= 5; k -= 2) total = total * z + 2.0L / k;
+      return total;
+    };
+    const Pair two_thirds{constant(2.0 / 3, dtype_), constant(0x1p-53 / 3, dtype_)};
+    const Pair third_term = cube * two_thirds;
+    const Pair series = sum_of(s.high * 2, third_term.high);
+    const Pair rough = sum_of(n * ln2_[0], series.high);
+    const Reg small = fma(n, ln2_[1], s.low * 2 + third_term.low) + (series.low + rough.low);
+    const Reg rest = polynomial(z.high, curve, 0, 0.0295, epsilon_) * z.high;
+    const Pair power =
+        sum_of(rough.high, fma(rest, cube.high, small)) * Pair{y, constant(0, dtype_)};
+
+    const Whole k = nearest(power.high, std::numbers::log2e);
+    const Reg r = fma(k.value, -ln2_[0], power.high), nudge = fma(k.value, -ln2_[1], power.low);
+    const Pair linear = sum_of(constant(1, dtype_), r);
+    const Reg whole = r + nudge;
+    const Reg curved = fma(exp_curve(whole, epsilon_), whole * whole, linear.low + nudge);
+    const Reg result = (linear.high + curved) * power_of_two(k.bits);
+    const Reg is_hard = ~((x >= 0x1p-1022) & (x < INFINITY) & (abs(power.high) < 700));
+    const auto slowly = [&] { return Regs{select(is_hard, libm("pow", {x, y}), result)}; };
+    return rarely(any(is_hard), slowly, {result})[0];
+  }
+
   DType unsigned_integer() const {
     return dtype_ == DType::Float32 ? DType::UInt32 : DType::UInt64;
   }

@@ -65,6 +65,8 @@ class NestEmitter {
         emit_pair();
       } else if (schedule_.scan && level + 1 == nest_.depth) {
         emit_scan(nest_.exprs[*schedule_.scan], {begin, end});
+      } else if (!schedule_.staged.empty() && level + 1 == nest_.depth) {
+        emit_staged(id, {begin, end});
       } else if (id == schedule_.vector_loop && !schedule_.edge_tests.empty()) {
         emit_with_edges({begin, end});
       } else if (id == schedule_.vector_loop) {
@@ -145,6 +147,30 @@ class NestEmitter {
         loop(counter, smaller(counter + lanes, range.end), 1,
              [&](const Reg& single) { exprs_.at(id, single, body); });
       });
+    });
+  }
+
+  void emit_staged(int id, const Bounds& range) {
+    const int lanes = schedule_.lanes;
+    std::vector<std::pair<ExprId, Pointer>> rooms;
+    for (const ExprId staged : schedule_.staged) {
+      rooms.emplace_back(staged, stack_array(nest_.exprs[staged].dtype, lanes));
+    }
+    loop(range.begin, range.end, lanes, [&](const Reg& counter) {
+      const Reg count = smaller(range.end - counter, lanes);
+      exprs_.at({id, lanes, first_lanes(count, lanes)}, counter, [&] {
+        for (const auto& [staged, room] : rooms) store(room, splat(exprs_.value(staged), lanes));
+      });
+      const auto update = [&](const Reg& lane) {
+        exprs_.at(id, counter + lane, [&] {
+          for (const auto& [staged, room] : rooms) exprs_.define(staged, load(room + lane));
+          emit_level(nest_.depth);
+        });
+      };
+      when(count == lanes, [&] {
+        for (int lane = 0; lane < lanes; ++lane) update(lane);
+      });
+      when(count < lanes, [&] { loop(0, count, 1, update); });
     });
   }
 

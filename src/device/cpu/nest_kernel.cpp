@@ -66,7 +66,11 @@ class NestKernel final : public Kernel {
   explicit NestKernel(const LoopNest& nest) : nest_(nest) {
     const NestSchedule schedule(nest);
     code_ = code_for(to_text(nest), [&] { emit_nest(schedule); });
-    for (const int loop : schedule.order) splits_.push_back({loop, schedule.granule(loop)});
+    bool is_in_turn = false;
+    for (const int loop : schedule.order) {
+      splits_.push_back({loop, schedule.granule(loop), is_in_turn});
+      is_in_turn |= nest.loops[loop].ordered;
+    }
   }
 
   std::unique_ptr<Launch> bind(std::span<const int64_t> symbols) const override {
@@ -83,7 +87,8 @@ class NestKernel final : public Kernel {
     int64_t wanted = threads == 1 ? 1 : std::min(work / kTaskWork, kTasksPerThread * threads);
     if (wanted > threads) wanted -= wanted % threads;
     std::vector<Ints> tasks{std::move(whole)};
-    for (const auto& [loop, granule] : splits_) {
+    for (const auto& [loop, granule, is_in_turn] : splits_) {
+      if (is_in_turn) wanted = std::min(wanted, threads);
       const int64_t count = std::ssize(tasks);
       if (count < wanted) tasks = split(tasks, loop, granule, divide_up(wanted, count));
     }
@@ -99,6 +104,8 @@ class NestKernel final : public Kernel {
   struct Split {
     int loop;
     int64_t granule;
+    /// Whether it is inside an ordered loop, which each part goes through again.
+    bool is_in_turn;
   };
 
   const LoopNest& nest_;

@@ -12,6 +12,16 @@ namespace {
 
 /// Each has a block on the stack.
 constexpr size_t kMostTransposed = 6;
+/// In simple instructions: a few times what a mispredicted branch costs.
+constexpr int64_t kCostWorthBranch = 48;
+
+int64_t cost_of(const Expr& expr) {
+  if (expr.kind == Expr::Kind::Reduce) return kCostWorthBranch;
+  if (expr.kind != Expr::Kind::Apply) return 0;
+  const bool divides = expr.op == ElementOp::Div || expr.op == ElementOp::Sqrt;
+  const int64_t steps = is_transcendental(expr.op) ? 20 : divides ? 4 : 1;
+  return size_of(expr.dtype) > 4 ? 2 * steps : steps;
+}
 
 }  // namespace
 
@@ -24,12 +34,14 @@ NestSchedule::NestSchedule(const LoopNest& scheduled)
   const auto found = std::ranges::find(nest.exprs, Expr::Kind::Scan, &Expr::kind);
   if (found != nest.exprs.end()) scan = static_cast<ExprId>(found - nest.exprs.begin());
   choose_loops();
+  find_costly_sides();
   if (last_pass == kNoLoop && tile_loop == kNoLoop) find_streams();
 }
 
 void NestSchedule::choose_loops() {
   const int last = nest.depth - 1;
-  if (last < 0 || !can_vectorize(last)) return;
+  if (last < 0 || !has_lanes(last)) return;
+  if (nest.loops[last].ordered) return choose_staged();
   vector_loop = last;
   find_last_pass();
   const bool stores_innermost =
@@ -43,6 +55,32 @@ void NestSchedule::choose_loops() {
     choose_tiles();
     if (tile_loop == kNoLoop) find_edge_tests();
   }
+}
+
+void NestSchedule::choose_staged() {
+  const int last = nest.depth - 1;
+  const Store& store = nest.stores[0];
+  if (!target().has_masks || nest.stores.size() > 1 || stride(store.index, last).is_regular ||
+      known_extent(last).value_or(lanes) < lanes) {
+    return;
+  }
+  std::vector<bool> waits(nest.exprs.size());
+  const auto stage = [&](ExprId id) {
+    if (!waits[id] && varies_with(id, last) && std::ranges::count(staged, id) == 0) {
+      staged.push_back(id);
+    }
+  };
+  for (ExprId id = 0; id < std::ssize(nest.exprs); ++id) {
+    const Expr& expr = nest.exprs[id];
+    const bool reads_base = expr.kind == Expr::Kind::Load && expr.slot == store.slot;
+    // Only the place that is about to be stored may be read, and only to combine it.
+    if (reads_base && expr.operands != std::vector{store.index}) return staged.clear();
+    waits[id] =
+        reads_base || std::ranges::any_of(expr.operands, [&](ExprId x) { return waits[x]; });
+    if (waits[id]) std::ranges::for_each(expr.operands, stage);
+  }
+  stage(store.index);
+  stage(store.value);
 }
 
 void NestSchedule::find_streams() {
@@ -97,6 +135,35 @@ bool NestSchedule::holds_inside(ExprId id) const {
     return std::ranges::count(edge_tests, id) > 0;
   }
   return holds_inside(expr.operands[1]) && holds_inside(expr.operands[0]);
+}
+
+void NestSchedule::find_costly_sides() {
+  std::vector<int> uses(nest.exprs.size());
+  for (const Expr& expr : nest.exprs) {
+    for (const ExprId operand : expr.operands) ++uses[operand];
+  }
+  for (const Store& store : nest.stores) ++uses[store.index], ++uses[store.value];
+  for (ExprId choice = 0; choice < std::ssize(nest.exprs); ++choice) {
+    const Expr& select = nest.exprs[choice];
+    if (select.kind != Expr::Kind::Apply || select.op != ElementOp::Select) continue;
+    for (const ExprId side : std::span(select.operands).subspan(1)) {
+      // An expression is the side's own if all of its uses are, and it stays in the same loop.
+      std::map<ExprId, int, std::greater<>> reached{{side, 1}};
+      std::vector<ExprId> shared;
+      int64_t cost = 0;
+      for (const auto& [id, times] : reached) {
+        const Expr& expr = nest.exprs[id];
+        if (times < uses[id] || varied[id].empty() || varied[id].back() != varied[choice].back()) {
+          shared.push_back(id);
+          continue;
+        }
+        cost += cost_of(expr);
+        if (expr.kind != Expr::Kind::Apply) continue;
+        for (const ExprId operand : expr.operands) ++reached[operand];
+      }
+      if (cost >= kCostWorthBranch) costly_sides[side] = std::move(shared);
+    }
+  }
 }
 
 void NestSchedule::find_last_pass() {
@@ -212,12 +279,12 @@ std::optional<int64_t> NestSchedule::known_extent(int loop) const {
   return extent.number.integer();
 }
 
-bool NestSchedule::can_vectorize(int loop) const {
+bool NestSchedule::has_lanes(int loop) const {
   for (ExprId id = 0; id < std::ssize(nest.exprs); ++id) {
     if (nest.exprs[id].kind == Expr::Kind::RowReduce && varies_with(id, loop)) return false;
   }
   const auto sets_extent = [&](const Loop& other) { return varies_with(other.extent, loop); };
-  return !nest.loops[loop].ordered && std::ranges::none_of(nest.loops, sets_extent);
+  return std::ranges::none_of(nest.loops, sets_extent);
 }
 
 int NestSchedule::widest_lanes(int loop) const {

@@ -1,6 +1,8 @@
 // How a loop nest is mapped onto vectors.
 #pragma once
 
+#include <map>
+
 #include "compile/loop_nest.h"
 
 namespace proa::cpu {
@@ -22,7 +24,7 @@ struct NestSchedule {
   Stride stride(ExprId index, int loop) const;
   std::optional<int64_t> known_extent(int loop) const;
   /// Whether lanes can take separate iterations of the loop.
-  bool can_vectorize(int loop) const;
+  bool can_vectorize(int loop) const { return !nest.loops[loop].ordered && has_lanes(loop); }
   /// The lanes of the loop's main part: twice as many where one vector would wait for its own
   /// results, or where the elements are narrow.
   int widest_lanes(int loop) const;
@@ -52,6 +54,13 @@ struct NestSchedule {
   /// Vectors that pass them all run a copy of the body without them.
   std::vector<ExprId> edge_tests;
 
+  /// For a scatter along the innermost loop: its places and updates, which vectors compute before
+  /// the updates are made in turn.
+  std::vector<ExprId> staged;
+  /// The sides of selects that are worth a branch, to skip them when no lane chooses them. Each has
+  /// the expressions that it shares with the rest, which must come before that branch.
+  std::map<ExprId, std::vector<ExprId>> costly_sides;
+
   /// The last reduction over the row that the vector loop then stores. It finds the row in the
   /// cache, so it has time to fetch the next one.
   int last_pass = kNoLoop;
@@ -69,10 +78,13 @@ struct NestSchedule {
   bool holds_inside(ExprId id) const;
 
  private:
+  bool has_lanes(int loop) const;
+  void choose_staged();
   void choose_tiles();
   void choose_loops();
   void find_streams();
   void find_edge_tests();
+  void find_costly_sides();
   void find_last_pass();
   void choose_stash();
 };
