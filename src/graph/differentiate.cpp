@@ -7,6 +7,8 @@
 
 #include "graph/loop.h"
 #include "graph/primitives.h"
+#include "graph/queries.h"
+#include "graph/rewrite.h"
 
 namespace proa {
 namespace {
@@ -84,11 +86,24 @@ Value joined(const Value& x, std::vector<Contribution> uses) {
   return prim::concat(parts, *axis);
 }
 
+/// What is scattered into zeros, as a gather's gradient is, goes straight into the sum.
+Value added(const Value& sum, const Value& grad) {
+  const auto* scatter = grad.as<Scatter>();
+  const std::optional<Scalar> base = scatter ? constant_in(grad.input(0)) : std::nullopt;
+  if (!base || base->truth() || scatter->combine != Combine::Sum) return sum + grad;
+  Values inputs = grad.inputs();
+  inputs[0] = sum;
+  return with_inputs(grad, std::move(inputs));
+}
+
 Value total(const Value& x, const std::vector<Contribution>& uses) {
-  if (uses.size() == 1) return uses[0].grad;
+  // One of a pair, such as a real part, is joined to its zero with no trip through memory.
+  if (uses.size() == 1 && (x.rank() == 0 || !x.dim(-1).is(2))) return uses[0].grad;
   if (Value whole = joined(x, uses); whole.defined()) return whole;
+  if (uses.size() == 1) return uses[0].grad;
   Value sum = prim::widen(uses[0].grad);
-  for (const Contribution& use : uses | std::views::drop(1)) sum = sum + prim::widen(use.grad);
+  for (const Contribution& use : uses | std::views::drop(1))
+    sum = added(sum, prim::widen(use.grad));
   return prim::cast(sum, x.dtype());
 }
 
@@ -101,6 +116,22 @@ std::vector<bool> differentiable_outputs(const Graph& graph, const std::vector<b
   for (const Value& output : graph.outputs)
     differentiable.push_back(active.contains(output.node()));
   return differentiable;
+}
+
+Values searched_indices(const Graph& graph) {
+  NodeSet searched;
+  const auto is_searched = [&](const Value& value) { return searched.contains(value.node()); };
+  Values found;
+  for (const Value& value : graph.sorted()) {
+    if (is_one_of<ArgSort, Reduce>(value) || std::ranges::any_of(value.inputs(), is_searched)) {
+      searched.insert(value.node());
+    }
+    if (!is_one_of<Gather, Scatter>(value)) continue;
+    for (const Value& index : value.inputs() | std::views::drop(value.as<Gather>() ? 1 : 2)) {
+      if (is_searched(index)) found.push_back(unexpanded(index));
+    }
+  }
+  return found;
 }
 
 Values differentiate(const Graph& graph, const Values& output_grads,

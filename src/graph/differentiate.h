@@ -8,6 +8,10 @@ namespace proa {
 /// For each output, whether a gradient can flow from it to one of the `wanted` inputs.
 std::vector<bool> differentiable_outputs(const Graph& graph, const std::vector<bool>& wanted);
 
+/// The indices of gathers and scatters that took a sort or a reduction to find. A backward graph
+/// should keep them, since they cost more than all the rest of it.
+Values searched_indices(const Graph& graph);
+
 /// The gradient of each wanted input, given those of the outputs; an undefined value is a zero, on
 /// either side. The results refer to the graph's own values, so
 ///

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/primitives.h"
+#include "graph/queries.h"
 
 namespace proa {
 namespace {
@@ -27,6 +28,31 @@ Values with_indices(Values inputs, const Values& indices, const Shape& shape) {
     inputs.push_back(prim::expand(index, shape));
   }
   return inputs;
+}
+
+/// Of several updates to one place, only the last reaches the result. It is found once for all the
+/// places that share their indices, as a row's do.
+Value is_last_update(const Value& scatter, const Ints& axes) {
+  const Value& updates = scatter.input(1);
+  Values indices = inputs_from(scatter, 2);
+  for (Value& index : indices) index = Value(unexpanded(index));
+  Shape places = scatter.shape();
+  Value turn = prim::constant(0, DType::Int64);
+  Dim turns = 1;
+  for (const int64_t axis : all_axes(updates.rank())) {
+    if (lists(axes, axis)) {
+      turn = turn * updates.dim(axis) + prim::positions(updates.shape(), axis);
+      turns *= updates.dim(axis);
+    } else if (std::ranges::all_of(indices, [&](const Value& x) { return x.dim(axis).is(1); })) {
+      places[axis] = 1;
+    }
+  }
+  if (!SizeScope::current().depends_on_data(turns) && guard(turns <= INT32_MAX)) {
+    turn = prim::cast(turn, DType::Int32);
+  }
+  const Value last =
+      prim::scatter(prim::full(places, 0, turn.dtype()), axes, indices, turn, Combine::Max);
+  return prim::gather(last, axes, indices) == turn;
 }
 
 Values for_both_parts(Values indices) {
@@ -71,15 +97,8 @@ Values Scatter::gradient(const Value& out, const Value& grad) const {
   };
   if (combine == Combine::Sum) return {grad, pick(grad)};
   if (combine == Combine::Replace) {
-    // Of several updates to one place, only the last reaches the result.
-    Value turn = prim::constant(0, DType::Int64);
-    for (const int64_t axis : all_axes(updates.rank())) {
-      if (!lists(axes, axis)) continue;
-      turn = turn * updates.dim(axis) + prim::positions(updates.shape(), axis);
-    }
-    const Value last = put(prim::full(base.shape(), 0, DType::Int64), turn, Combine::Max);
     return {put(grad, prim::full_like(updates, 0), combine),
-            select(pick(last) == turn, pick(grad), 0)};
+            select(is_last_update(out, axes), pick(grad), 0)};
   }
   if (combine == Combine::Product) {
     const Value zero = updates == 0;

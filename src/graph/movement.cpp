@@ -183,6 +183,12 @@ Type Slice::infer(const Values& inputs) const {
   return {inputs[0].dtype(), counts(ranges)};
 }
 Values Slice::gradient(const Value& out, const Value& grad) const {
+  const auto turns_over = [](const Range& range, const Dim& size) {
+    return range.count.same(size) && (range.step.is(1) || range.step.is(-1));
+  };
+  if (std::ranges::equal(ranges, out.input(0).shape(), turns_over)) {
+    return {prim::slice(grad, ranges)};
+  }
   return {prim::update(prim::full_like(out.input(0), 0), ranges, grad)};
 }
 

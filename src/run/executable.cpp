@@ -141,7 +141,8 @@ BoundExecutable::BoundExecutable(std::shared_ptr<const Executable> executable, I
                                  bool is_nested)
     : executable_(std::move(executable)),
       symbols_(std::move(symbols)),
-      first_(bind_stage(0, symbols_)) {
+      first_(bind_stage(0, symbols_)),
+      last_stages_(executable_->has_data_sizes_ ? executable_->plan_.steps.size() + 1 : 0) {
   for (const auto& launch : first_.launches) work_ += launch ? launch->work() : 0;
   if (!is_nested) join_launches();
 }
@@ -225,6 +226,16 @@ BoundExecutable::Stage BoundExecutable::bind_stage(size_t begin, const Ints& sym
   return stage;
 }
 
+std::shared_ptr<const BoundExecutable::Stage> BoundExecutable::later_stage(
+    size_t begin, const Ints& symbols) const {
+  auto last = last_stages_[begin].load();
+  if (!last || last->first != symbols) {
+    last = std::make_shared<const std::pair<Ints, Stage>>(symbols, bind_stage(begin, symbols));
+    last_stages_[begin] = last;
+  }
+  return {last, &last->second};
+}
+
 void BoundExecutable::run(std::span<std::byte* const> inputs, std::span<Buffer> outputs,
                           Ints* symbols, double* seconds) const {
   const Plan& plan = executable_->plan_;
@@ -260,9 +271,9 @@ void BoundExecutable::run(std::span<std::byte* const> inputs, std::span<Buffer> 
         read_element(device, DType::Int64,
                      proa::bind(count, std::span<const int64_t>(known)).data(addresses))
             .integer();
-    const Stage stage = bind_stage(end, known);
-    arenas.push_back(allocate_and_run(stage));
-    end = stage.end;
+    const std::shared_ptr<const Stage> stage = later_stage(end, known);
+    arenas.push_back(allocate_and_run(*stage));
+    end = stage->end;
   }
   if (symbols) *symbols = std::move(known);
 }

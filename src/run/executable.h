@@ -1,6 +1,8 @@
 // Plans, compiled for a device and run.
 #pragma once
 
+#include <atomic>
+
 #include "device/device.h"
 #include "run/buffer.h"
 
@@ -92,6 +94,8 @@ class BoundExecutable {
   };
 
   Stage bind_stage(size_t begin, const Ints& symbols) const;
+  /// The same, or the one from the last run, if the data gave that the same sizes.
+  std::shared_ptr<const Stage> later_stage(size_t begin, const Ints& symbols) const;
   void run_stage(const Stage& stage, std::byte* arena, std::byte** addresses) const;
   /// Puts one launch in the place of each long run of those that an accelerator can replay.
   void join_launches();
@@ -100,6 +104,8 @@ class BoundExecutable {
   Ints symbols_;
   /// The later ones are bound as they run.
   Stage first_;
+  /// By the step that each begins with.
+  mutable std::vector<std::atomic<std::shared_ptr<const std::pair<Ints, Stage>>>> last_stages_;
   int64_t work_ = 0;
 };
 

@@ -222,7 +222,7 @@ Trace trace_op(const OpCall& call, IntSpan words, const std::vector<InputFacts>&
     trace.graph.effects = scope.effects;
     trace.gives_views = (call.op->traits & ops::kView) != 0;
     trace.keeps_lod = (call.op->traits & ops::kKeepsLod) != 0;
-    finish(trace, inputs, sizes, given_symbols, scope.kept);
+    finish(trace, inputs, sizes, given_symbols, joined(scope.kept, searched_indices(trace.graph)));
     trace.is_lookup = std::ranges::count(trace.wanted, true) == 1 && is_sparse(*call.op, decoded);
     return trace;
   }
