@@ -426,7 +426,12 @@ Value roll(const Value& x, const Dims& shifts, const std::optional<Ints>& axes) 
     }
     result = rolled(result, pass, whole_ranges(x.shape()), 0);
   }
-  return result;
+  // Each piece's own gradient would be as large as the whole.
+  return prim::with_gradient(result, {x}, [=](const Value& /*out*/, const Value& grad) {
+    Dims back = shifts;
+    for (Dim& shift : back) shift = -shift;
+    return Values{roll(grad, back, axes)};
+  });
 }
 PROA_OP(
     roll, "roll _C_ops.roll(x|input, shifts, axis|dims=None, name=None)",

@@ -153,7 +153,13 @@ Value gcd(const Operand& x, const Operand& y) {
     }
     return pair;
   };
-  return prim::loop(start, {prim::iota(2 * size_of(dtype))}, false, turn).last[0];
+  // Each turn takes four bits from both.
+  const Value largest =
+      prim::reshape(prim::reduce(m | n, Combine::Max, all_axes((m | n).rank())), {});
+  const Value left = largest >> cast(prim::iota(2 * size_of(dtype)) * 4, dtype);
+  const Dim turns =
+      prim::read_size(prim::reshape(prim::sum(cast(left > 0, DType::Int64), {0}), {}));
+  return prim::loop(start, {prim::iota(turns)}, false, turn).last[0];
 }
 PROA_OP(gcd, "gcd(x|input, y|other, name=None)", "The greatest common divisor.", kElementwise);
 

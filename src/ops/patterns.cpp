@@ -73,15 +73,33 @@ PROA_OP(fill_diagonal,
         "skips a row after each square and starts again.",
         kInPlace);
 
+/// The rows of a lower triangle are empty, then grow by one each, and then are whole. An upper
+/// triangle is a lower one, read from its end.
 template <bool kUpper>
-Value triangle_indices(const Dim& row, const std::optional<Dim>& col, const Dim& offset,
+Value triangle_indices(const Dim& rows, const std::optional<Dim>& col, const Dim& offset,
                        DType dtype) {
   require(is_integer(dtype), "dtype must be an integer dtype, got {}", dtype);
-  const Shape shape{row, col.value_or(row)};
-  check_sizes("the matrix", shape);
-  const Value above = positions(shape, 1) - positions(shape, 0);
-  return prim::cast(stack(nonzero(kUpper ? above >= offset : above <= offset, true).values, 0),
-                    dtype);
+  const Dim columns = col.value_or(rows);
+  check_sizes("the matrix", {rows, columns});
+  const Dim near = min(max(offset, -rows), columns), edge = kUpper ? columns - rows - near : near;
+  const Dim empty = max(-edge, 0), shortest = min(max(edge, 0) + 1, columns);
+  const Dim growing = min(columns - shortest, rows - empty);
+  const Dim within = growing * (2 * shortest + growing - 1) / 2;
+  const Dim count = within + (rows - empty - growing) * columns;
+
+  const Value at = kUpper ? (count - 1) - prim::iota(count) : prim::iota(count);
+  const auto start_of = [&](const Value& n) { return n * (n + (2 * shortest - 1)) / 2; };
+  const Value slope = prim::size_value(2 * shortest - 1, DType::Float64);
+  const Value root = prim::sqrt(slope * slope + prim::cast(at, DType::Float64) * 8);
+  // Rounding moves the root by far less than the quarter of a row that is added.
+  const Value guess = prim::cast((root - slope) * 0.5 + 0.25, DType::Int64);
+  const Value line = select(start_of(guess) > at, guess - 1, guess);
+  const Value whole = (at - within) / max(columns, 1);
+  Values both{select(at < within, line, whole + growing) + empty,
+              at - select(at < within, start_of(line), whole * columns + within)};
+  if (kUpper) both = {(rows - 1) - both[0], (columns - 1) - both[1]};
+  for (Value& each : both) each = prim::unsqueeze(prim::cast(each, dtype), 0);
+  return prim::concat(both, 0);
 }
 PROA_OP(triangle_indices<false>,
         "tril_indices _C_ops.tril_indices(row|rows, col|cols, offset=0, dtype='int64', "

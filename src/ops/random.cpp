@@ -3,6 +3,7 @@
 
 #include <numbers>
 
+#include "graph/extern.h"
 #include "ops/arithmetic.h"
 #include "ops/manipulation.h"
 #include "ops/op.h"
@@ -220,7 +221,20 @@ PROA_OP(randint_like, "randint_like(x|input, low=0, high=None, dtype=None, name=
 
 Value randperm(const Dim& n, DType dtype, const Seed& seed) {
   require(n >= 0, "n must not be negative, got {}", n);
-  return cast(prim::arg_sort(random_uniform(seed, {n}, kDouble), n, false), dtype);
+  // Fisher and Yates's shuffle: each number in turn takes one of the places so far.
+  const auto shuffle = [](std::span<const Item> items) {
+    const auto* places = reinterpret_cast<const int64_t*>(items[0].data);
+    auto* order = reinterpret_cast<int64_t*>(items[1].data);
+    for (int64_t next = 0; next < items[0].shape[0]; ++next) {
+      order[next] = next;
+      std::swap(order[next], order[places[next]]);
+    }
+  };
+  const Value places = random_below(seed, {1, n}, cast(prim::iota(n) + 1, DType::UInt64));
+  const Value order = make<Extern>(
+      {cast(places, DType::Int64)}, "shuffle",
+      [](const Values& inputs) { return inputs[0].type(); }, shuffle);
+  return cast(prim::squeeze(order, {0}), dtype);
 }
 PROA_OP(randperm,
         "randperm(n, dtype='int64', name=None, *, out=None, device=None, requires_grad=False, "

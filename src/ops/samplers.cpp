@@ -17,13 +17,17 @@ using Function = std::function<Value(const Value&)>;
 
 constexpr DType kDouble = DType::Float64;
 
-/// The first of the `proposals` along axis 0 that is `accepted`, or else `mode`.
+/// The first of the `proposals` along axis 0 that is `accepted`, or else `mode`. A kernel leaves
+/// out the later ones once no lane wants them.
 Value first_accepted(const Value& proposals, const Value& accepted, const Value& mode) {
-  const Dim tries = proposals.dim(0);
-  const Value first = prim::reduce(select(accepted, prim::positions(proposals.shape(), 0), tries),
-                                   Combine::Min, {0});
-  const Value chosen = prim::gather(proposals, {0}, {prim::minimum(first, tries - 1)});
-  return prim::detach(prim::squeeze(select(first < tries, chosen, mode), {0}));
+  Value chosen = mode;
+  for (int64_t turn = guard_value(proposals.dim(0)); turn-- > 0;) {
+    const auto at = [&](const Value& x) {
+      return prim::squeeze(prim::slice(x, 0, {turn, 1}), {0});
+    };
+    chosen = select(at(accepted), at(proposals), chosen);
+  }
+  return prim::detach(chosen);
 }
 
 /// Marsaglia and Tsang's method: the cube of a normal number, which passes 95 times in 100.

@@ -339,7 +339,11 @@ Value ranking(const Value& x, int64_t axis, const Dim& count, bool descending) {
 
 Value starts_run(const Value& x, int64_t axis) {
   const Value places = prim::positions(x.shape(), axis);
-  return (places == 0) | (x != prim::gather(x, {axis}, {prim::maximum(places - 1, 0)}));
+  Dims before(x.rank()), after(x.rank());
+  before[axis] = 1;
+  after[axis] = -1;
+  const Value held = prim::materialize(x);
+  return (places == 0) | (held != prim::pad(held, before, after));
 }
 
 Value sorted_places(const Value& sequence, const Value& values, bool right) {

@@ -25,6 +25,14 @@ std::pair<Value, Value> neighbours(const Value& x, int64_t axis) {
   return {prim::slice(x, axis, {0, pairs}), prim::slice(x, axis, {x.dim(axis) - pairs, pairs})};
 }
 
+/// `x` in memory, and its gradient too: each round reads both at two places, which would double
+/// the size of one kernel for all rounds.
+Value held_for_shifts(const Value& x) {
+  return prim::with_gradient(prim::materialize(x), {x}, [](const Value&, const Value& grad) {
+    return Values{held_for_shifts(grad)};
+  });
+}
+
 template <Combine kCombine>
 Results running_extreme(const Value& input, std::optional<int64_t> given_axis, DType dtype) {
   check_real("x", input);
@@ -56,7 +64,7 @@ Value saved_logcumsumexp(const Value& x, int64_t given_axis, bool flatten, bool 
   if (exclusive) total = delayed(total, axis, min(total.dim(axis), 1), kNothing);
   // No one shift suits every prefix, so sums of logarithms are joined, doubling in length.
   for (int64_t length = 1; guard(length < total.dim(axis)); length *= 2) {
-    total = prim::materialize(total);
+    total = held_for_shifts(total);
     total = log_add_exp(total, delayed(total, axis, length, kNothing));
   }
   if (reverse) total = prim::flip(total, {axis});
@@ -83,7 +91,7 @@ Value diff(const Value& x, int64_t n, int64_t axis, const std::optional<Value>& 
   if (append) parts.push_back(*append);
   Value out = concat(parts, axis);
   for (int64_t order = 0; order < n && guard(out.dim(axis) > 0); ++order) {
-    const auto [before, after] = neighbours(order == 0 ? out : prim::materialize(out), axis);
+    const auto [before, after] = neighbours(order == 0 ? out : held_for_shifts(out), axis);
     out = x.dtype() == DType::Bool ? after != before : after - before;
   }
   return out;

@@ -183,8 +183,8 @@ Value coo_masked_matmul(const Value& x, const Value& y, const Value& places, con
           "mask must have shape {}, got {}", result, shape);
   check_same_dtype("x", x, "y", y);
   const Values at = unravel(checked_places(places, shape), stacked(shape));
-  const Value terms = pick(widened_stack(x), 0, {at[0], at[1]}) *
-                      pick(prim::move_axis(widened_stack(y), 2, 1), 0, {at[0], at[2]});
+  const Value columns = prim::arrange(prim::move_axis(widened_stack(y), 2, 1), all_axes(3));
+  const Value terms = pick(widened_stack(x), 0, {at[0], at[1]}) * pick(columns, 0, {at[0], at[2]});
   return prim::cast(ravel(prim::sum(terms, {1})), x.dtype());
 }
 PROA_OP(coo_masked_matmul, "_C_ops.coo_masked_matmul(x, y, places, shape)",

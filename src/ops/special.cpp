@@ -164,15 +164,14 @@ Value log_lower_gamma(const Value& a, const Value& x, int terms) {
 /// exponential nodes converges equally fast for every `a`.
 Value gamma_tail(const Value& a, const Value& x, const Value& side, int nodes) {
   const double step = 7.5 / nodes;
-  const Value t = cast(prim::iota(nodes), kDouble) * step - 3.6;
+  // The nodes come first, so that vectors run along the elements.
+  const Value t = cast(prim::positions(Shape(a.rank() + 1, nodes), 0), kDouble) * step - 3.6;
   const Value node = prim::exp(t - prim::exp(-t));
-  const int64_t last = a.rank();
-  const auto column = [last](const Value& v) { return prim::unsqueeze(v, last); };
   const Value width = prim::detach(1 / (prim::abs(x - a) + prim::sqrt(x)));
-  const Value u = column(width * side) * node;
-  const Value heights = prim::exp(column(a - x) * u - column(x) * (prim::expm1(u) - u));
-  const Value sum = prim::sum(heights * (node * (1 + prim::exp(-t)) * step), {last});
-  return prim::exp(log_gamma_density(a, x)) * width * prim::squeeze(sum, {last});
+  const Value u = width * side * node;
+  const Value heights = prim::exp((a - x) * u - x * (prim::expm1(u) - u));
+  const Value sum = prim::sum(heights * (node * (1 + prim::exp(-t)) * step), {0});
+  return prim::exp(log_gamma_density(a, x)) * width * prim::squeeze(sum, {0});
 }
 
 template <bool kUpper>

@@ -61,10 +61,14 @@ Value real_only(const Value& x) {
 
 Value negative(const Value& x) { return -x; }
 Value square(const Value& x) { return is_inexact(x.dtype()) ? power(x, 2) : x * x; }
-Value fraction(const Value& x) { return x - prim::trunc(x); }
+Value fraction(const Value& x) { return x - prim::detach(prim::trunc(x)); }
 
 Value sign(const Value& x) {
-  if (!is_complex(x.dtype())) return prim::sign(x);
+  if (!is_complex(x.dtype())) {
+    return prim::with_gradient(prim::sign(x), {x}, [](const Value& /*out*/, const Value& grad) {
+      return Values{prim::full_like(grad, 0)};
+    });
+  }
   const Value length = prim::abs(x);
   return x / cast(select(length == 0, 1, length), x.dtype());
 }

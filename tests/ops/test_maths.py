@@ -1,5 +1,7 @@
 """What the op table cannot say of the mathematical ops: kinks, exactness and reuse of kernels."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -107,3 +109,60 @@ def test_integer_division_agrees_with_python(top, bottom):
     x = paddle.to_tensor([top])
     assert ((x // bottom).item() - top // bottom) % 2**64 == 0
     assert (x % bottom).item() == top % bottom
+
+
+@pytest.mark.parametrize("bits", [20, 52, 53, 62])
+def test_vectors_divide_long_integers_exactly(bits):
+    """Tops one short of a multiple are those whose float quotient could round up."""
+    rng = np.random.default_rng(bits)
+    bottom = rng.integers(1, 2 ** (bits // 2), 999) * rng.choice([-1, 1], 999)
+    top = rng.integers(-(2**bits), 2**bits, 999) // bottom * bottom - rng.integers(0, 2, 999)
+    x, y = paddle.to_tensor(top), paddle.to_tensor(bottom)
+    np.testing.assert_array_equal((x // y).numpy(), top // bottom)
+    np.testing.assert_array_equal(paddle.gcd(x, y).numpy(), np.gcd(top, bottom))
+
+
+@pytest.mark.cpu_only("an accelerator has its own library")
+def test_float64_powers_are_within_an_ulp_and_exact_where_they_can_be():
+    rng = np.random.default_rng(0)
+    x = np.concatenate([np.exp(rng.uniform(-700, 700, 9999)), rng.uniform(0.5, 2, 9999)])
+    y = rng.uniform(-740, 709, x.size) / np.log(x)
+    got = paddle.pow(paddle.to_tensor(x), paddle.to_tensor(y)).numpy()
+    np.testing.assert_array_max_ulp(got, np.array(list(map(math.pow, x, y))), 1)
+    pairs = [(a, n) for a in range(1, 99) for n in range(53) if a**n < 2**53]
+    x, y = paddle.to_tensor(pairs, "float64").unbind(1)
+    assert paddle.pow(x, y).tolist() == [a**n for a, n in pairs]
+
+
+@pytest.mark.parametrize("shape", [(128, 40), (3, 60, 9), (67, 5), (96, 2), (2, 9000, 8)])
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_a_transform_of_columns_moves_no_axis(shape, dtype):
+    data = (np.random.default_rng(0).standard_normal((*shape, 2)) @ [1, 1j]).astype(dtype)
+    x = paddle.to_tensor(data)
+    before = paddle._core.counts()["kernels"]
+    got = paddle.fft.fft(x, axis=-2)
+    assert paddle._core.counts()["kernels"] - before == 1 or paddle.get_device() != "cpu"
+    np.testing.assert_allclose(got.numpy(), np.fft.fft(data, axis=-2), atol=1e-3)
+
+
+def test_the_gradient_of_a_long_logcumsumexp_compiles():
+    x = paddle.zeros([5000], "float64").requires_grad_()
+    x.logcumsumexp().sum().backward()
+    np.testing.assert_allclose(x.grad.numpy(), np.cumsum(1 / np.arange(5000, 0, -1))[::-1])
+
+
+@pytest.mark.parametrize(("name", "kernels"), [("sort", 2), ("median", 3)])
+def test_backward_does_not_sort_again(name, kernels):
+    x = paddle.randn([3, 9]).requires_grad_()
+    out = getattr(paddle, name)(x, 1)
+    weights, before = paddle.ones_like(out), paddle._core.counts()["kernels"]
+    paddle.grad(out, x, weights)
+    assert paddle._core.counts()["kernels"] - before == kernels
+
+
+@quickly
+@given(st.integers(0, 40), st.integers(0, 40), st.integers(-45, 45))
+def test_triangles_have_numpys_indices(rows, columns, offset):
+    for name in ("tril_indices", "triu_indices"):
+        got = getattr(paddle, name)(rows, columns, offset).numpy()
+        np.testing.assert_array_equal(got, getattr(np, name)(rows, offset, columns))

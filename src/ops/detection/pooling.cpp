@@ -76,7 +76,11 @@ Value roi_pool(const Value& x, const Value& boxes, const std::optional<Value>& b
   const Bins down = bins(0, height), across = bins(1, width);
   const Value channel = positions_along(6, 5, x.dim(1)), inside = down.inside & across.inside;
   const Value pixel = down.pixel * x.dim(3) + across.pixel;
-  const Value taps = elements(prim::detach(x), regions.image, channel, pixel);
+  // With the channels last, each tap reads a row.
+  const Value image = prim::arrange(prim::move_axis(prim::detach(x), 1, 3), all_axes(4));
+  const auto of_taps = [](const Value& index) { return prim::squeeze(index, {5}); };
+  const Value taps = prim::widen(
+      pick(image, 0, {of_taps(regions.image), of_taps(down.pixel), of_taps(across.pixel)}));
   const Value best = prim::reduce(select(inside, taps, identity(Combine::Max, taps.dtype())),
                                   Combine::Max, {3, 4});
   // The result is read again at its first place, so that its gradient goes to one pixel.

@@ -172,7 +172,7 @@ Value filtered(const Image& image, const std::vector<Resizing>& axes, const Samp
     taps.push_back((sampling.antialias ? antialiased_taps : point_taps)(image, std::ssize(taps),
                                                                         sizes, sampling));
   }
-  return resampled(image, taps);
+  return resampled_by_axes(image, taps);
 }
 
 Mode checked_mode(std::string_view name, const std::string& word) {

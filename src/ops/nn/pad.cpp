@@ -66,7 +66,20 @@ Value pad(const Value& x, const Dims& amounts, const std::string& mode_name, Sca
     axes.push_back(axis);
     sources.push_back(source_of(places - before[axis], size, mode));
   }
-  return axes.empty() ? x : prim::gather(x, axes, sources);
+  if (axes.empty()) return x;
+  const int64_t last = axes.back();
+  if (!provable(min(before[last], after[last]) >= 0)) return prim::gather(x, axes, sources);
+  // Between its margins, each row is copied whole.
+  const Value places = sources.back();
+  const auto margin = [&](const Dim& start, const Dim& count) {
+    sources.back() = prim::slice(places, last, {start, count});
+    return prim::gather(x, axes, sources);
+  };
+  const Value rows = axes.size() == 1 ? x
+                                      : prim::gather(x, {axes.begin(), axes.end() - 1},
+                                                     {sources.begin(), sources.end() - 1});
+  return prim::concat(
+      {margin(0, before[last]), rows, margin(before[last] + x.dim(last), after[last])}, last);
 }
 PROA_OP(
     pad,

@@ -237,7 +237,19 @@ Results maxima_of_taps(const Image& image, const std::vector<Taps>& taps, bool r
   const Value numbers =
       prim::select(inside, prim::cast(pixel, kMaskDType), Scalar::highest(kMaskDType));
   const Ints axes = tap_axes(image);
-  return maxima(image, first_maximum(windows, axes, numbers), axes, return_mask);
+  FirstMaximum best = first_maximum(prim::detach(windows), axes, numbers);
+  // The gather's own gradient would scatter every tap, and only one of each window has any.
+  const auto to_winners = [x, first = best.number](const Value& /*out*/, const Value& grad) {
+    const auto in_planes = [](const Value& y) {
+      return prim::reshape(y, {y.dim(0), y.dim(1), product(std::span(y.shape()).subspan(2))});
+    };
+    const Value planes =
+        prim::scatter(prim::full(in_planes(x).shape(), 0, grad.dtype()), {2},
+                      {prim::cast(in_planes(first), DType::Int64)}, in_planes(grad), Combine::Sum);
+    return Values{prim::cast(prim::reshape(planes, x.shape()), x.dtype())};
+  };
+  best.value = prim::with_gradient(best.value, {x}, to_winners);
+  return maxima(image, best, axes, return_mask);
 }
 
 Results adaptive_maxima(const Image& image, const Shape& space, bool return_mask) {

@@ -3,13 +3,20 @@
 #include <algorithm>
 
 #include "graph/prim.h"
+#include "ops/gather.h"
 
 namespace proa::ops {
 namespace {
 
 constexpr int64_t kLeastChannelsToArrange = 8;
+constexpr int64_t kMostTapsAtOnce = 4;
 
 int64_t full_rank(const Image& image) { return 2 + 2 * image.spatial_rank(); }
+
+Value weighted(Value terms, const Taps& taps) {
+  if (taps.inside.defined()) terms = prim::select(taps.inside, terms, 0);
+  return taps.weight.defined() ? terms * taps.weight : terms;
+}
 
 }  // namespace
 
@@ -43,13 +50,35 @@ Value resampled(const Image& image, const std::vector<Taps>& taps) {
   const Ints axes = tap_axes(image);
   Value terms = gather_taps(image, taps);
   for (size_t axis = taps.size(); axis-- > 0;) {
-    const auto& [index, weight, inside] = taps[axis];
-    if (inside.defined()) terms = prim::select(inside, terms, 0);
-    if (weight.defined()) terms = terms * weight;
-    // A fixed number of taps is summed in registers; any others share one pass, below.
-    if (terms.dim(axes[axis]).constant()) terms = prim::sum(terms, {axes[axis]});
+    terms = prim::sum(weighted(terms, taps[axis]), {axes[axis]});
   }
-  return prim::squeeze(prim::sum(terms, axes), axes);
+  return prim::squeeze(terms, axes);
+}
+
+Value resampled_by_axes(const Image& image, std::vector<Taps> taps) {
+  Dim all = 1;
+  for (size_t i = 0; i < taps.size(); ++i) all *= taps[i].index.dim(tap_axes(image)[i]);
+  if (provable(all <= kMostTapsAtOnce)) return resampled(image, taps);
+  // One axis after another reads the sum of their taps for each result, and not the product.
+  Value x = ready_to_gather(image);
+  const int64_t rank = x.rank();
+  for (int64_t axis = 2; Taps & along : taps) {
+    // As [taps, places], so that vectors never run along the taps.
+    const auto lay_out = [&](Value& table, int64_t more_axes) {
+      if (!table.defined()) return;
+      const Dim places = table.dim(axis), count = table.dim(rank + axis - 2);
+      Shape shape{count, places};
+      shape.resize(2 + more_axes, 1);
+      table = prim::reshape(prim::permute(prim::reshape(table, {places, count}), {1, 0}), shape);
+    };
+    lay_out(along.index, 0);
+    lay_out(along.weight, rank - 1 - axis);
+    lay_out(along.inside, rank - 1 - axis);
+    const Value terms = weighted(prim::widen(pick(x, axis, {along.index})), along);
+    x = prim::squeeze(prim::sum(terms, {axis}), {axis});
+    ++axis;
+  }
+  return x;
 }
 
 std::vector<Taps> adaptive_taps(const Image& image, const Shape& space) {
@@ -77,7 +106,7 @@ Value adaptive_average(const Image& image, const Shape& space) {
   for (const Dim& count : space) {
     const Dim size = x.dim(2 + std::ssize(within));
     if (!provable(count > 0) || !provable(size > 0) || !provable(size % count == 0))
-      return resampled(image, adaptive_taps(image, space));
+      return resampled_by_axes(image, adaptive_taps(image, space));
     tiled.insert(tiled.end(), {count, size / count});
     within.push_back(std::ssize(tiled) - 1);
   }

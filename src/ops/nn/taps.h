@@ -28,8 +28,10 @@ Ints tap_axes(const Image& image);
 Value ready_to_gather(const Image& image);
 /// The widened elements at the taps' indices.
 Value gather_taps(const Image& image, const std::vector<Taps>& taps);
-/// The weighted sum of the taps, as [n, c, places...].
+/// The weighted sum of a fixed number of taps, as [n, c, places...].
 Value resampled(const Image& image, const std::vector<Taps>& taps);
+/// The same, where each axis's taps depend only on the place along that axis.
+Value resampled_by_axes(const Image& image, std::vector<Taps> taps);
 
 /// Cuts each spatial axis into as many windows as `space` says, and averages each.
 Value adaptive_average(const Image& image, const Shape& space);
