@@ -118,9 +118,7 @@ _TABLE = {
         distributed.fleet.util: all_reduce get_file_shard
         distributed.fleet.utils: DistributedInfer HDFSClient LocalFS
         distributed.fsdp.fully_shard: fully_shard
-        distributed.fleet.utils.mix_precision_utils: MixPrecisionLayer MixPrecisionOptimizer
-          MixPrecisionScaler
-        distributed.fleet.utils.timer_helper: _GPUEventTimer get_timers set_timers
+        distributed.fleet.utils.timer_helper: _GPUEventTimer set_timers
         distributed.flex_checkpoint.dcp.load_state_dict: _load_state_dict get_rank_to_read_files
         distributed.flex_checkpoint.dcp.save_state_dict: dedup_key_in_dict
         distributed.flex_checkpoint.dcp.utils: merge_state_dict_metadata

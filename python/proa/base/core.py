@@ -16,6 +16,7 @@ from proa.device import (
     is_compiled_with_rocm,
     is_compiled_with_xpu,
 )
+from proa.device import memory as _memory
 from proa.device.cuda import device_count as get_cuda_device_count
 from proa.device.place import (
     CPUPlace,
@@ -39,6 +40,21 @@ VarDesc = SimpleNamespace(VarType=VarType)
 eager = ModuleType(f"{__name__}.eager")
 vars(eager).update(Tensor=_core.Tensor, __getattr__=left_out_names(eager.__name__))
 __getattr__ = left_out_names(__name__)
+
+
+def default_cuda_generator(device_id: int) -> Generator:
+    """The one generator."""
+    return Generator(CUDAPlace(device_id))
+
+
+def device_memory_stat_current_value(stat_type: str, device_id: int) -> int:
+    """The bytes that are "Allocated" or "Reserved" on that accelerator."""
+    return _memory._bytes(device_id, stat_type.lower())
+
+
+def device_memory_stat_peak_value(stat_type: str, device_id: int) -> int:
+    """Their peak."""
+    return _memory._bytes(device_id, f"max_{stat_type.lower()}")
 
 
 def is_float16_supported(place: Place) -> bool:

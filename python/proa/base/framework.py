@@ -145,6 +145,9 @@ def _current_expected_place() -> Place:
     return place_of(None)
 
 
+_current_expected_place_ = _current_expected_place
+
+
 def cpu_places(device_count: int | None = None) -> list[Place]:
     """That many CPU places; by default, as many as the variable CPU_NUM says, or one."""
     return [CPUPlace()] * (int(os.getenv("CPU_NUM", 1)) if device_count is None else device_count)

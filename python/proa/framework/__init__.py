@@ -10,6 +10,7 @@ __getattr__ = lazy_names(
             [
                 "Parameter",
                 "_current_expected_place",
+                "_current_expected_place_",
                 "_dygraph_tracer",
                 "_no_check_dy2st_diff",
                 "convert_np_dtype_to_dtype_",

@@ -37,7 +37,7 @@ namespace {
 using Extra = Attention::Extra;
 
 /// From so many queries on, causal attention takes them in parts, each with the keys that it sees.
-constexpr int64_t kLeastQueriesInParts = 512, kCausalParts = 4;
+constexpr int64_t kLeastQueriesInParts = 256, kCausalParts = 4;
 
 /// [batch, steps, heads, features] as [batch, heads, steps, features], with each head repeated
 /// until there are `heads`.
@@ -81,12 +81,12 @@ class Part {
       const auto [top, powers, total] = exponentials();
       weights = prim::keep(powers * share_of(total));
       const Value both =
-          prim::concat({prim::matmul(thinned(weights, alive), v_), top + prim::log(total)}, 3);
+          prim::concat({prim::matmul(rounded(thinned(weights, alive)), v_), top + prim::log(total)}, 3);
       out = prim::slice(both, 3, {0, v_.dim(3)});
       other = unfolded(prim::detach(prim::slice(both, 3, {v_.dim(3), 1})));
     } else {
       weights = prim::keep(softmax());
-      out = prim::matmul(thinned(weights, alive), v_);
+      out = prim::matmul(rounded(thinned(weights, alive)), v_);
       if (extra == Extra::Weights) other = unfolded(thinned(weights, alive));
     }
     // A kept value that the rule does not read is never stored.
@@ -162,10 +162,16 @@ class Part {
     return prim::select(alive, x * (whole_.dropout < 1 ? 1 / (1 - whole_.dropout) : 0), 0);
   }
 
+  /// Products are twice as fast if both operands are bfloat16's numbers.
+  Value rounded(const Value& x) const {
+    const bool is_narrow = whole_.query.dtype() == DType::BFloat16;
+    return is_narrow ? prim::widen(prim::cast(x, DType::BFloat16)) : x;
+  }
+
   Value product_slopes(const Value& of_scores) const {
-    if (whole_.softcap == 0) return of_scores * scale_;
+    if (whole_.softcap == 0) return rounded(of_scores * scale_);
     const Value bounded = squashed();
-    return of_scores * (1 - bounded * bounded) * scale_;
+    return rounded(of_scores * (1 - bounded * bounded) * scale_);
   }
 
   Value weight_slopes(const Value& grad, const Value& alive) const {
@@ -188,7 +194,7 @@ class Part {
     const Value of_scores = score_slopes(weights, slopes, prim::sum(slopes * weights, {3}));
     const Value of_products = product_slopes(of_scores);
     return with_bias_gradient({prim::matmul(of_products, k_), prim::matmul(turned(of_products), q_),
-                               prim::matmul(turned(thinned(weights, alive)), grad)},
+                               prim::matmul(turned(rounded(thinned(weights, alive))), grad)},
                               of_scores);
   }
 
@@ -223,7 +229,7 @@ class Part {
     const Value alive = whole_.dropout > 0 ? materialize(survivors()) : Value();
     const Value of_columns = score_slopes(weights, weight_slopes(grad, alive), number(2));
     const Value by_key = prim::concat({prim::matmul(turned(product_slopes(of_columns)), q_),
-                                       prim::matmul(turned(thinned(weights, alive)), grad)},
+                                       prim::matmul(turned(rounded(thinned(weights, alive))), grad)},
                                       3);
     return with_bias_gradient(
         {prim::slice(by_query, 3, {0, width}), prim::slice(by_key, 3, {0, width}),

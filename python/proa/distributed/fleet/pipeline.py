@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import proa
 from proa import Tensor
@@ -151,3 +151,8 @@ class NoPipelineParallel(Wrapper):
         if compute_loss:
             return sum(self._loss(x, label, loss_fn_idx) for x, label in self._micro_batches(data))
         return [self(inputs) for inputs, _ in self._micro_batches(data)]
+
+
+def get_timers() -> NoReturn:
+    """Only a pipeline has timers. Trainers ask at each log, and expect this error."""
+    raise AssertionError("get_timers: no timers have been set")

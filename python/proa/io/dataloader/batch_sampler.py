@@ -27,6 +27,8 @@ def _count_batches(samples: int, size: int, drop_last: bool) -> int:
 class BatchSampler(Sampler[list[int]]):
     """Groups the indices of `dataset`, or those that `sampler` yields."""
 
+    _acc_steps = 1  # Subclasses multiply their batch size by it.
+
     def __init__(
         self,
         dataset: Any = None,
