@@ -31,8 +31,8 @@ _TABLE = {
         meta_optimizers.dygraph_optimizer.dygraph_sharding_optimizer: optimizer
         meta_optimizers.dygraph_optimizer.hybrid_parallel_optimizer: optimizer
         utils.hybrid_parallel_util: optimizer  utils.log_util: job  utils: recompute
-        utils.timer_helper: pipeline
-        utils.mix_precision_utils: mix_precision  utils.sequence_parallel_utils: sequence_parallel""",
+        utils.timer_helper: pipeline  utils.mix_precision_utils: mix_precision
+        utils.sequence_parallel_utils: sequence_parallel""",
     "proa.distributed.flex_checkpoint": """
         dcp.full_param,dcp.load_state_dict: loading  dcp.save_state_dict: saving
         dcp.metadata: metadata  dcp.sharded_weight,dcp.utils: sharded_weight""",

@@ -283,3 +283,16 @@ def test_a_static_program_scales_its_loss_as_eager_code_does(level):
         paddle.disable_static()
     np.testing.assert_array_equal(layer.weight.numpy(), wanted, strict=True)
     assert (wanted.tolist(), scaler.state_dict()["scale"].item()) == ([[0.125]] * 3, 32)
+
+
+def test_fleets_wrappers_gather_gradients_in_float32():
+    from proa.distributed.fleet.utils import mix_precision_utils as mixed
+
+    layer = paddle.nn.Linear(1, 1, bias_attr=False).to(dtype="bfloat16")
+    mixed.MixPrecisionLayer(layer, "bfloat16")
+    optimizer = mixed.MixPrecisionOptimizer(paddle.optimizer.SGD(1, layer.parameters()))
+    for value in 256, 1:
+        layer(paddle.full([1], value, "bfloat16")).backward()
+    assert layer.weight.grad.item() == 257
+    optimizer.step()
+    assert layer.weight.item() < -250

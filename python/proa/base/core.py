@@ -28,6 +28,7 @@ from proa.device.place import (
     XPUPlace,
     place_of,
 )
+from proa.device.plugins import count as get_custom_device_count
 from proa.framework.random import Generator, GeneratorState
 from proa.framework.random import Generator as default_cpu_generator
 from proa.framework.settings import set_num_threads
@@ -45,6 +46,11 @@ __getattr__ = left_out_names(__name__)
 def default_cuda_generator(device_id: int) -> Generator:
     """The one generator."""
     return Generator(CUDAPlace(device_id))
+
+
+def default_custom_device_generator(place: Place) -> Generator:
+    """The one generator."""
+    return Generator(place)
 
 
 def device_memory_stat_current_value(stat_type: str, device_id: int) -> int:

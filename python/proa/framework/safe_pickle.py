@@ -12,6 +12,7 @@ import collections
 import math
 import pickle
 import re
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -106,8 +107,14 @@ def _key(module: str, name: str) -> str:
     return f"{module}.{name}"
 
 
+def _library_records() -> dict[str, type]:
+    """Dataclasses that libraries save with `paddle.save`. No file can have one imported."""
+    module = sys.modules.get("paddleformers.trainer.trainer_callback")
+    return {f"{module.__name__}.TrainerState": module.TrainerState} if module else {}
+
+
 def is_allowed(module: str, name: str) -> bool:
-    return _key(module, name) in _GLOBALS
+    return _key(module, name) in _GLOBALS or _key(module, name) in _library_records()
 
 
 class _Unpickler(pickle._Unpickler):
@@ -125,7 +132,7 @@ class _Unpickler(pickle._Unpickler):
             f"it needs {module}.{name}, and a checkpoint may hold only plain data and arrays; "
             "if you trust the file, read it with pickle.load",
         )
-        return _GLOBALS[_key(module, name)]
+        return (_GLOBALS | _library_records())[_key(module, name)]
 
     def _build(self) -> None:
         state = self.stack.pop()
@@ -143,6 +150,7 @@ class _Unpickler(pickle._Unpickler):
                 target, argparse.Namespace | types.SimpleNamespace | collections.OrderedDict
             )
             has_fields |= isinstance(target, shard_records.KINDS)
+            has_fields |= type(target) in _library_records().values()
             _require(has_fields and isinstance(state, dict), "it sets the state of an object")
             members = set(dir(type(target))) - set(getattr(target, "__dataclass_fields__", ()))
             _require(members.isdisjoint(state), "it replaces a method")

@@ -80,8 +80,8 @@ class Part {
     if (extra == Extra::LogSumExp) {
       const auto [top, powers, total] = exponentials();
       weights = prim::keep(powers * share_of(total));
-      const Value both =
-          prim::concat({prim::matmul(rounded(thinned(weights, alive)), v_), top + prim::log(total)}, 3);
+      const Value both = prim::concat(
+          {prim::matmul(rounded(thinned(weights, alive)), v_), top + prim::log(total)}, 3);
       out = prim::slice(both, 3, {0, v_.dim(3)});
       other = unfolded(prim::detach(prim::slice(both, 3, {v_.dim(3), 1})));
     } else {
@@ -228,9 +228,10 @@ class Part {
     const Value weights = materialize(prim::exp(scores() - number(0)) * number(1));
     const Value alive = whole_.dropout > 0 ? materialize(survivors()) : Value();
     const Value of_columns = score_slopes(weights, weight_slopes(grad, alive), number(2));
-    const Value by_key = prim::concat({prim::matmul(turned(product_slopes(of_columns)), q_),
-                                       prim::matmul(turned(rounded(thinned(weights, alive))), grad)},
-                                      3);
+    const Value by_key =
+        prim::concat({prim::matmul(turned(product_slopes(of_columns)), q_),
+                      prim::matmul(turned(rounded(thinned(weights, alive))), grad)},
+                     3);
     return with_bias_gradient(
         {prim::slice(by_query, 3, {0, width}), prim::slice(by_key, 3, {0, width}),
          prim::slice(by_key, 3, {width, v_.dim(3)})},

@@ -11,8 +11,12 @@ QKV = T(2, 3, 4, 5), T(2, 6, 2, 5), T(2, 6, 2, 7)
 PACKED = T(5, 4, 3), T(6, 2, 3), T(6, 2, 7), ints(0, 2, 5), ints(0, 4, 6)
 
 
+def mean_of(x):
+    return x.sum(-1, keepdims=True) / max(x.shape[-1], 1)
+
+
 def inverse_root(x, epsilon):
-    return ((x * x).mean(-1, keepdims=True) + epsilon) ** -0.5
+    return (mean_of(x * x) + epsilon) ** -0.5
 
 
 def rms_norm(x, weight, shift, epsilon, axis, bias, residual):
@@ -22,7 +26,7 @@ def rms_norm(x, weight, shift, epsilon, axis, bias, residual):
 
 def layer_norm(x, weight, shift, epsilon, alpha, axis, bias, residual):
     total = x + bias + alpha * residual
-    mean = total.mean(-1, keepdims=True)
+    mean = mean_of(total)
     inverse = inverse_root(total - mean, epsilon)
     return (total - mean) * inverse * weight + shift, total, mean.ravel(), inverse.ravel()
 
