@@ -290,7 +290,7 @@ def test_fleets_wrappers_gather_gradients_in_float32():
 
     layer = paddle.nn.Linear(1, 1, bias_attr=False).to(dtype="bfloat16")
     mixed.MixPrecisionLayer(layer, "bfloat16")
-    optimizer = mixed.MixPrecisionOptimizer(paddle.optimizer.SGD(1, layer.parameters()))
+    optimizer = mixed.MixPrecisionOptimizer(paddle.optimizer.SGD(1.0, layer.parameters()))
     for value in 256, 1:
         layer(paddle.full([1], value, "bfloat16")).backward()
     assert layer.weight.grad.item() == 257
