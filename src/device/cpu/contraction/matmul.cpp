@@ -66,6 +66,14 @@ Product encoded(const Arrays& arrays, Product product) {
   return product;
 }
 
+/// Whether a few rows meet matrices that take turns in memory, as the heads of a decoder's cache
+/// do. A task then takes the same few positions of them all, and so reads one run of memory.
+bool are_interleaved(const Product& product, const Batch& batch) {
+  return product.m <= 8 && !batch.empty() && batch.back().b > 0 &&
+         batch.back().b < std::max(product.b.row, product.b.column);
+}
+constexpr int64_t kColumnsInCache = 128;
+
 /// A weight that so few rows read that only memory bounds the product.
 class Stream {
  public:
@@ -112,9 +120,8 @@ class MatmulLaunch final : public Launch {
                 product.a.row == 1 && product.a.column != 1),
         product_(as_computed(product)),
         method_(*arrays_.site, product_),
-        split_(split_tasks({product.dtype, count_ * chunks_.count(), product_.m,
-                            product.k / chunks_.count(), method_.panel_count(),
-                            method_.panel_stride(), std::same_as<Method, PackedProduct>})),
+        interleaves_(are_interleaved(product_, batch_)),
+        split_(split()),
         is_one_block_(split_.count() * count_ * chunks_.count() == 1),
         stream_(std::same_as<Method, PackedProduct> && count_ * chunks_.count() == 1
                     ? Stream(product_, method_.panel_count())
@@ -163,6 +170,22 @@ class MatmulLaunch final : public Launch {
     return transposes_ ? transposed(product) : product;
   }
 
+  TaskSplit split() const {
+    const int64_t chunks = chunks_.count(), panels = method_.panel_count();
+    const Workload work{product_.dtype,
+                        count_ * chunks,
+                        product_.m,
+                        product_.k / chunks,
+                        panels,
+                        method_.panel_stride(),
+                        std::same_as<Method, PackedProduct>};
+    if (interleaves_ && chunks > 1) return {.products = chunks};
+    if (!interleaves_ || product_.b.column <= product_.b.row) return split_tasks(work);
+    const int64_t tasks = task_count(work.cycles());
+    return {.panels = std::min(panels,
+                               tasks * std::max<int64_t>(product_.n / kColumnsInCache / tasks, 1))};
+  }
+
   void run_task(const ProductBlock& whole, const TaskSplit::Part& part) const {
     const int64_t size = size_of(product_.dtype), chunks = chunks_.count();
     ProductBlock block = whole;
@@ -170,7 +193,8 @@ class MatmulLaunch final : public Launch {
     block.panels = share(method_.panel_count(), split_.panels, part.panels);
     const Interval items = share(count_ * chunks, split_.products, part.products);
     for (int64_t item = items.begin; item < items.end; ++item) {
-      const int64_t index = item / chunks, chunk = item % chunks;
+      const int64_t index = interleaves_ ? item % count_ : item / chunks;
+      const int64_t chunk = interleaves_ ? item / count_ : item % chunks;
       BatchLoop start = start_of(batch_, index);
       if (transposes_) std::swap(start.a, start.b);
       if (chunks_.are_apart()) start.c = index * product_.m * product_.n;
@@ -190,6 +214,7 @@ class MatmulLaunch final : public Launch {
   Chunks::RowStart row_start_;
   Product product_;
   Method method_;
+  bool interleaves_;
   TaskSplit split_;
   bool is_one_block_;
   Stream stream_;
