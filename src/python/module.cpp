@@ -14,6 +14,7 @@
 #include "run/chain.h"
 #include "run/dispatch.h"
 #include "run/executable.h"
+#include "run/footprints.h"
 #include "run/generator.h"
 #include "run/lock.h"
 #include "run/number_check.h"
@@ -122,6 +123,18 @@ PyObject* in_window(PyObject* /*module*/, PyObject* const* given, Py_ssize_t cou
   });
 }
 
+/// For what reading its attributes touches.
+void leave_footprints(PyObject* layer) {
+  constexpr size_t kBytesOfEntries = 256;
+  const nb::object attributes = owned(PyObject_GenericGetDict(layer, nullptr));
+  const auto* dict = reinterpret_cast<PyDictObject*>(attributes.ptr());
+  // Python keeps the dict's address just before the object.
+  Footprints::leave(layer - 2, 3 * sizeof *layer);
+  Footprints::leave(dict);
+  Footprints::leave(dict->ma_values ? static_cast<void*>(dict->ma_values) : dict->ma_keys,
+                    kBytesOfEntries);
+}
+
 /// Layer.__call__, which a language model goes through hundreds of times for each token.
 PyObject* call_layer(PyObject* layer, PyObject* const* given, Py_ssize_t count,
                      PyObject* keywords) {
@@ -131,8 +144,11 @@ PyObject* call_layer(PyObject* layer, PyObject* const* given, Py_ssize_t count,
   static PyObject* const hooked = PyUnicode_InternFromString("_call_with_hooks");
   return guarded([&] {
     const auto has = [&](PyObject* hooks) {
-      return PyObject_IsTrue(owned(PyObject_GetAttr(layer, hooks)).ptr()) != 0;
+      const nb::object table = owned(PyObject_GetAttr(layer, hooks));
+      Footprints::leave(table.ptr());
+      return PyObject_IsTrue(table.ptr()) != 0;
     };
+    leave_footprints(layer);
     const nb::object body =
         owned(PyObject_GetAttr(layer, has(before) || has(after) ? hooked : plain));
     return windowed(body, [&](PyObject* function) {

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "run/footprints.h"
+
 namespace proa {
 
 using Key = std::span<const int64_t>;
@@ -31,9 +33,15 @@ class Cache {
   explicit Cache(size_t capacity) : capacity_(capacity), slots_(std::bit_ceil(2 * capacity)) {}
 
   /// The pointer lasts until the next `insert`.
+  template <bool kLeavesFootprints = false>
   T* find(Key key) {
-    Entry* entry = slot(key, hash_of(key)).get();
+    const std::unique_ptr<Entry>& entry = slot(key, hash_of(key));
     if (!entry) return nullptr;
+    if constexpr (kLeavesFootprints) {
+      Footprints::leave(&entry);
+      Footprints::leave(entry.get());
+      Footprints::leave(entry->key.data(), key.size_bytes());
+    }
     entry->used = true;
     return &entry->value;
   }

@@ -7,6 +7,7 @@
 #include "run/binding.h"
 #include "run/cache.h"
 #include "run/call_log.h"
+#include "run/footprints.h"
 #include "run/history.h"
 #include "run/lock.h"
 #include "run/number_check.h"
@@ -44,6 +45,24 @@ void add_geometry(OpCall& call, const Geometry& geometry, int64_t flags) {
   }
 }
 
+void leave_footprints(const TensorState& parameter) {
+  if (grad_enabled()) return;
+  Footprints::leave(parameter.host_object, 1);
+  Footprints::leave(&parameter);
+  Footprints::leave(parameter.storage.get());
+}
+
+/// A call that has a weight shares its binding with no other layer's.
+void leave_footprints(const ParameterWeight& weight, const Binding& binding) {
+  Footprints::leave(&weight);
+  Footprints::leave(&binding);
+  Footprints::leave(binding.inputs.data());
+  Footprints::leave(binding.outputs.data());
+  Footprints::leave(binding.instance.get());
+  Footprints::leave(binding.planned.get());
+  if (binding.executable) binding.executable->leave_footprints();
+}
+
 /// Appends all that `facts_of` depends on, which makes the words the key of an exact call.
 void add_input_words(OpCall& call, const Device& device) {
   call.words.emplace_back(static_cast<int64_t>(ops::default_dtype()) | device.number() << 8 |
@@ -54,6 +73,7 @@ void add_input_words(OpCall& call, const Device& device) {
       continue;
     }
     const TensorState& x = *input.tensor;
+    if (x.persistable || x.storage->weight) leave_footprints(x);
     const Ref<Permutation>& permutation = x.storage->permutation();
     add_geometry(call, x.geometry,
                  (wants_gradient(x) ? 1 : 0) | (takes_hints(x) ? 2 : 0) | (permutation ? 4 : 0) |
@@ -202,7 +222,8 @@ Ref<Binding> find_binding(OpCall& call) {
       call.weight_lease = ParameterWeight::lease(storage);
       if (!call.weight_lease) continue;
       call.words.emplace_back(storage.weight->is_packed() ? storage.weight->id() : 0);
-      found = exact_calls->find(call.words);
+      found = exact_calls->find<true>(call.words);
+      if (found) leave_footprints(*storage.weight, **found);
     }
     if (!found) {
       add_binding(call, *device, argument_words, weight_input);

@@ -8,6 +8,7 @@
 #include "device/cpu/threads.h"
 #include "run/arena.h"
 #include "run/derived_weight.h"
+#include "run/footprints.h"
 #include "run/host_steps.h"
 #include "run/nested.h"
 #include "run/recording.h"
@@ -150,6 +151,17 @@ BoundExecutable::BoundExecutable(std::shared_ptr<const Executable> executable, I
 bool BoundExecutable::only_queues() const {
   return std::ranges::all_of(first_.launches,
                              [](const auto& launch) { return !launch || launch->only_queues(); });
+}
+
+void BoundExecutable::leave_footprints() const {
+  // About as large as a product's is.
+  constexpr size_t kLaunchBytes = 1280;
+  Footprints::leave(this);
+  Footprints::leave(executable_.get());
+  Footprints::leave(executable_->plan_.outputs.data(), 1);
+  Footprints::leave(first_.outputs.data());
+  Footprints::leave(first_.launches.data());
+  for (const auto& launch : first_.launches) Footprints::leave(launch.get(), kLaunchBytes);
 }
 
 void BoundExecutable::join_launches() {

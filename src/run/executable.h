@@ -78,6 +78,8 @@ class BoundExecutable {
   int64_t work() const { return work_; }
   /// See Launch.
   bool only_queues() const;
+  /// For what a run reads besides its arrays: see run/footprints.h.
+  void leave_footprints() const;
 
  private:
   /// A run of steps whose sizes are all known as it starts. Their intermediates share one arena.

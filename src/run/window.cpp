@@ -5,6 +5,7 @@
 #include "device/environment.h"
 #include "run/attention.h"
 #include "run/chain.h"
+#include "run/footprints.h"
 #include "run/number_check.h"
 
 namespace proa {
@@ -78,6 +79,7 @@ bool continues_attention(const OpCall& call, const Binding& binding, const Chain
 
 FusionWindow::FusionWindow() {
   if (open.depth == 0) {
+    Footprints::restart();
     is_in_window = !checks_numbers() && (mode() == Fusion::Always ||
                                          (mode() == Fusion::WhenRepaid && is_worth_waiting()));
   }

@@ -186,3 +186,26 @@ def test_a_repetition_may_be_a_parameter():
     with paddle.no_grad():
         got = paddle.matmul(paddle.ones([2, 256]), weight)
     np.testing.assert_allclose(got.numpy(), np.tile(256 * array, [2, 1]), rtol=1e-5)
+
+
+@pytest.mark.parametrize("length", [130, 700, 2100])
+def test_a_decoders_products_have_the_same_bits_on_any_threads(length):
+    """The cache's heads take turns in memory, and the weight outgrows the caches."""
+    (q, q_array), (cache, array) = pair(2, 9, 1, 64), pair(2, length, 3, 64)
+    weight = paddle.randn([576, 20_000 if length > 2000 else 300])
+    weight.persistable = True
+    threads, results = paddle.get_num_threads(), []
+    try:
+        for number in (1, 2, 3, 2):
+            paddle.set_num_threads(number)
+            with paddle.no_grad():
+                scores = paddle.matmul(q, by_tile(cache, 3), transpose_y=True)
+                mixed = paddle.matmul(scores, by_tile(cache, 3)).reshape([2, 576])
+                results.append(paddle.matmul(mixed, weight).numpy())
+    finally:
+        paddle.set_num_threads(threads)
+    for result in results:
+        np.testing.assert_array_equal(result, results[0])
+    array = array.transpose(0, 2, 1, 3).repeat(3, 1)
+    want = (q_array @ array.swapaxes(2, 3) @ array).reshape(2, 576) @ weight.numpy()
+    np.testing.assert_allclose(results[0], want, atol=1e-5 * abs(want).max())

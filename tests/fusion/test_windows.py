@@ -88,6 +88,16 @@ def test_a_chain_is_compiled_only_once_it_has_repaid_that():
     assert any(kernels(layer, x) == 1 for _ in range(5000))
 
 
+def test_layers_of_one_shape_share_the_cost_of_fusing():
+    paddle.set_flags({"FLAGS_fusion": 1})
+    layers = [nn.Sequential(nn.Linear(384, 384), nn.Softsign()) for _ in range(24)]
+    model, x = nn.Sequential(*layers), paddle.randn([256, 384])
+    with paddle.no_grad():
+        for _ in range(12):
+            model(x)
+        assert kernels(model, x) == 24 or not x.place.is_cpu_place()
+
+
 def test_nothing_is_pending_after_a_return_or_an_exception():
     kept = []
 

@@ -36,6 +36,18 @@ TEST(Threads, RunEachTaskOnceAsTheirNumberChanges) {
   EXPECT_THROW(set_thread_count(0), Error);
 }
 
+TEST(Threads, ReadAheadOfMemoryThatIsGone) {
+  constexpr int64_t kBytes = 1 << 20;
+  for (int round = 0; round < 2000; ++round) {
+    set_thread_count(1 + round % 5);
+    const Pages pages(kBytes >> round % 7);
+    std::vector<int> runs(round % 37);
+    parallel_for(std::ssize(runs), [&](int64_t i) { ++runs[i]; },
+                 {pages.data(), static_cast<size_t>(pages.bytes())});
+    ASSERT_EQ(std::ranges::count(runs, 1), std::ssize(runs));
+  }
+}
+
 TEST(Threads, EachStartsOnItsOwnShareInBackToBackCalls) {
   for (int round = 0; round < 300; ++round) meet(4);
 }
