@@ -40,7 +40,8 @@ bool mixes_rows(const Binding& call) {
 }
 
 bool gives_large_scores(const Binding& call) {
-  return (call.outputs[0].bytes >= kLeastScoreBytes || fusion() == Fusion::Always) &&
+  return !call.outputs.empty() &&
+         (call.outputs[0].bytes >= kLeastScoreBytes || fusion() == Fusion::Always) &&
          mixes_rows(call);
 }
 

@@ -26,6 +26,8 @@ struct Open {
 };
 thread_local Open open;
 constinit thread_local bool is_in_window = false;
+/// The ledger has kept calls from waiting in the window that is open.
+constinit thread_local bool is_passed_over = false;
 
 Fusion& mode() {
   static auto chosen = static_cast<Fusion>(integer_setting("PROA_FUSION", 0, 2).value_or(1));
@@ -64,6 +66,8 @@ bool can_wait(const OpCall& call, const Binding& binding) {
   const auto keeps_its_value = [](const CallInput& input) {
     return !input.tensor || input.tensor->storage->is_shareable();
   };
+  // Scores may not fit in memory, whatever waiting has lately cost.
+  if (is_passed_over && !is_in_window) is_in_window = gives_large_scores(binding);
   return is_in_window && binding.planned && binding.planned->role != Planned::Role::Immediate &&
          std::ranges::all_of(call.inputs, keeps_its_value);
 }
@@ -82,6 +86,7 @@ FusionWindow::FusionWindow() {
     Footprints::restart();
     is_in_window = !checks_numbers() && (mode() == Fusion::Always ||
                                          (mode() == Fusion::WhenRepaid && is_worth_waiting()));
+    is_passed_over = !is_in_window && !checks_numbers() && mode() == Fusion::WhenRepaid;
   }
   ++open.depth;
 }
@@ -98,7 +103,7 @@ FusionWindow::~FusionWindow() {
 void FusionWindow::close() {
   if (std::exchange(is_open_, false)) --open.depth;
   if (open.depth > 0) return;
-  is_in_window = false;
+  is_in_window = is_passed_over = false;
   run_pending_calls();
 }
 

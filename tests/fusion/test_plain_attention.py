@@ -10,6 +10,10 @@ from proa import _core
 pytestmark = pytest.mark.usefixtures("fusion")
 
 
+def on_cpu(x):
+    return x.place.is_cpu_place()
+
+
 def attend(q, k, v):
     length, group = q.shape[2], q.shape[1] // k.shape[1]
     mask = paddle.where(paddle.arange(k.shape[2]) <= paddle.arange(length)[:, None], 0.0, -1e4)
@@ -39,8 +43,7 @@ def test_scores_are_not_stored(dtype, kv_heads, length):
     k, v = k.clone(), v.clone()
     got, peak = outcome(lambda: attend(q, k, v)[:1], 2)
     np.testing.assert_array_equal(got, outcome(lambda: attend(q, k, v)[:1], 0)[0])
-    if q.place.is_cpu_place():
-        assert peak < 12 * length * length * 2
+    assert peak < 12 * length * length * 2 or not on_cpu(q)
 
 
 def test_weights_that_are_returned_are_computed():
@@ -55,3 +58,13 @@ def test_the_last_block_of_a_long_sequence_sums_as_the_others_do():
     q, k, v = paddle.randn([1, 1, 65 * 66 + 1, 32]), *paddle.randn([2, 1, 1, 40, 32])
     got, want = (outcome(lambda: attend(q, k, v)[:1], mode)[0] for mode in (2, 0))
     np.testing.assert_array_equal(got, want)
+
+
+def test_scores_are_not_stored_in_a_program_that_gains_nothing_by_waiting():
+    paddle.set_flags({"FLAGS_fusion": 1})
+    x = paddle.randn([4096])
+    for _ in range(6000):
+        _core.in_window(paddle.neg, (x,), {})
+    q, k, v = paddle.randn([3, 1, 12, 600, 64])
+    for _ in range(3):
+        assert outcome(lambda: attend(q, k, v)[:1], 1)[1] < 12 * 600 * 600 * 2 or not on_cpu(q)
