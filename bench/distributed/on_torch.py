@@ -15,7 +15,7 @@ def trainer(case: str) -> Callable[..., float]:
     build, loss_of, optimize = train.CASES[case]
     # The buckets take their layout from the weights, so those come first.
     model = DistributedDataParallel(
-        train.seeded(build()), broadcast_buffers=False, gradient_as_bucket_view=True
+        train.seeded(build()), forward_sync_buffers=False, gradient_as_bucket_view=True
     )
     optimizer = optimize(list(model.parameters()))
 

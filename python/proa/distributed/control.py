@@ -40,7 +40,12 @@ def in_background(function: Callable[..., object], *arguments: object) -> None:
 
 def _kept_from_children(opened: socket.socket) -> socket.socket:
     """A loader's worker that held the socket would hide its parent's death."""
-    os.register_at_fork(after_in_child=lambda: opened.fileno() < 0 or os.close(opened.detach()))
+
+    def close() -> None:
+        if opened.fileno() >= 0:
+            os.close(opened.detach())
+
+    os.register_at_fork(after_in_child=close)
     return opened
 
 

@@ -30,18 +30,18 @@ struct ncclComm {
   int size;
   int rank;
   CUcontext owner;
-  std::map<std::pair<int, int>, int> counts{};
+  std::map<int, int> sent{}, received{};
 
-  std::string next_file(int from, int to) {
-    return id + "." + std::to_string(from * size + to) + "." + std::to_string(counts[{from, to}]++);
+  std::string file_of(int from, int to, int count) const {
+    return id + "." + std::to_string(from * size + to) + "." + std::to_string(count);
   }
   void send(const void* data, size_t bytes, int peer) {
-    const std::string file = next_file(rank, peer);
+    const std::string file = file_of(rank, peer, sent[peer]++);
     std::ofstream(file + "~").write(static_cast<const char*>(data), std::streamsize(bytes));
     std::filesystem::rename(file + "~", file);
   }
   void receive(void* data, size_t bytes, int peer) {
-    const std::string file = next_file(peer, rank);
+    const std::string file = file_of(peer, rank, received[peer]++);
     while (!std::filesystem::exists(file)) usleep(1000);
     RULE(std::filesystem::file_size(file) == bytes);
     std::ifstream(file).read(static_cast<char*>(data), std::streamsize(bytes));

@@ -98,7 +98,7 @@ def _empty_like(x: Tensor) -> Tensor:
 
 def _call(name: str, x: Tensor, group: Group | None, sync: bool, calc: bool) -> _Call | None:
     group = member_of(name, group)
-    return group and _Call(name, x, group, sync, calc)
+    return _Call(name, x, group, sync, calc) if group else None
 
 
 def all_reduce(
@@ -109,8 +109,9 @@ def all_reduce(
     use_calc_stream: bool = False,
 ) -> Task | None:
     """Replaces `tensor`, on every rank, by the ranks' tensors combined."""
-    call = _call("all_reduce", tensor, group, sync_op, use_calc_stream)
-    return call and call.start(steps.all_reduce, tensor, call.op(op))
+    if not (call := _call("all_reduce", tensor, group, sync_op, use_calc_stream)):
+        return None
+    return call.start(steps.all_reduce, tensor, call.op(op))
 
 
 def reduce(
@@ -122,8 +123,9 @@ def reduce(
     use_calc_stream: bool = False,
 ) -> Task | None:
     """Replaces `tensor`, on rank `dst` alone, by the ranks' tensors combined."""
-    call = _call("reduce", tensor, group, sync_op, use_calc_stream)
-    return call and call.start(steps.reduce, tensor, call.op(op), [call.root("dst", dst)])
+    if not (call := _call("reduce", tensor, group, sync_op, use_calc_stream)):
+        return None
+    return call.start(steps.reduce, tensor, call.op(op), [call.root("dst", dst)])
 
 
 def reduce_scatter(
@@ -135,10 +137,9 @@ def reduce_scatter(
     use_calc_stream: bool = False,
 ) -> Task | None:
     """Gives the `tensor` of rank i the ranks' parts i, combined."""
-    call = _call("reduce_scatter", tensor, group, sync_op, use_calc_stream)
-    return call and call.start(
-        steps.reduce_scatter, tensor, call.pieces(tensor_or_tensor_list), call.op(op)
-    )
+    if not (call := _call("reduce_scatter", tensor, group, sync_op, use_calc_stream)):
+        return None
+    return call.start(steps.reduce_scatter, tensor, call.pieces(tensor_or_tensor_list), call.op(op))
 
 
 def broadcast(
@@ -149,8 +150,9 @@ def broadcast(
     use_calc_stream: bool = False,
 ) -> Task | None:
     """Replaces `tensor` by that of rank `src`."""
-    call = _call("broadcast", tensor, group, sync_op, use_calc_stream)
-    return call and call.start(steps.broadcast, tensor, call.root("src", src))
+    if not (call := _call("broadcast", tensor, group, sync_op, use_calc_stream)):
+        return None
+    return call.start(steps.broadcast, tensor, call.root("src", src))
 
 
 def all_gather(

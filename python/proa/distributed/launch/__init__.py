@@ -197,7 +197,8 @@ def launch() -> NoReturn:
 class _CallableModule(ModuleType):
     """In Paddle, `distributed.launch` is both the module and its function."""
 
-    __call__ = staticmethod(launch)
+    def __call__(self) -> NoReturn:
+        launch()
 
 
 sys.modules[__name__].__class__ = _CallableModule
