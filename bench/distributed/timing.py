@@ -37,6 +37,7 @@ def time_cases(rank: int, to_tensor: Callable, all_reduce: Callable, trainer: Ca
             check = [step() for _ in range(common.CHECKED_STEPS)]
         all_reduce(both := to_tensor(np.array([timed(step, 5)], "float32")))
         count = max(5, int(2 * float(seconds) / both.item()))
+        timed(step, count // 2)
         print(json.dumps({"case": case, "seconds": timed(step, count), "check": check}), flush=True)
 
 

@@ -4,6 +4,7 @@ import argparse
 import datetime
 import fractions
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -115,9 +116,19 @@ def alltoall_takes_uneven_parts(rank, size):
 
 @check
 def a_large_tensor_goes_in_parts(rank, size):
-    values = shares(size, 1_200_001)
-    dist.all_reduce(x := tensor(values[rank]))
-    same(x, values.sum(0))
+    for count, dtype, op in [
+        (1_200_001, "float32", OP.SUM),
+        (50_001, "float64", OP.AVG),
+        (50_002, "int64", OP.MAX),
+        (262_144 * size, "int32", OP.PROD),
+    ]:
+        values = shares(size, count).astype(dtype)
+        dist.all_reduce(x := proa.to_tensor(values[rank]), op)
+        assert_allclose(x.numpy(), REDUCTIONS[op](values, 0), 1e-15)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        dist.all_reduce(x := proa.full([100_000], np.inf if rank else -np.inf), OP.AVG)
+    assert x.isnan().all()
 
 
 @check

@@ -16,13 +16,16 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from proa._types import dtype
 from proa.distributed.backend import Block, ReduceOp, Routes, Steps
 from proa.distributed.control import DistributedError, in_background
 from proa.distributed.environment import LOOPBACK
 
-# A reduction goes in parts, whose scratch memory stays in the cache and is not mapped anew.
-_PART_BYTES = 2 << 20
+# From this many bytes for each rank, a reduction goes round a ring, in pieces of at most that many.
+# MPICH's own would combine them without vectors, and through scratch memory of the whole size.
+_LEAST_PIECE, _LARGEST_PIECE = 1 << 16, 1 << 20
 _SIOCGIFADDR = 0x8915
 
 
@@ -59,13 +62,14 @@ MPI = _load()
 test_all = MPI.Request.Testall
 _memory = MPI.buffer.fromaddress
 _OPS = {
-    ReduceOp.SUM: MPI.SUM,
-    ReduceOp.MAX: MPI.MAX,
-    ReduceOp.MIN: MPI.MIN,
-    ReduceOp.PROD: MPI.PROD,
+    ReduceOp.SUM: (MPI.SUM, np.add),
+    ReduceOp.MAX: (MPI.MAX, np.maximum),
+    ReduceOp.MIN: (MPI.MIN, np.minimum),
+    ReduceOp.PROD: (MPI.PROD, np.multiply),
+    ReduceOp.AVG: (MPI.SUM, np.add),
 }
-_FLOATS = {dtype.FLOAT32: MPI.FLOAT, dtype.FLOAT64: MPI.DOUBLE}
-_TYPES = {**_FLOATS, dtype.INT32: MPI.INT32_T, dtype.INT64: MPI.INT64_T}
+_FLOATS = {dtype.FLOAT32: "float32", dtype.FLOAT64: "float64"}
+_TYPES = {**_FLOATS, dtype.INT32: "int32", dtype.INT64: "int64"}
 
 
 def is_launched_by(launcher: str) -> bool:
@@ -180,6 +184,7 @@ class Mpi:
 
     def __init__(self, communicator: Any) -> None:
         self.communicator = communicator
+        self._rank, self._size = communicator.rank, communicator.size
 
     def subgroup(self, ranks: list[int], tag: int) -> Mpi:
         """This one does block, so call it once all of `ranks` are known to be about to."""
@@ -193,13 +198,41 @@ class Mpi:
 
     def can_reduce(self, element: dtype, op: int) -> bool:
         # MPI's greatest and least may drop a NaN.
-        return element in _TYPES and (element not in _FLOATS or op in (ReduceOp.SUM, ReduceOp.PROD))
+        drops_nan = element in _FLOATS and op in (ReduceOp.MAX, ReduceOp.MIN)
+        return element in _TYPES and not drops_nan
 
     def all_reduce(self, block: Block, element: dtype, op: int) -> Steps:
-        address, count = block
-        for first in range(0, count, _PART_BYTES):
-            part = _memory(address + first, min(_PART_BYTES, count - first))
-            yield [self.communicator.Iallreduce(MPI.IN_PLACE, (part, _TYPES[element]), _OPS[op])]
+        values = np.frombuffer(_memory(*block), _TYPES[element])
+        if values.nbytes < _LEAST_PIECE * self._size:
+            yield [self.communicator.Iallreduce(MPI.IN_PLACE, values, _OPS[op][0])]
+            return self._finish(values, op)
+        count = self._size * -(-values.nbytes // (_LARGEST_PIECE * self._size))
+        ends = [len(values) * index // count for index in range(count + 1)]
+        pieces = [values[first:end] for first, end in itertools.pairwise(ends)]
+        scratch = np.empty_like(pieces[-1])
+        for first in range(0, count, self._size):
+            yield from self._go_round(pieces[first : first + self._size], scratch, op)
+
+    def _go_round(self, pieces: list[np.ndarray], scratch: np.ndarray, op: int) -> Steps:
+        """Each piece goes round once to gather the ranks' values, and again to hand them out."""
+        rank, size, ranks = self._rank, self._size, self.communicator
+        for step in range(2 * size - 2):
+            given, taken = pieces[(rank - step) % size], pieces[(rank - step - 1) % size]
+            arriving = scratch[: len(taken)] if step < size - 1 else taken
+            yield [
+                ranks.Irecv(arriving, (rank - 1) % size, 0),
+                ranks.Isend(given, (rank + 1) % size),
+            ]
+            if arriving is not taken:
+                with np.errstate(all="ignore"):
+                    _OPS[op][1](taken, arriving, out=taken)
+            if step == size - 2:
+                self._finish(taken, op)
+
+    def _finish(self, total: np.ndarray, op: int) -> None:
+        if op == ReduceOp.AVG:
+            with np.errstate(all="ignore"):
+                total *= 1 / self._size
 
     def broadcast(self, block: Block, root: int) -> Steps:
         yield [self.communicator.Ibcast(_memory(*block), root)]

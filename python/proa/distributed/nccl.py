@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _BYTE = 1
 _INTEGERS = {dtype.INT8: 0, dtype.UINT8: _BYTE, dtype.INT32: 2, dtype.INT64: 4}
 _TYPES = {**_INTEGERS, dtype.FLOAT16: 6, dtype.FLOAT32: 7, dtype.FLOAT64: 8, dtype.BFLOAT16: 9}
-_OPS = {ReduceOp.SUM: 0, ReduceOp.PROD: 1, ReduceOp.MAX: 2, ReduceOp.MIN: 3}
+_OPS = {ReduceOp.SUM: 0, ReduceOp.PROD: 1, ReduceOp.MAX: 2, ReduceOp.MIN: 3, ReduceOp.AVG: 4}
 
 
 class _UniqueId(ctypes.Structure):
@@ -91,8 +91,8 @@ class Nccl:
 
     def can_reduce(self, element: dtype, op: int) -> bool:
         # As with MPI, nothing says that the greatest and the least keep a NaN.
-        keeps_nan = element in _INTEGERS or op in (ReduceOp.SUM, ReduceOp.PROD)
-        return element in _TYPES and op in _OPS and keeps_nan
+        keeps_nan = element in _INTEGERS or op not in (ReduceOp.MAX, ReduceOp.MIN)
+        return element in _TYPES and keeps_nan
 
     def all_reduce(self, block: Block, element: dtype, op: int) -> Steps:
         address, count = block[0], block[1] // element_size(element)

@@ -22,7 +22,7 @@ using ncclComm_t = struct ncclComm*;
 struct ncclUniqueId {
   char internal[128];
 };
-constexpr int ncclUint8 = 1, ncclFloat32 = 7, ncclSum = 0;
+constexpr int ncclUint8 = 1, ncclFloat32 = 7, ncclSum = 0, ncclAvg = 4;
 #endif
 
 struct ncclComm {
@@ -109,13 +109,14 @@ ncclResult_t ncclBroadcast(const void* given, void* data, size_t bytes, ncclData
 }
 ncclResult_t ncclAllReduce(const void* given, void* data, size_t count, ncclDataType_t type,
                            ncclRedOp_t op, ncclComm_t comm, CUstream stream) {
-  RULE(type == ncclFloat32 && op == ncclSum);
+  RULE(type == ncclFloat32 && (op == ncclSum || op == ncclAvg));
   return run(comm, stream, data, 4 * count, [=] {
     for (int peer = 0; peer < comm->size; ++peer) comm->send(given, 4 * count, peer);
+    const float share = op == ncclAvg ? 1 / float(comm->size) : 1;
     std::vector<float> sum(count), part(count);
     for (int peer = 0; peer < comm->size; ++peer) {
       comm->receive(part.data(), 4 * count, peer);
-      for (size_t index = 0; index < count; ++index) sum[index] += part[index];
+      for (size_t index = 0; index < count; ++index) sum[index] += part[index] * share;
     }
     std::memcpy(data, sum.data(), 4 * count);
   });

@@ -96,15 +96,10 @@ def reduce(group: Group, backend: Backend, x: Tensor, op: int, places: Sequence[
 
 
 def all_reduce(group: Group, backend: Backend, x: Tensor, op: int) -> Steps:
-    # A float16 sum could overflow where the mean does not.
-    sums_first = op == ReduceOp.AVG and x.dtype != dtype.FLOAT16
-    own_op = ReduceOp.SUM if sums_first else op
     if group.nranks == 1:
         return
-    if not backend.can_reduce(x.dtype, own_op):
+    if not backend.can_reduce(x.dtype, op):
         return (yield from reduce(group, backend, x, op, range(group.nranks)))
     loan = _borrow(group, backend, x, True, True)
-    yield from backend.all_reduce((loan.address, loan.bytes), x.dtype, own_op)
+    yield from backend.all_reduce((loan.address, loan.bytes), x.dtype, op)
     loan.end()
-    if sums_first:
-        x.detach().scale_(1 / group.nranks)
