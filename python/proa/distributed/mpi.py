@@ -26,6 +26,14 @@ from proa.distributed.environment import LOOPBACK
 # From this many bytes for each rank, a reduction goes round a ring, in pieces of at most that many.
 # MPICH's own would combine them without vectors, and through scratch memory of the whole size.
 _LEAST_PIECE, _LARGEST_PIECE = 1 << 16, 1 << 20
+# With MPICH's cells of 8 KiB, shared memory is a third as fast. With these, it beats reading the
+# other process's memory up to half a MiB, and stands in well where the system forbids that.
+_TUNING = {
+    "MPIR_CVAR_CH4_SHM_POSIX_IQUEUE_CELL_SIZE": "65536",
+    "MPIR_CVAR_CH4_SHM_POSIX_IQUEUE_NUM_CELLS": "16",
+    "MPIR_CVAR_CH4_PACK_BUFFER_SIZE": "65536",
+    "MPIR_CVAR_CH4_IPC_CMA_P2P_THRESHOLD": "600000",
+}
 _SIOCGIFADDR = 0x8915
 
 
@@ -81,7 +89,7 @@ def is_launched_by(launcher: str) -> bool:
 
 def _initialize(variables: dict[str, str]) -> Mpi:
     if not MPI.Is_initialized():
-        with _variables(variables):
+        with _variables(_unless_set(**_TUNING) | variables):
             # Unlike mpi4py's call, this lets `_serve_pmi` have the interpreter meanwhile.
             initialize = ctypes.CDLL(MPI.__file__).MPI_Init_thread
             initialize(None, None, MPI.THREAD_SERIALIZED, ctypes.byref(ctypes.c_int()))
