@@ -25,6 +25,10 @@ bool Chain::gives(const TensorState& x) const {
          x.geometry.same_type(output.geometry) && x.storage->permutation() == output.permutation;
 }
 
+bool Chain::reads(const Buffer& buffer) const {
+  return buffer && std::ranges::count(operands_, buffer, &Operand::buffer) > 0;
+}
+
 bool Chain::has_scores() const { return has_leader() && gives_large_scores(*calls_[0]); }
 
 void Chain::attend(const Chain& scores, const OpCall& call, const Ref<Binding>& binding,

@@ -30,6 +30,8 @@ class Chain final : public Counted, public Buffer::Maker {
   /// Whether `x` is one of its results, whole and as it was made, and more calls may be added.
   bool gives(const TensorState& x) const;
 
+  /// Whether it is pending, and one of its calls reads the buffer.
+  bool reads(const Buffer& buffer) const;
   /// Whether it is the first half of attention (run/attention.h).
   bool has_scores() const;
 

@@ -62,6 +62,19 @@ Chain* maker_of(const OpCall& call, const Binding& binding, size_t input) {
   return x && binding.inputs[input].used ? Chain::maker_of(x->storage->buffer()) : nullptr;
 }
 
+/// A chain that reads the old elements would make the write copy them all first.
+bool run_one_reader(const OpCall& call, const Binding& binding) {
+  for (size_t input = 0; input < call.inputs.size(); ++input) {
+    if (!binding.inputs[input].written) continue;
+    for (const Ref<Chain>& chain : open.chains) {
+      if (!chain->reads(call.inputs[input].tensor->storage->buffer())) continue;
+      Ref(chain)->run();
+      return true;
+    }
+  }
+  return false;
+}
+
 bool can_wait(const OpCall& call, const Binding& binding) {
   const auto keeps_its_value = [](const CallInput& input) {
     return !input.tensor || input.tensor->storage->is_shareable();
@@ -118,8 +131,7 @@ void set_fusion(Fusion chosen) { mode() = chosen; }
 
 bool settle_one_input(const OpCall& call, const Binding& binding) {
   if (Chain::pending_count() == 0) return false;
-  // A chain that reads the old elements would make the write copy them all first.
-  if (binding.writes && run_oldest()) return true;
+  if (binding.writes && run_one_reader(call, binding)) return true;
   const bool waits = can_wait(call, binding);
   SmallVector<Chain*, 4> joined;
   size_t length = 1;
