@@ -39,7 +39,7 @@ def main() -> None:
     if args.adapters:
         llama.merge_adapters(model, load_file(args.adapters))
 
-    end, cache, unread = tokenizer.token_to_id(llama.END_OF_TURN), {}, ""
+    end, cache, unread = tokenizer.token_to_id(llama.END_OF_TURN), {}, llama.OPENING
     print("> ", end="", file=sys.stderr, flush=True)
     for line in sys.stdin:
         prompt = tokenizer.encode(

@@ -27,7 +27,8 @@ def batch_of(lessons: list[dict], tokenizer: CompiledTokenizer) -> list[paddle.T
     """Tokens and labels, padded at the end. Only the answers count."""
     rows = []
     for lesson in lessons:
-        prompt = tokenizer.encode(llama.turn("user", lesson["question"]) + llama.turn("assistant"))
+        question = llama.turn("user", lesson["question"])
+        prompt = tokenizer.encode(llama.OPENING + question + llama.turn("assistant"))
         answer = tokenizer.encode(lesson["answer"] + llama.END_OF_TURN)
         rows.append((prompt.ids + answer.ids[:-1], [IGNORED] * (len(prompt.ids) - 1) + answer.ids))
     length = max(len(ids) for ids, _ in rows)

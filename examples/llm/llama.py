@@ -118,6 +118,10 @@ def turn(role: str, text: str | None = None) -> str:
     return f"<|im_start|>{role}\n" + ("" if text is None else f"{text}{END_OF_TURN}\n")
 
 
+#: What the model was trained to find at the start of a chat.
+OPENING = turn("system", "You are a helpful AI assistant named SmolLM, trained by Hugging Face")
+
+
 class LoRA(nn.Layer):
     """A frozen dense layer, plus a product of two thin matrices that starts at zero."""
 
