@@ -30,8 +30,9 @@ def switch_rng_state_tracker(
     """Inside it, the generators of Paddle, fleet, NumPy and Python have these states."""
 
     def restore(*states: Any) -> None:
-        setters = get_rng_state_tracker().set_states_tracker, np.random.set_state, random.setstate
-        for setter, state in zip((proa.set_rng_state, *setters), states, strict=True):
+        setters: list[Any] = [proa.set_rng_state, get_rng_state_tracker().set_states_tracker]
+        setters += [np.random.set_state, random.setstate]
+        for setter, state in zip(setters, states, strict=True):
             if state is not None:
                 setter(state)
 
