@@ -107,6 +107,7 @@ TINY = {
     "put_along_axis": Case(T(3, 4), PLACES, T(3, 2), 1),
     "scatter_add": Case(T(3, 4), 1, PLACES, T(3, 2)),
     "scatter_reduce": Case(T(3, 4), 1, PLACES, T(3, 2), "prod"),
+    "geometric.send_ue_recv": Case(T(3, 2), T(4), ints(3, 4), ints(3, 4), "mul", "sum"),
     "unique": Case(ints(6, 4, 5), return_inverse=True, return_counts=True),
     "multiplex": Case([T(3, 4), T(3, 4)], ints(2, 3, 1, dtype="int32")),
     "nn.functional.log_loss": Case(*[T(76, 1, low=0.05, high=0.95)] * 2),

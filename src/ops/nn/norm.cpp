@@ -81,8 +81,12 @@ Value standardized(const Value& x, const Slices& slices, const Moments& moments,
     if (input.defined()) inputs.push_back(input);
   }
   const auto rule = [=](const Value&, const Value& grad) {
-    const Value total = prim::sum(grad, slices.axes);
-    const Value along = prim::sum(grad * centred, slices.axes) * inverse;
+    // A group's mean is a kernel of its own, which would take these sums again.
+    const auto sum_of = [&](const Value& terms) {
+      const Value sum = prim::sum(terms, slices.axes);
+      return slices.groups ? prim::materialize(sum) : sum;
+    };
+    const Value total = sum_of(grad), along = sum_of(grad * centred) * inverse;
     const auto share = [&](const Value& sum) {
       return slices.pooled(affine.scaled(sum)) * inverse / -slices.length(x);
     };
