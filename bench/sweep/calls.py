@@ -30,7 +30,7 @@ csr_crows matmul_terms coo_softmax channel_wise_quantize_dequantize_abs_max"""
 #: Paddle has no kernel for the CPU, or no such function, and PyTorch has none either.
 NO_PEER = """fused_rotary_position_embedding margin_cross_entropy upper_triangle weight_quantize
 weight_dequantize weight_only_linear llm_int8_linear moe_permute moe_unpermute fill_diagonal
-top_p_sampling"""
+top_p_sampling fused_rms_norm_ext fused_matmul_bias fused_bias_act"""
 #: Their values are arbitrary, though they draw none.
 UNCOMPARED = ("empty", "empty_like", "_lowrank", "sample_neighbors")
 NO_GRADIENT = ("is_empty", "numel", "rank", "where_")

@@ -69,7 +69,7 @@ def summary(array: np.ndarray, call: Call) -> list[float]:
 
 
 def weights_like(array: np.ndarray) -> np.ndarray:
-    pattern = np.random.default_rng(0).standard_normal(min(array.size, 4099) or 1)
+    pattern = np.random.default_rng(1).standard_normal(min(array.size, 4099) or 1)
     return np.resize(pattern.astype(array.dtype), array.shape)
 
 

@@ -138,9 +138,12 @@ def main() -> int:
     keys = wanted = [" ".join(part) for part in parts]
     for turn in range(args.rounds):
         for engine in [engine for engine in results if engine not in reused]:
+            old = results[engine]
+            for key in () if turn else wanted:
+                old.pop(key, None)
             for key, new in measure(engine, wanted, args.seconds * (1 + 2 * turn), args).items():
-                if not turn or new.get("seconds", 1e9) < results[engine][key].get("seconds", 0):
-                    results[engine][key] = new
+                if not turn or new.get("seconds", math.inf) < old[key].get("seconds", 0):
+                    old[key] = new
             store.parent.mkdir(exist_ok=True)
             store.write_text(json.dumps(results))
         keys = [key for key in keys if key in results["proa"]]
