@@ -17,10 +17,13 @@ Layout Layout::of(std::span<const int64_t> shape, std::span<const int64_t> strid
   int64_t packed = 1;
   for (const int64_t axis : std::views::reverse(layout.order)) {
     if (!moves(axis)) continue;
-    const Stride kind = layout.strides[axis] = strides[axis] == packed    ? Stride::Packed
-                                               : strides[axis] == -packed ? Stride::Reversed
-                                                                          : Stride::Free;
-    if (kind == Stride::Free) free.push_back(packed = strides[axis]);
+    const int64_t stride = strides[axis];
+    const Stride kind = layout.strides[axis] = stride == packed             ? Stride::Packed
+                                               : stride == -packed          ? Stride::Reversed
+                                               : stride == 2 && packed == 1 ? Stride::Alternate
+                                                                            : Stride::Free;
+    if (kind == Stride::Free) free.push_back(stride);
+    if (kind != Stride::Reversed) packed = stride;
     packed *= shape[axis];
   }
   return layout;
@@ -31,6 +34,7 @@ Dims Layout::symbolic_strides(const Shape& shape, int& next_symbol) const {
   Dim packed = 1;
   for (const int64_t axis : std::views::reverse(order)) {
     if (strides[axis] == Stride::Zero) continue;
+    if (strides[axis] == Stride::Alternate) packed = 2;
     if (strides[axis] == Stride::Free) {
       packed = Dim::symbol(next_symbol++, std::numeric_limits<int64_t>::min());
     }

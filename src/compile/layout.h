@@ -7,10 +7,11 @@ namespace proa {
 
 struct Layout {
   enum class Stride : uint8_t {
-    Zero,      ///< Also that of any axis of size 1.
-    Packed,    ///< 1 for the innermost axis that moves; else the next one's stride times its size.
-    Reversed,  ///< Minus that, as after a flip.
-    Free,      ///< Given at each call.
+    Zero,       ///< Also that of any axis of size 1.
+    Packed,     ///< 1 for the innermost axis that moves; else the next one's stride times its size.
+    Reversed,   ///< Minus that, as after a flip.
+    Alternate,  ///< 2 for the innermost axis that moves, as for the real parts of complex numbers.
+    Free,       ///< Given at each call.
   };
 
   /// The axes by falling stride.

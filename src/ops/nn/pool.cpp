@@ -233,7 +233,10 @@ Results maxima_of_taps(const Image& image, const std::vector<Taps>& taps, bool r
     inside = inside & taps[i].inside;
     pixel = pixel * x.dim(2 + i) + taps[i].index;
   }
-  const Value windows = prim::select(inside, gather_taps(image, taps), Scalar::lowest(x.dtype()));
+  // Even a few channels make better vectors than the few taps of a window's row.
+  const Image by_pixel(prim::arrange(x, channels_last(x.rank())), "NC");
+  const Value windows =
+      prim::select(inside, gather_taps(by_pixel, taps), Scalar::lowest(x.dtype()));
   const Value numbers =
       prim::select(inside, prim::cast(pixel, kMaskDType), Scalar::highest(kMaskDType));
   const Ints axes = tap_axes(image);
