@@ -223,17 +223,17 @@ Value randperm(const Dim& n, DType dtype, const Seed& seed) {
   require(n >= 0, "n must not be negative, got {}", n);
   // Fisher and Yates's shuffle: each number in turn takes one of the places so far.
   const auto shuffle = [](std::span<const Item> items) {
-    const auto* places = reinterpret_cast<const int64_t*>(items[0].data);
+    const auto* draws = reinterpret_cast<const double*>(items[0].data);
     auto* order = reinterpret_cast<int64_t*>(items[1].data);
     for (int64_t next = 0; next < items[0].shape[0]; ++next) {
+      const auto place = static_cast<int64_t>(draws[next] * static_cast<double>(next + 1));
       order[next] = next;
-      std::swap(order[next], order[places[next]]);
+      std::swap(order[next], order[place]);
     }
   };
-  const Value places = random_below(seed, {1, n}, cast(prim::iota(n) + 1, DType::UInt64));
   const Value order = make<Extern>(
-      {cast(places, DType::Int64)}, "shuffle",
-      [](const Values& inputs) { return inputs[0].type(); }, shuffle);
+      {random_uniform(seed, {1, n}, kDouble)}, std::string(kShuffle),
+      [](const Values& inputs) { return Type{DType::Int64, inputs[0].shape()}; }, shuffle);
   return cast(prim::squeeze(order, {0}), dtype);
 }
 PROA_OP(randperm,

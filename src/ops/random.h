@@ -12,6 +12,9 @@ Seed substream(const Seed& seed, int64_t stream);
 /// The numbers of the integer `own` alone, if `fixed` holds; otherwise those of `seed`.
 Seed own_seed_if(const Value& fixed, const Operand& own, const Seed& seed);
 
+/// The extern that makes a permutation of each row of uniform draws. Sorting them does as well.
+inline constexpr std::string_view kShuffle = "shuffle";
+
 /// Uniform uint32 values. The cheapest coin is `random_bits(seed, shape) < threshold`.
 Value random_bits(const Seed& seed, const Shape& shape);
 /// Uniform uint64 values under a uint64 `bound`.
