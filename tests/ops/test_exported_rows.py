@@ -12,7 +12,7 @@ SAMPLE = """gather_tree
     prelu embedding interpolate getitem setitem mse_loss cross_entropy pad unfold fold rot90
     diagonal sort cumprod rfft nonzero index_add nms rnn randn arange_of_sizes roll masked_select
     cummax digamma ctc_loss rnnt_loss gcd signbit frexp ldexp lu qr eigvalsh pinv lstsq matrix_rank
-    matrix_exp"""
+    matrix_exp randperm"""
 
 # Ops that divide by a size, or take an extreme of all elements.
 ON_EMPTY = "bincount nonzero fftshift dist"

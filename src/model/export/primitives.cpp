@@ -14,6 +14,7 @@
 #include "graph/suppress.h"
 #include "model/export/routes.h"
 #include "ops/matrices/factors.h"
+#include "ops/random.h"
 #include "ops/signature.h"
 #include "ops/views.h"
 
@@ -159,6 +160,9 @@ std::optional<Value> decomposed(const Value& value) {
   }
   if (const auto* function = value.as<Extern>(); function && function->name == ops::kSwapRows) {
     return swapped_rows(x, inputs[1]);
+  }
+  if (const auto* function = value.as<Extern>(); function && function->name == ops::kShuffle) {
+    return prim::arg_sort(x, x.dim(1), false);
   }
   if (value.as<Interleave>()) {
     return make<Concat>({prim::unsqueeze(x, x.rank()), prim::unsqueeze(inputs[1], x.rank())},
