@@ -28,14 +28,14 @@ PAGES = {
     "audio": ["audio", "audio.features", "audio.functional", "text"],
     "graphs": ["jit", "static", "static.nn", "inference"],
     "device": ["device", "device.cuda", "cuda", "profiler"],
-    "distributed": ["distributed"],
+    "distributed": ["distributed", "distributed.fleet", "distributed.fleet.meta_parallel"],
     "utils": ["utils", "utils.unique_name", "utils.dlpack", "compat", "compat.nn", "version"],
 }
 #: Helpers that those modules happen to hold.
 INTERNAL = set(
     """accelerator_kind accelerator_of add_families capturing casting casts_on checked_axes
-    checked_backend checked_sparse claim device_of expose_ops lazy_names left_out_names mapped
-    of_values paddle_name parse_device place_of""".split()  # noqa: SIM905
+    checked_backend checked_sparse claim count_of device_of expose_ops lazy_names left_out_names
+    mapped of_values paddle_name parse_device place_of""".split()  # noqa: SIM905
 )
 INTRODUCTION = """\
 # API reference

@@ -105,15 +105,19 @@ class Fleet:
         return scaler
 
     def worker_index(self) -> int:
+        """This process's rank."""
         return distributed.get_rank()
 
     def worker_num(self) -> int:
+        """How many ranks the job has."""
         return distributed.get_world_size()
 
     def is_first_worker(self) -> bool:
+        """Whether this is rank 0."""
         return distributed.get_rank() == 0
 
     def barrier_worker(self) -> None:
+        """Waits for all ranks."""
         if distributed.get_world_size() > 1:
             distributed.barrier()
 
