@@ -9,6 +9,7 @@
 #include "device/plugin.h"
 #include "model/export/export.h"
 #include "model/predictor.h"
+#include "program/literals.h"
 #include "python/capture.h"
 #include "run/transfer.h"
 
@@ -21,6 +22,7 @@ using Weights = std::vector<std::tuple<std::string, Tensor, bool>>;
 /// The weights become the program's last inputs, so that a layer can own them.
 nb::tuple read_program(const Path& program_file, const Path& parameters_file) {
   model::Model model = model::read_model(program_file, parameters_file);
+  program::spell_out_constants(model.program);
   Captured captured{std::move(model.program)};
   Weights weights;
   for (size_t index = 0;
