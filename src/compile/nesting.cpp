@@ -17,6 +17,10 @@ namespace {
 constexpr int64_t kLeastLoopRows = 16;
 constexpr int64_t kInvariantsPerRow = 16384;
 constexpr int64_t kLeastLoopElements = 4096;
+// A batch too small for two such blocks is still halved, since threads cannot share so short a
+// turn.
+constexpr int64_t kLeastHalfRows = 3;
+constexpr int64_t kLeastHalfProducts = 1 << 16;
 
 /// What the body reads or writes at the first turn, and how many elements on it is at each next.
 struct Port {
@@ -122,7 +126,9 @@ std::optional<Piece> rows_of(const Recurrence& loop, const Graph& body, Nested& 
   }
   const Dim row = max(product(std::span(first.shape()).subspan(1)), 1);
   nested.extents = {first.dim(0)};
-  nested.block = max(max(shared / kInvariantsPerRow, kLeastLoopElements / row), kLeastLoopRows);
+  const Dim ample = max(kLeastLoopElements / row, kLeastLoopRows);
+  const Dim half = max(first.dim(0) / 2, max(kLeastHalfProducts / max(shared, 1), kLeastHalfRows));
+  nested.block = max(shared / kInvariantsPerRow, min(ample, half));
   return piece;
 }
 

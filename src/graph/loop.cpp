@@ -113,8 +113,21 @@ struct Draft {
     return [index](const Values& results) { return results[index]; };
   }
 
-  /// The sum of `x` over all turns. That of a product is one long product.
+  /// The sum of `x` over all turns. That of a product is one long product, and that of a sum one
+  /// long sum, so the rows of a batch need not meet inside the loop.
   Later summed(const Value& x) {
+    if (x.as<Reshape>() && !is_invariant(x)) {
+      return [sum = summed(x.input(0)), x](const Values& results) {
+        return Value(x.shared_primitive(), {sum(results)});
+      };
+    }
+    if (const auto* reduce = x.as<Reduce>(); reduce && reduce->combine == Combine::Sum) {
+      Ints axes{0};
+      for (const int64_t axis : reduce->axes) axes.push_back(axis + 1);
+      return [all = stacked(x.input(0)), axes](const Values& results) {
+        return prim::squeeze(prim::sum(all(results), axes), {0});
+      };
+    }
     if (!x.as<Matmul>() || x.rank() != 2) {
       return [all = stacked(x)](const Values& results) {
         return prim::squeeze(prim::sum(all(results), {0}), {0});

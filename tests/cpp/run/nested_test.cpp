@@ -6,6 +6,7 @@
 #include <random>
 
 #include "device/cpu/threads.h"
+#include "graph/differentiate.h"
 #include "graph/loop.h"
 #include "graph/prim.h"
 #include "run/executable.h"
@@ -132,7 +133,26 @@ TEST_F(NestedTest, ALoopGoesByItsRows) {
   for (const int64_t turn : {2, 1, 0}) {
     h = body(h, {prim::squeeze(prim::slice(x, 0, {turn, 1}), {0})});
   }
-  check(prim::loop({first}, {x}, true, body).last[0], h, {{2}, {41}, {87}});
+  check(prim::loop({first}, {x}, true, body).last[0], h, {{2}, {7}, {41}, {87}});
+}
+
+TEST_F(NestedTest, ASmallBatchIsHalvedBothWays) {
+  const Dim batch = sizes_.size(2);
+  const Value x = input({3, batch, 200}), w = input({200, 200}), bias = input({200});
+  const auto body = [&](const Values& h, const Values& items) {
+    return Values{prim::tanh(prim::matmul(h[0], w) + bias) * items[0]};
+  };
+  const Value y = prim::loop({input({batch, 200})}, {x}, false, body).last[0];
+  const Values grads = differentiate({{w, bias}, {y}}, {y}, {true, true});
+  int loops = 0;
+  for (const Step& step : plan(grads).steps) {
+    const auto* nested = std::get_if<Nested>(&step);
+    if (!nested) continue;
+    ++loops;
+    EXPECT_EQ(nested->extents.size(), 1);
+    EXPECT_EQ(nested->block.evaluate(Ints{12}), 6);
+  }
+  EXPECT_EQ(loops, 2);
 }
 
 }  // namespace
