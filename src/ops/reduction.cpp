@@ -107,7 +107,7 @@ Value extreme(const Value& x, const Axes& axis, bool keepdim) {
   check_real("x", x);
   const Reduction reduce(x, axis, keepdim);
   reduce.require_elements(x);
-  return reduce.result(reduce(x, kCombine), x.dtype());
+  return reduce.result(prim::keep(reduce(x, kCombine)), x.dtype());
 }
 PROA_OP(extreme<Combine::Max>, "max _C_ops.max(x, axis=None, keepdim=False, name=None)",
         "The largest value over `axis`, or over everything. NaN wins."

@@ -235,3 +235,14 @@ def test_a_step_of_a_sparse_table_takes_memory_for_its_rows_alone():
         sgd.clear_grad()
 
     assert max(peak_bytes(step) for _ in range(3)) < 100_000
+
+
+def test_the_gradient_of_a_maximum_does_not_search_again():
+    (x,) = trainable([3, 400, 32])
+
+    def backward(keepdim):
+        y = x.max(1, keepdim)
+        grad = paddle.ones_like(y)
+        return kernels(lambda: paddle.grad(y, x, grad, retain_graph=True))
+
+    assert backward(keepdim=False) == backward(keepdim=True)
