@@ -272,6 +272,20 @@ bool Planner::is_stored(const Value& value) const {
          value.as<Arrange>() || is_nested(value) || fusions_.products.contains(value.node());
 }
 
+bool Planner::is_better_written_through(const Value& move) const {
+  Values moves;
+  const Value* source = &move;
+  for (; !is_stored(*source) && is_one_of<Reshape, Permute>(*source); source = &source->input(0)) {
+    if (uses(source->input(0)) > 1) return false;
+    moves.push_back(*source);
+  }
+  if (is_held(*source) || !is_one_of<Band, Matmul>(*source)) return false;
+  const Shape& shape = source->shape();
+  std::optional<View> view{{0, source->dtype(), shape, dense_strides(shape, order_of(*source)), 0}};
+  for (; view && !moves.empty(); moves.pop_back()) view = moved_view(moves.back(), *view);
+  return !view;
+}
+
 std::optional<View> Planner::view_of(const Value& value) {
   if (const auto found = held_.find(value.node()); found != held_.end()) return found->second;
   if (const auto* arrange = value.as<Arrange>()) {
@@ -279,7 +293,8 @@ std::optional<View> Planner::view_of(const Value& value) {
     return arrange->order.empty() ? hold(source) : hold_packed(source, arrange->order);
   }
   if (is_stored(value)) return hold(value);
-  const std::optional<View> source = is_move(value) ? view_of(value.input(0)) : std::nullopt;
+  if (!is_move(value) || is_better_written_through(value)) return std::nullopt;
+  const std::optional<View> source = view_of(value.input(0));
   return source ? moved_view(value, *source) : std::nullopt;
 }
 

@@ -88,6 +88,8 @@ class Planner {
   void write_pieces(const Value& value, const Place& place);
   /// Whether several values use it, and it is a stored value or a move of one.
   bool is_shared_store(const Value& value) const;
+  /// Whether it alone reads a product that is still to come, and could be no view of that.
+  bool is_better_written_through(const Value& move) const;
   Values siblings_of(const Value& reduction) const;
   Output* output_for(const Value& value);
   /// `view`, which holds `value`; or a copy, if that is a number that the device cannot address.

@@ -1,6 +1,6 @@
 // The rewrites that change no bit.
 #include <algorithm>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "compile/passes.h"
 #include "graph/primitives.h"
@@ -39,12 +39,19 @@ class Simplifier {
     }
     const auto [place, is_new] = known_.try_emplace(std::move(key), value);
     const bool may_follow = value.as<Elementwise>() || value.as<Reshape>() || value.as<Permute>();
-    const auto follows = [&](const Value& x) { return after_product_.contains(x.node()); };
-    if (is_new &&
-        (is_product(value) || (may_follow && std::ranges::any_of(value.inputs(), follows)))) {
-      after_product_.insert(value.node());
-    }
+    if (is_new && is_product(value)) last_products_.emplace(value.node(), std::ssize(known_));
+    if (is_new && may_follow && last_product_of(latest_input(value)) > 0)
+      last_products_.emplace(value.node(), last_product_of(latest_input(value)));
     return place->second;
+  }
+
+  int64_t last_product_of(const Value& value) const {
+    const auto found = last_products_.find(value.node());
+    return found == last_products_.end() ? 0 : found->second;
+  }
+  const Value& latest_input(const Value& value) const {
+    return *std::ranges::max_element(value.inputs(), {},
+                                     [&](const Value& x) { return last_product_of(x); });
   }
 
   Value expanded(const Value& x, const Shape& shape) {
@@ -115,6 +122,26 @@ class Simplifier {
     return expanded((*this)(with_inputs(value, std::move(operands))), value.shape());
   }
 
+  /// A vector along an axis that the reshape leaves whole, repeated in the shape of its input.
+  Value vector_before(const Value& small, const Value& reshape) {
+    const auto is_long = [&](const Dim& size) { return size.same(small.numel()); };
+    const auto inside = [](const Shape& shape, int64_t axis) {
+      return product(std::span(shape).subspan(axis + 1));
+    };
+    const int64_t after = std::ranges::find_if(small.shape(), is_long) - small.shape().begin();
+    if (after == small.rank()) return {};
+    const Shape& shape = reshape.input(0).shape();
+    for (int64_t before = std::ssize(shape) - 1; before >= 0; --before) {
+      if (!is_long(shape[before]) || !inside(shape, before).same(inside(reshape.shape(), after)))
+        continue;
+      Shape along(shape.size(), 1);
+      along[before] = shape[before];
+      const attributes::Regrouping::Group group{{after}, {before}};
+      return expanded((*this)(make<Reshape>({small}, along, std::vector{group})), shape);
+    }
+    return {};
+  }
+
   /// What gives `operand` when it is moved as `move` moves its input, if that costs nothing.
   Value unmoved(const Value& operand, const Value& move) {
     const Shape& shape = move.input(0).shape();
@@ -123,33 +150,28 @@ class Simplifier {
       const Value& small = operand.input(0);
       if (small.numel().is(1)) return filled(small, shape);
       if (permute) return expanded(permuted(small, inverse_order(permute->order)), shape);
-      if (shape.empty() || !small.numel().same(small.dim(-1)) || !small.dim(-1).same(shape.back()))
-        return {};
-      Shape row(shape.size(), 1);
-      row.back() = shape.back();
-      const attributes::Regrouping::Group last{{small.rank() - 1}, {std::ssize(row) - 1}};
-      return expanded((*this)(make<Reshape>({small}, row, std::vector{last})), shape);
+      return vector_before(small, move);
     }
     if (permute) return permuted(operand, inverse_order(permute->order));
     if (operand.as<Reshape>() && same(operand.input(0).shape(), shape)) return operand.input(0);
     // Such as a residual, which is likely to lie as the result of the last layer did.
-    if (!is_one_of<Elementwise, Input>(operand) || shape.empty() || move.rank() == 0 ||
-        !same(operand.shape(), move.shape()) || !move.dim(-1).same(shape.back())) {
+    const bool is_residual =
+        is_one_of<Elementwise, Input, Arrange, Reshape>(operand) || is_moved_product(operand);
+    if (!is_residual || shape.empty() || move.rank() == 0 || !same(operand.shape(), move.shape()) ||
+        !move.dim(-1).same(shape.back())) {
       return {};
     }
     return (*this)(reshaped_back(operand, move));
   }
 
   bool is_moved_product(const Value& value) const {
-    return (value.as<Reshape>() || value.as<Permute>()) && after_product_.contains(value.node());
+    return (value.as<Reshape>() || value.as<Permute>()) && last_product_of(value) > 0;
   }
 
-  /// Brings the work next to a contraction, whose epilogue it can then be.
+  /// Brings the work next to a contraction, whose epilogue it can then be. Only the last one has
+  /// all of the operands at hand.
   Value before_moving(const Value& value) {
-    const auto move =
-        std::ranges::find_if(value.inputs(), [&](const Value& x) { return is_moved_product(x); });
-    return move == value.inputs().end() ? Value()
-                                        : before_moves_of(value, move - value.inputs().begin());
+    return before_moves_of(value, &latest_input(value) - value.inputs().data());
   }
 
   /// It keeps to one operand: the others gain the moves that this one loses.
@@ -167,7 +189,8 @@ class Simplifier {
   }
 
   std::unordered_map<std::string, Value> known_;
-  std::unordered_set<const Node*> after_product_;
+  /// For what follows contractions element by element, a number that grows with the last of them.
+  std::unordered_map<const Node*, int64_t> last_products_;
 };
 
 }  // namespace
