@@ -29,7 +29,8 @@ bool ReadAhead::fetch_some() {
   int64_t room = 2 * target().l2_bytes;
   Run* run = last_;
   for (int count = 0; run && (run = run->next) && count < kMostRunsAhead; ++count) {
-    if ((room -= run->fetched) <= 0) break;
+    room -= run->fetched;
+    if (room <= 0) break;
     const int64_t end = std::min(run->fetched + kBytesPerPause, std::ssize(run->bytes));
     if (run->fetched >= end) continue;
     for (; run->fetched < end; run->fetched += kLine)
