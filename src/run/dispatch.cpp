@@ -33,7 +33,7 @@ bool takes_hints(const TensorState& x) {
 }
 
 bool is_whole(const TensorState& x) {
-  return x.geometry.bytes() == x.storage->bytes() && x.storage->is_shareable();
+  return x.offset == 0 && x.geometry.bytes() == x.storage->bytes() && x.storage->is_shareable();
 }
 
 void add_geometry(OpCall& call, const Geometry& geometry, int64_t flags) {

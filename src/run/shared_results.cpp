@@ -44,8 +44,8 @@ void bind_repetition(Binding& binding, const InputFacts& source) {
   const BoundView view = proa::bind(*symbolic, symbols);
   const Geometry repeated = Geometry::strided(view.dtype, view.shape, view.strides);
   const Ref<Permutation> permutation = Permutation::of(repeated);
-  if (place->offset != 0 || view.offset != 0 || !has_long_rows(repeated) || !permutation ||
-      !permutation->repeats() || repeated.bytes() < source.placement.geometry.bytes()) {
+  if (view.offset != 0 || !has_long_rows(repeated) || !permutation || !permutation->repeats() ||
+      repeated.bytes() < source.placement.geometry.bytes()) {
     return;
   }
   const Geometry geometry = Geometry::row_major(view.dtype, evaluate(result.shape(), symbols));

@@ -146,6 +146,8 @@ void write_zeros(const Tensor& target) {
 void make_plain(const Ref<Storage>& storage) {
   const Ref<Storage> held = storage;
   held->settled = true;
+  // Or a concat that reads two views of it would change its order to and fro for ever.
+  held->has_grown = false;
   if (const Ref<Permutation> old = held->permutation()) {
     permute(held, Geometry::row_major(old->axes.dtype, old->axes.shape()), {});
   }

@@ -209,3 +209,18 @@ def test_a_decoders_products_have_the_same_bits_on_any_threads(length):
     array = array.transpose(0, 2, 1, 3).repeat(3, 1)
     want = (q_array @ array.swapaxes(2, 3) @ array).reshape(2, 576) @ weight.numpy()
     np.testing.assert_allclose(results[0], want, atol=1e-5 * abs(want).max())
+
+
+def test_a_view_as_large_as_its_storage_is_repeated_from_where_it_starts():
+    x, array = pair(4, 64)
+    for row in range(4):
+        view = x.as_strided([4, 64], [0, 1], row * array.strides[0])
+        np.testing.assert_array_equal(view.tile([2, 1, 1]).numpy(), np.tile(array[row], [2, 4, 1]))
+
+
+def test_a_cache_grows_by_elements_of_its_own_that_need_another_order():
+    cache = paddle.concat([pair(2, 3, 16, 32)[0], pair(2, 3, 1, 32)[0]], 2)
+    array = cache.numpy()
+    new, want = (x.flatten()[32:608:3].reshape([2, 3, 1, 32]) for x in (cache, array))
+    got = paddle.concat([cache, new], 2)
+    np.testing.assert_array_equal(got.numpy(), np.concatenate([array, want], 2))
