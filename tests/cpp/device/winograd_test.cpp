@@ -240,6 +240,17 @@ TEST(Winograd, SizesThatAreBlocked) {
   }
 }
 
+TEST(Winograd, AWeightIsHeldOnceWhereItsPointsWouldOutweighASmallMap) {
+  Dice dice(6);
+  for (const ConvShape& shape : {square(1, 128, 128, 13), square(1, 256, 80, 13)}) {
+    Layer layer(shape.channels, shape.features, {}, dice);
+    layer.prepare(shape);
+    layer.check();
+    EXPECT_EQ(layer.method(), Method::Taps);
+    EXPECT_EQ(layer.weight.copies(), 1);
+  }
+}
+
 TEST(Winograd, OnlyWhatIsNotFiniteNeedsASecondFormOfTheWeight) {
   Dice dice(3);
   for (const ConvShape& shape : {square(1, 32, 32, 18), square(1, 160, 160, 10)}) {

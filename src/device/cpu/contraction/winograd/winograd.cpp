@@ -11,6 +11,8 @@ namespace {
 
 /// How many weights one tap may have, if each call is to transform them all.
 constexpr int64_t kMostTransformed = 512 * 768;
+/// And how many if its points are always worth keeping. More outgrow the second cache.
+constexpr int64_t kAlwaysKept = 64 * 128;
 
 /// Such a weight's points take a few megabytes at most.
 bool is_small(const ConvShape& shape) { return shape.channels * shape.features <= 128 * 192; }
@@ -20,7 +22,8 @@ bool may_keep_points(const ConvShape& shape, const Tiling& tiling) {
   constexpr double kMostTimesImages = 3;
   const double images =
       1.0 * tiling.tiles * kTileSide * kTileSide * (shape.channels + shape.features);
-  return is_small(shape) || kPoints * shape.channels * shape.features <= kMostTimesImages * images;
+  const int64_t weights = shape.channels * shape.features;
+  return weights <= kAlwaysKept || kPoints * weights <= kMostTimesImages * images;
 }
 
 /// Of the direct convolution, which skips the padding.
@@ -100,8 +103,10 @@ Method best_method(const Site& site, const ConvShape& shape, ConvPass pass, doub
     if (cycles < least_cycles) best = method, least_cycles = cycles;
   };
   if (site.weight()) {
-    if (depth <= kMostChannels && may_keep_points(shape, tiling)) consider(Method::KeptPoints);
-    if (depth >= TapProduct::kTerms && !(settles && is_small(shape))) consider(Method::Taps);
+    const bool has_one_form = settles && is_small(shape);
+    if (depth <= kMostChannels && (has_one_form || may_keep_points(shape, tiling)))
+      consider(Method::KeptPoints);
+    if (depth >= TapProduct::kTerms && !has_one_form) consider(Method::Taps);
   } else if (most <= kMostChannels && least * most <= kMostTransformed) {
     // Each task of a weight gradient transforms its own copy of the tiles.
     const double copies = std::max(least * most / 64.0 / (least + most) - 1, 0.0);
