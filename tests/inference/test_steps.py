@@ -23,9 +23,8 @@ def residual_of_lines(self, x):
 
 def residual_across_a_transpose(self, x):
     x = F.relu(self.image(x))
-    return (x + self.first(x.transpose([0, 2, 3, 1])).transpose([0, 3, 1, 2])).transpose(
-        [0, 2, 3, 1]
-    )
+    x = x + self.first(x.transpose([0, 2, 3, 1])).transpose([0, 3, 1, 2])
+    return x.transpose([0, 2, 3, 1])
 
 
 def heads_side_by_side(self, x):
