@@ -1,29 +1,27 @@
 """Training is eager. Inference takes the way in that PROA_BENCH_WAY names, or else a predictor."""
 
 import os
-import tempfile
 
 import catalogue
 import paddle
 
 import measure
 
-options = measure.options()
-case = catalogue.CASES[options.case]
-
 
 def assign(parameter, values):
     parameter.set_value(values.astype(paddle.get_default_dtype()))
 
 
-def exported(model, inputs, folder):
-    specs = [paddle.static.InputSpec(x.shape, x.dtype, f"x{i}") for i, x in enumerate(inputs)]
-    paddle.jit.save(model, f"{folder}/model", specs)
-    return f"{folder}/model"
+def built(name: str) -> paddle.nn.Layer:
+    paddle.set_default_dtype("float64" if name.startswith("fourier") else "float32")
+    model = catalogue.seeded(catalogue.CASES[name].build(), assign, transposes_linear=True)
+    if not catalogue.CASES[name].loss:
+        model.eval()
+    return model
 
 
-def predictor(model, inputs, folder):
-    stem = exported(model, inputs, folder)
+def predictor(options, inputs):
+    stem = measure.FILES / "models" / options.case
     config = paddle.inference.Config(f"{stem}.json", f"{stem}.pdiparams")
     config.set_cpu_math_library_num_threads(options.threads)
     config.disable_glog_info()
@@ -40,34 +38,33 @@ def predictor(model, inputs, folder):
     return run
 
 
-def executor(model, inputs, folder):
-    stem = exported(model, inputs, folder)
+def executor(options, inputs):
     paddle.enable_static()
     runner = paddle.static.Executor()
-    program, _, fetches = paddle.static.load_inference_model(stem, runner)
+    stem = measure.FILES / "models" / options.case
+    program, _, fetches = paddle.static.load_inference_model(str(stem), runner)
     return lambda: runner.run(program, {f"x{i}": x for i, x in enumerate(inputs)}, fetches)[0]
 
 
-def eager(model, inputs, folder):
+def eager(options, inputs, wrap=lambda model: model):
+    model = wrap(built(options.case))
     return paddle.no_grad()(lambda: model(*map(paddle.to_tensor, inputs)).numpy())
 
 
-def to_static(model, inputs, folder):
-    return eager(paddle.jit.to_static(model, full_graph=True), inputs, folder)
+def to_static(options, inputs):
+    return eager(options, inputs, lambda model: paddle.jit.to_static(model, full_graph=True))
 
 
-if options.case.startswith("fourier"):
-    paddle.set_default_dtype("float64")
-model = catalogue.seeded(case.build(), assign, transposes_linear=True)
-if case.loss:
-    optimizer = getattr(paddle.optimizer, case.optimizer)(1e-3, parameters=model.parameters())
-    catalogue.time_training(
-        model, case, optimizer, paddle.to_tensor, optimizer.clear_grad, options.seconds
-    )
-else:
-    model.eval()
-    ways = {way.__name__: way for way in (predictor, executor, eager, to_static)}
-    with tempfile.TemporaryDirectory() as folder:
-        run = ways[os.environ.get("PROA_BENCH_WAY", "predictor")](model, case.batch(), folder)
-    del model
-    measure.report(run, lambda: measure.fingerprint(run()), options.seconds)
+if __name__ == "__main__":
+    options = measure.options()
+    case = catalogue.CASES[options.case]
+    if case.loss:
+        model = built(options.case)
+        optimizer = getattr(paddle.optimizer, case.optimizer)(1e-3, parameters=model.parameters())
+        catalogue.time_training(
+            model, case, optimizer, paddle.to_tensor, optimizer.clear_grad, options.seconds
+        )
+    else:
+        ways = {way.__name__: way for way in (predictor, executor, eager, to_static)}
+        run = ways[os.environ.get("PROA_BENCH_WAY", "predictor")](options, case.batch())
+        measure.report(run, lambda: measure.fingerprint(run()), options.seconds)
