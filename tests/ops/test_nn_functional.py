@@ -147,3 +147,20 @@ def test_no_gradient_reaches_a_target_distribution(name, options):
     student, teacher = (paddle.full([2, 2], p).requires_grad_() for p in (0.3, 0.5))
     getattr(paddle.nn.functional, name)(student, teacher, **options).backward()
     assert student.grad is not None and teacher.grad is None
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "stride", "padding"),
+    [([2, 3, 9, 11], 5, 1, 2), ([1, 2, 17, 12], [9, 4], [2, 1], 1), ([1, 2, 5, 6, 7], 4, 1, 1)],
+)
+@pytest.mark.parametrize("ceil_mode", [False, True])
+def test_max_pooling_axis_by_axis_has_the_same_winners(shape, kernel, stride, padding, ceil_mode):
+    pool = F.max_pool2d if len(shape) == 4 else F.max_pool3d
+    ties = np.random.default_rng(0).integers(-9, 0, shape).astype("float32")
+    x = paddle.to_tensor(ties, stop_gradient=False)
+    by_axes = pool(x, kernel, stride, padding, ceil_mode=ceil_mode)
+    whole, _ = pool(x, kernel, stride, padding, ceil_mode=ceil_mode, return_mask=True)
+    np.testing.assert_array_equal(by_axes.numpy(), whole.numpy())
+    weights = paddle.arange(whole.numel(), dtype="float32").reshape(whole.shape)
+    got, wanted = (paddle.grad(y, x, weights)[0].numpy() for y in (by_axes, whole))
+    np.testing.assert_array_equal(got, wanted)

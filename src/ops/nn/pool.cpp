@@ -1,6 +1,7 @@
 // Pooling over sliding windows, adaptive ones and fractional ones.
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "ops/arithmetic.h"
 #include "ops/check.h"
@@ -43,6 +44,27 @@ class Pooling {
   /// The windows of `x`, as [n, c, places..., taps...], with `fill` outside the image.
   Value taps(const Value& x, Scalar fill) const {
     return prim::unfold(prim::pad(x, margins_.before, margins_.after, fill), windows_);
+  }
+
+  /// Whether so many windows share each pixel that a pass along each axis does far less work.
+  bool overlap_much() const {
+    return windows_.size() > 1 && std::ranges::all_of(windows_, [&](const Window& window) {
+             return kernel_[window.axis - 2] >= 4 * window.stride;
+           });
+  }
+
+  /// The last axis goes first, so the first of equal elements is still the row-major one.
+  Value maxima_by_axes(Value x, Scalar fill) const {
+    for (const Window& window : std::views::reverse(windows_)) {
+      Dims before(x.rank()), after(x.rank());
+      before[window.axis] = margins_.before[window.axis];
+      after[window.axis] = margins_.after[window.axis];
+      const Value lines = prim::unfold(prim::pad(x, before, after, fill), {window});
+      const Ints taps{x.rank()};
+      x = prim::squeeze(first_maximum(lines, taps).value, taps);
+      if (window.axis > 2) x = prim::materialize(x);
+    }
+    return x;
   }
 
   Dim window_size() const { return product(Dims(kernel_.begin(), kernel_.end())); }
@@ -98,7 +120,11 @@ Results max_pool(const Value& x, const Ints& kernel_size, const std::optional<In
   require(!return_mask || !image.channels_last(),
           "return_mask needs the channels first, got data_format '{}'", data_format);
   const Pooling pooling(image, kernel_size, stride, padding, ceil_mode);
-  const Value taps = pooling.taps(prim::widen(image.value()), Scalar::lowest(x.dtype()));
+  const Value wide = prim::widen(image.value());
+  const Scalar lowest = Scalar::lowest(x.dtype());
+  if (!return_mask && pooling.overlap_much())
+    return image.restored(pooling.maxima_by_axes(wide, lowest));
+  const Value taps = pooling.taps(wide, lowest);
   const Ints axes = tap_axes(image);
   if (!return_mask) return maxima(image, first_maximum(taps, axes), axes, false);
   const Value numbers = pooling.taps(pixel_numbers(image), Scalar::highest(kMaskDType));
