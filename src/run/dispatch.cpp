@@ -218,8 +218,9 @@ Ref<Binding> find_binding(OpCall& call) {
     const Ref<Binding>* found = exact_calls->find(call.words);
     const int weight_input = found ? (*found)->weight_input : -1;
     if (weight_input >= 0) [[unlikely]] {
-      Storage& storage = *call.inputs[weight_input].tensor->storage;
-      call.weight_lease = ParameterWeight::lease(storage);
+      const TensorState& weight = *call.inputs[weight_input].tensor;
+      const Storage& storage = *weight.storage;
+      call.weight_lease = ParameterWeight::lease(weight);
       if (!call.weight_lease) continue;
       call.words.emplace_back(storage.weight->is_packed() ? storage.weight->id() : 0);
       found = exact_calls->find<true>(call.words);

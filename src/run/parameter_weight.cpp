@@ -28,6 +28,9 @@ constexpr int64_t kFewUses = 16;
 constexpr int64_t kMostBriefLeases = 32;
 
 int64_t leased_bytes = 0;
+/// How many weights in a row, that were no parameters, went after a single call. Each has plans of
+/// its own, which a program that makes its weight anew for each call would pile up.
+int64_t used_once = 0;
 
 void give_back(std::byte* first, int64_t bytes) {
   madvise(first, round_up(bytes, getpagesize()), MADV_DONTNEED);
@@ -50,13 +53,15 @@ std::shared_ptr<std::byte> memory_for(int64_t bytes) {
 
 }  // namespace
 
-std::shared_ptr<void> ParameterWeight::lease(Storage& storage) {
+std::shared_ptr<void> ParameterWeight::lease(const TensorState& x) {
+  Storage& storage = *x.storage;
   if (storage.weight_lease) {
     ++storage.weight->uses_;
     return storage.weight_lease;
   }
   static const int64_t most_bytes = bytes_setting("PROA_PACKED_MB", cpu::usable_memory() / 4);
-  if (!storage.weight && leased_bytes + storage.bytes() > most_bytes) {
+  const bool is_likely_brief = !x.persistable && used_once >= kMostBriefLeases;
+  if (!storage.weight && (is_likely_brief || leased_bytes + storage.bytes() > most_bytes)) {
     storage.may_be_packed = false;
     return nullptr;
   }
@@ -68,7 +73,10 @@ std::shared_ptr<void> ParameterWeight::lease(Storage& storage) {
   }
   const std::shared_ptr<ParameterWeight> weight = storage.weight;
   weight->is_leased_ = true;
-  const std::shared_ptr<void> lease(weight.get(), [weight](void*) { weight->end_lease(); });
+  const std::shared_ptr<void> lease(weight.get(), [weight, is_loose = !x.persistable](void*) {
+    if (is_loose) used_once = weight->uses_ <= 1 ? used_once + 1 : 0;
+    weight->end_lease();
+  });
   if (weight->brief_leases_ < kMostBriefLeases) {
     weight->elements_ = storage.buffer();
     leased_bytes += weight->bytes_;

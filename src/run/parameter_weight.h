@@ -20,7 +20,7 @@ class ParameterWeight final : public Weight {
 
   /// Makes the storage's `weight` hold its present elements, for as long as the result lasts. Null
   /// if there is no room, and the storage is then never packed.
-  static std::shared_ptr<void> lease(Storage& storage);
+  static std::shared_ptr<void> lease(const TensorState& x);
 
   /// Whether calls should take it, in this lease. They do not while writes keep coming too soon.
   bool is_packed() const { return !!elements_; }

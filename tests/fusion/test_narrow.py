@@ -1,5 +1,8 @@
 """Contractions on the CPU read and write narrow numbers, with no kernel to convert them."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -144,3 +147,17 @@ def test_a_predictor_that_may_use_bfloat16_is_near_float32(tmp_path):
     assert kernels(lambda: predictor.run([x])) == kernels(lambda: wide.run([x]))
     config.set_bfloat16_op({"pool2d"})
     assert inference.create_predictor(config).run([x])[0].equal_all(wide.run([x])[0])
+
+
+def test_levels_that_are_made_anew_for_each_call_stop_being_packed():
+    # In a process of its own, since this lasts.
+    code = """if True:
+        import proa as paddle
+        levels, scale = paddle.nn.quant.weight_quantize(paddle.randn([256, 128]))
+        for _ in range(40):
+            fresh = levels + 0
+            paddle.nn.quant.weight_only_linear(paddle.ones([1, 256]), fresh, weight_scale=scale)
+            print(paddle._core.counts()["packed_bytes"])
+    """
+    packed = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert (packed[0], packed[-1]) == (str(256 * 128), "0")

@@ -77,7 +77,7 @@ TEST(Fft, KeptLaunchesHoldNoTables) {
                            reinterpret_cast<std::byte*>(output.data())};
   std::vector<std::unique_ptr<Launch>> launches;
   for (int64_t length = 119940; length < 120000; ++length) {
-    const BoundView view{0, DType::Float32, {length, 2}};
+    const BoundView view = Array{nullptr, DType::Float32, {length, 2}}.view(0);
     launches.push_back(cpu::bind(Fft({false}), {&view, 1}, {1, view.dtype, view.shape}));
     launches.back()->run(buffers.data());
   }
