@@ -1,10 +1,11 @@
-"""Writes docs/reference/, the API reference, from proa's own signatures and docstrings."""
+"""Writes the API reference from proa's docstrings, into docs/reference or the folder given."""
 
 import enum
 import functools
 import importlib
 import inspect
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -154,6 +155,6 @@ def pages() -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
+    folder = Path(sys.argv[1]) if sys.argv[1:] else FOLDER
     for file, text in pages().items():
-        (FOLDER / file).write_text(text)
+        (folder / file).write_text(text)

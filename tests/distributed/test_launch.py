@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -132,6 +133,11 @@ def two_hosts():
                 ip(f"-n {name} address add 10.77.{net}.{number}/24 dev {link}")
                 ip(f"-n {name} link set {link} up")
                 ip(f"-n {name} link set lo up")
+        # The kernel takes up to a second to report a link as running, and UCX takes no other.
+        deadline = time.monotonic() + 10
+        while not all("state UP" in ip(f"-n {name} link show job").stdout for name in names):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
         yield [["ip", "netns", "exec", name] for name in names]
     finally:
         for name in names:

@@ -3,6 +3,8 @@
 import doctest
 import importlib.util
 import pathlib
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -33,7 +35,12 @@ def test_every_entry_says_what_it_does():
     assert [name for name, doc in DOCS.items() if not doc] == []
 
 
-def test_the_pages_are_current():
-    written = {file.name: file.read_text() for file in reference.FOLDER.iterdir()}
-    stale = [name for name, text in reference.pages().items() if written.pop(name, "") != text]
-    assert stale + list(written) == [], "run scripts/reference.py"
+def test_the_pages_are_current(tmp_path):
+    # A new process, since a module lists more names once its submodules have been imported.
+    subprocess.run([sys.executable, SCRIPT, tmp_path], check=True)
+    fresh, kept = (
+        {file.name: file.read_text() for file in folder.iterdir()}
+        for folder in (tmp_path, reference.FOLDER)
+    )
+    stale = [name for name in fresh | kept if fresh.get(name) != kept.get(name)]
+    assert stale == [], "run scripts/reference.py"
