@@ -156,11 +156,17 @@ Layouts locate_inputs(Binding& binding, const std::vector<InputFacts>& inputs) {
     const Ref<Permutation>& permutation = inputs[index].permutation;
     if (!binding.inputs[index].used) {
       layouts.add(Geometry::row_major(geometry.dtype, geometry.shape()));
-    } else if (!permutation) {
+      continue;
+    }
+    if (!permutation) {
       layouts.add(geometry);
-    } else if (binding.inputs[index].written && permutation->repeats()) {
+      continue;
+    }
+    if (binding.inputs[index].written && permutation->repeats()) {
       binding.reorders.push_back({index});
-    } else if (const auto placement = permutation->locate(geometry, offset)) {
+      continue;
+    }
+    if (const auto placement = permutation->locate(geometry, offset)) {
       layouts.add(placement->geometry);
       binding.inputs[index].shift = placement->offset - offset;
     } else if (const auto grouped = Grouped::of(inputs[index])) {

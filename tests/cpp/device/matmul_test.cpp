@@ -161,7 +161,7 @@ TEST(Matmul, AWeightThatFitsFewerBitsIsPackedInThemAndChangesNoBit) {
     const std::vector<std::byte> expected = arrays[2].bytes();
     contract(Matmul(), arrays, {}, &narrow);
     EXPECT_TRUE(arrays[2].bytes() == expected) << i;
-    EXPECT_NEAR(narrow.packed_bytes(), wide.packed_bytes() / (fits ? 2 : 1), 64) << i;
+    EXPECT_NEAR(narrow.packed_bytes(), wide.packed_bytes() * (fits ? 0.5 : 1), 64) << i;
     EXPECT_EQ(narrow.copies(), 1);
   }
 }
