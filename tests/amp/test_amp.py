@@ -152,6 +152,12 @@ def test_decorate():
     assert len(opt.state_dict()["master_weights"]) == 2
 
 
+@pytest.mark.parametrize("norm", [nn.SyncBatchNorm, paddle.sparse.nn.BatchNorm])
+def test_decorate_leaves_every_batch_norm_in_float32(norm):
+    layer = amp.decorate(norm(2), level="O2", dtype="bfloat16")
+    assert {x.dtype for x in layer.parameters()} == {FULL}
+
+
 def test_master_gradients_add_up_in_float32():
     layer = amp.decorate(nn.Linear(1, 1), level="O2", master_grad=True)
     for value in 4096, 1, 1:

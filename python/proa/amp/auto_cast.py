@@ -17,6 +17,8 @@ from proa.amp import amp_lists
 from proa.autograd import engine
 from proa.device.place import place_of, rebind
 from proa.framework.settings import capturing, casting, get_flags
+from proa.nn.layer.batch_norm import _BatchStatistics
+from proa.nn.layer.norm import _InstanceNormBase
 from proa.optimizer import Optimizer
 
 _HALVES = ("float16", "bfloat16")
@@ -149,9 +151,9 @@ def _listed(what: str, given: Any, kind: type) -> list[Any]:
 
 @capturing(None)
 def _cast_weights(layers: list[nn.Layer], dtype: str, excluded: Any) -> None:
-    kept: list[type] = [nn.BatchNorm, nn.BatchNorm1D, nn.BatchNorm2D, nn.BatchNorm3D]
+    kept: list[type] = [_BatchStatistics]
     if dtype == "float16":
-        kept += [nn.LayerNorm, nn.InstanceNorm1D, nn.InstanceNorm2D, nn.InstanceNorm3D]
+        kept += [nn.LayerNorm, _InstanceNormBase]
     skipped = set()
     for item in excluded if isinstance(excluded, list) else [excluded] * (excluded is not None):
         if isinstance(item, nn.Layer):
