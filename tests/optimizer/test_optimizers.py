@@ -158,6 +158,14 @@ def test_groups(minimize):
     close(b, [0.9, -2.1])
 
 
+def test_state_that_is_made_before_a_step_has_its_groups_settings():
+    layer = nn.Linear(1, 1)
+    groups = [{"params": [layer.weight], "beta1": 0.5}, {"params": [layer.bias]}]
+    state = optimizer.Adam(parameters=groups).sharded_state_dict(layer.sharded_state_dict())
+    close(state["weight.beta1_pow_acc_0"].local_tensor, [0.5])
+    close(state["bias.beta1_pow_acc_0"].local_tensor, [0.9])
+
+
 def test_adamw_asks_about_each_parameter():
     a, b = parameter(name="a"), parameter(name="b")
     opt = optimizer.AdamW(

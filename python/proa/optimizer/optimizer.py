@@ -337,6 +337,13 @@ class Optimizer(Accumulators):
 
     # State.
 
+    def _make_state(self, params: list[Tensor]) -> None:
+        """What their first step would make. Its first values follow from each group's settings."""
+        wanted = set(params)
+        for group in self._param_groups if self._has_groups() else [{"params": params}]:
+            own = self._update_param_group(group)
+            self._create_accumulators(None, [param for param in own if param in wanted])
+
     def _state_of(self, param: Tensor) -> tuple[Tensor | None, Sequence[Tensor | None]]:
         device = _core.device_of(param).name
         if self._devices.get(param) != device:
@@ -378,7 +385,7 @@ class Optimizer(Accumulators):
         from proa.distributed.flex_checkpoint.sharded_weight import sharded_like
 
         params = [param for param in self._all_parameters() if not param.stop_gradient]
-        self._create_accumulators(None, params)
+        self._make_state(params)
         # A shared parameter goes by the first of its keys.
         keys = {w.local_tensor: k for k, w in sorted(model_sharded_state_dict.items())[::-1]}
         state = {}

@@ -99,11 +99,11 @@ def append_step(
     if not optimizer._all_parameters():
         optimizer._parameter_list += parameters
     with capturing(None):
-        optimizer._create_accumulators(None, parameters)
+        optimizer._make_state(parameters)
 
     def restart() -> None:
         optimizer._forget_state()
-        optimizer._create_accumulators(None, parameters)
+        optimizer._make_state(parameters)
 
     def step(given: list[Tensor]) -> None:
         (apply or type(optimizer).apply_gradients)(
