@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
@@ -11,6 +12,7 @@ import proa
 from proa import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type[Any])
 
 # One integer for all axes, or one for each.
 Sizes: TypeAlias = int | Sequence[int]
@@ -51,6 +53,28 @@ def refuses(*keywords: str) -> Callable[[Function], Function]:
             return function(layer, *args, **kwargs)
 
         return cast(Function, checking)
+
+    return decorate
+
+
+def default_format(data_format: str) -> Callable[[Class], Class]:
+    """Gives a layer the `__init__` that it inherits, with another default for `data_format`."""
+
+    def decorate(cls: Class) -> Class:
+        inherited = cls.__init__
+        signature = inspect.signature(inherited)
+
+        @functools.wraps(inherited)
+        def initialize(*args: Any, **kwargs: Any) -> None:
+            if "data_format" not in signature.bind_partial(*args).arguments:
+                kwargs.setdefault("data_format", data_format)
+            inherited(*args, **kwargs)
+
+        own = dict(signature.parameters)
+        own["data_format"] = own["data_format"].replace(default=data_format)
+        vars(initialize)["__signature__"] = signature.replace(parameters=[*own.values()])
+        cls.__init__ = initialize
+        return cls
 
     return decorate
 

@@ -9,7 +9,7 @@ import proa
 from proa import Tensor
 from proa.nn import functional as F
 from proa.nn.initializer import Constant
-from proa.nn.layer.arguments import check_rank, refusal
+from proa.nn.layer.arguments import check_rank, default_format, refusal
 from proa.nn.layer.layers import Layer
 from proa.nn.param_attr import AttrLike, ParamAttr
 
@@ -96,26 +96,11 @@ class _BatchNormBase(_BatchStatistics):
         return super().extra_repr() + layout + name
 
 
+@default_format("NCL")
 class BatchNorm1D(_BatchNormBase):
     """Batch normalization of vectors or sequences."""
 
     _ranks = (2, 3)
-
-    def __init__(
-        self,
-        num_features: int,
-        momentum: float = 0.9,
-        epsilon: float = 1e-5,
-        weight_attr: AttrLike = None,
-        bias_attr: AttrLike = None,
-        data_format: str = "NCL",
-        use_global_stats: bool | None = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(
-            num_features, momentum, epsilon, weight_attr, bias_attr, data_format,
-            use_global_stats, name,
-        )  # fmt: skip
 
 
 class BatchNorm2D(_BatchNormBase):
@@ -130,26 +115,11 @@ class BatchNorm2D(_BatchNormBase):
     _ranks = (4,)
 
 
+@default_format("NCDHW")
 class BatchNorm3D(_BatchNormBase):
     """Batch normalization of volumes."""
 
     _ranks = (5,)
-
-    def __init__(
-        self,
-        num_features: int,
-        momentum: float = 0.9,
-        epsilon: float = 1e-5,
-        weight_attr: AttrLike = None,
-        bias_attr: AttrLike = None,
-        data_format: str = "NCDHW",
-        use_global_stats: bool | None = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(
-            num_features, momentum, epsilon, weight_attr, bias_attr, data_format,
-            use_global_stats, name,
-        )  # fmt: skip
 
 
 class SyncBatchNorm(_BatchNormBase):

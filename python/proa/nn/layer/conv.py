@@ -16,6 +16,7 @@ from proa.nn.layer.arguments import (
     aliases,
     check_choice,
     check_positive,
+    default_format,
     per_axis,
     refusal,
 )
@@ -141,43 +142,8 @@ class _ConvNd(Layer):
         return f"{self._in_channels}, {self._out_channels}, {', '.join(unusual)}"
 
 
-class Conv1D(_ConvNd):
-    """Convolves a sequence. The weight is [out, in / groups, length]."""
-
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Padding = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        *,
-        bias: bool = True,
-        padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: AttrLike = None,
-        bias_attr: AttrLike = None,
-        data_format: str = "NCL",
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, False, 1, stride, padding, padding_mode, 0,
-            dilation, groups, weight_attr, bias_attr if bias else False, data_format, device, dtype,
-        )  # fmt: skip
-
-    @aliases(input="x")
-    def forward(self, x: Tensor) -> Tensor:
-        return self._convolve(F.conv1d, x)
-
-
-class Conv2D(_ConvNd):
-    """Convolves an image. The weight is [out, in / groups, height, width].
-
-    >>> nn.Conv2D(3, 16, kernel_size=3, stride=2, padding=1)(paddle.ones([4, 3, 32, 32])).shape
-    paddle.Size([4, 16, 16, 16])
-    """
+class _Conv(_ConvNd):
+    _axes: int
 
     def __init__(
         self,
@@ -198,40 +164,42 @@ class Conv2D(_ConvNd):
         data_format: str = "NCHW",
     ) -> None:
         super().__init__(
-            in_channels, out_channels, kernel_size, False, 2, stride, padding, padding_mode, 0,
-            dilation, groups, weight_attr, bias_attr if bias else False, data_format, device, dtype,
+            in_channels, out_channels, kernel_size, False, self._axes, stride, padding,
+            padding_mode, 0, dilation, groups, weight_attr, bias_attr if bias else False,
+            data_format, device, dtype,
         )  # fmt: skip
+
+
+@default_format("NCL")
+class Conv1D(_Conv):
+    """Convolves a sequence. The weight is [out, in / groups, length]."""
+
+    _axes = 1
+
+    @aliases(input="x")
+    def forward(self, x: Tensor) -> Tensor:
+        return self._convolve(F.conv1d, x)
+
+
+class Conv2D(_Conv):
+    """Convolves an image. The weight is [out, in / groups, height, width].
+
+    >>> nn.Conv2D(3, 16, kernel_size=3, stride=2, padding=1)(paddle.ones([4, 3, 32, 32])).shape
+    paddle.Size([4, 16, 16, 16])
+    """
+
+    _axes = 2
 
     @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
         return self._convolve(F.conv2d, x)
 
 
-class Conv3D(_ConvNd):
+@default_format("NCDHW")
+class Conv3D(_Conv):
     """Convolves a volume. The weight is [out, in / groups, depth, height, width]."""
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Padding = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        *,
-        bias: bool = True,
-        padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: Any = None,
-        weight_attr: AttrLike = None,
-        bias_attr: AttrLike = None,
-        data_format: str = "NCDHW",
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, False, 3, stride, padding, padding_mode, 0,
-            dilation, groups, weight_attr, bias_attr if bias else False, data_format, device, dtype,
-        )  # fmt: skip
+    _axes = 3
 
     @aliases(input="x")
     def forward(self, x: Tensor) -> Tensor:
@@ -264,12 +232,8 @@ class Conv1DTranspose(_ConvNd):
         return self._convolve_transposed(F.conv1d_transpose, x, output_size)
 
 
-class Conv2DTranspose(_ConvNd):
-    """The adjoint of Conv2D. The weight is [in, out / groups, height, width].
-
-    >>> nn.Conv2DTranspose(8, 4, kernel_size=2, stride=2)(paddle.ones([1, 8, 5, 5])).shape
-    paddle.Size([1, 4, 10, 10])
-    """
+class _ConvTranspose(_ConvNd):
+    _axes: int
 
     def __init__(
         self,
@@ -286,35 +250,29 @@ class Conv2DTranspose(_ConvNd):
         data_format: str = "NCHW",
     ) -> None:
         super().__init__(
-            in_channels, out_channels, kernel_size, True, 2, stride, padding, "zeros",
+            in_channels, out_channels, kernel_size, True, self._axes, stride, padding, "zeros",
             output_padding, dilation, groups, weight_attr, bias_attr, data_format,
         )  # fmt: skip
+
+
+class Conv2DTranspose(_ConvTranspose):
+    """The adjoint of Conv2D. The weight is [in, out / groups, height, width].
+
+    >>> nn.Conv2DTranspose(8, 4, kernel_size=2, stride=2)(paddle.ones([1, 8, 5, 5])).shape
+    paddle.Size([1, 4, 10, 10])
+    """
+
+    _axes = 2
 
     def forward(self, x: Tensor, output_size: Sizes | None = None) -> Tensor:
         return self._convolve_transposed(F.conv2d_transpose, x, output_size)
 
 
-class Conv3DTranspose(_ConvNd):
+@default_format("NCDHW")
+class Conv3DTranspose(_ConvTranspose):
     """The adjoint of Conv3D. The weight is [in, out / groups, depth, height, width]."""
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Padding = 0,
-        output_padding: Sizes = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        weight_attr: AttrLike = None,
-        bias_attr: AttrLike = None,
-        data_format: str = "NCDHW",
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, True, 3, stride, padding, "zeros",
-            output_padding, dilation, groups, weight_attr, bias_attr, data_format,
-        )  # fmt: skip
+    _axes = 3
 
     def forward(self, x: Tensor, output_size: Sizes | None = None) -> Tensor:
         return self._convolve_transposed(F.conv3d_transpose, x, output_size)

@@ -10,7 +10,14 @@ import proa
 from proa import Tensor, _C_ops
 from proa.nn import functional as F
 from proa.nn.initializer import Constant, Normal
-from proa.nn.layer.arguments import Sizes, aliases, check_choice, check_rank, per_axis
+from proa.nn.layer.arguments import (
+    Sizes,
+    aliases,
+    check_choice,
+    check_rank,
+    default_format,
+    per_axis,
+)
 from proa.nn.layer.batch_norm import BatchNorm as BatchNorm
 from proa.nn.layer.batch_norm import BatchNorm1D as BatchNorm1D
 from proa.nn.layer.batch_norm import BatchNorm2D as BatchNorm2D
@@ -160,22 +167,11 @@ class _InstanceNormBase(_ScaledNorm):
         )
 
 
+@default_format("NCL")
 class InstanceNorm1D(_InstanceNormBase):
     """Instance normalization of sequences."""
 
     _ranks = (2, 3)
-
-    def __init__(
-        self,
-        num_features: int,
-        epsilon: float = 1e-5,
-        momentum: float = 0.9,
-        weight_attr: AttrLike = None,
-        bias_attr: AttrLike = None,
-        data_format: str = "NCL",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(num_features, epsilon, momentum, weight_attr, bias_attr, data_format, name)
 
 
 class InstanceNorm2D(_InstanceNormBase):
@@ -184,22 +180,11 @@ class InstanceNorm2D(_InstanceNormBase):
     _ranks = (4,)
 
 
+@default_format("NCDHW")
 class InstanceNorm3D(_InstanceNormBase):
     """Instance normalization of volumes."""
 
     _ranks = (5,)
-
-    def __init__(
-        self,
-        num_features: int,
-        epsilon: float = 1e-5,
-        momentum: float = 0.9,
-        weight_attr: AttrLike = None,
-        bias_attr: AttrLike = None,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(num_features, epsilon, momentum, weight_attr, bias_attr, data_format, name)
 
 
 @settings

@@ -6,7 +6,7 @@ from numbers import Integral
 
 from proa import Tensor
 from proa.nn import functional as F
-from proa.nn.layer.arguments import Sizes, aliases
+from proa.nn.layer.arguments import Sizes, aliases, default_format
 from proa.nn.layer.layers import Layer
 
 __all__ = [
@@ -34,19 +34,19 @@ __all__ = [
 class _PadND(Layer):
     """`padding` is one amount for all sides, or pairs from the last spatial axis backwards."""
 
+    _axes: int
     _shown = ("padding", "_mode", "value", "_data_format", "_name")
 
     def __init__(
         self,
-        axes: int,
         padding: Sizes | Tensor,
-        mode: str,
-        value: float,
-        data_format: str,
-        name: str | None,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str = "NCHW",
+        name: str | None = None,
     ) -> None:
         super().__init__()
-        self.padding = [padding] * (2 * axes) if isinstance(padding, Integral) else padding
+        self.padding = [padding] * (2 * self._axes) if isinstance(padding, Integral) else padding
         self._mode = mode
         self.value = value
         self._data_format = data_format
@@ -57,91 +57,27 @@ class _PadND(Layer):
         return F.pad(x, self.padding, self._mode, self.value, self._data_format)
 
 
+@default_format("NCL")
 class Pad1D(_PadND):
     """Pads a sequence with a constant, or by the mode reflect, replicate or circular."""
 
-    def __init__(
-        self,
-        padding: Sizes | Tensor,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCL",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(1, padding, mode, value, data_format, name)
+    _axes = 1
 
 
 class Pad2D(_PadND):
     """Pads an image with a constant, or by the mode reflect, replicate or circular."""
 
-    def __init__(
-        self,
-        padding: Sizes | Tensor,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(2, padding, mode, value, data_format, name)
+    _axes = 2
 
 
+@default_format("NCDHW")
 class Pad3D(_PadND):
     """Pads a volume with a constant, or by the mode reflect, replicate or circular."""
 
-    def __init__(
-        self,
-        padding: Sizes | Tensor,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(3, padding, mode, value, data_format, name)
+    _axes = 3
 
 
-class ZeroPad1D(Pad1D):
-    """Pads a sequence with zeros."""
-
-    def __init__(
-        self, padding: Sizes | Tensor, data_format: str = "NCL", name: str | None = None
-    ) -> None:
-        super().__init__(padding, "constant", 0.0, data_format, name)
-
-
-class ZeroPad2D(Pad2D):
-    """Pads an image with zeros."""
-
-    def __init__(
-        self, padding: Sizes | Tensor, data_format: str = "NCHW", name: str | None = None
-    ) -> None:
-        super().__init__(padding, "constant", 0.0, data_format, name)
-
-
-class ZeroPad3D(Pad3D):
-    """Pads a volume with zeros."""
-
-    def __init__(
-        self, padding: Sizes | Tensor, data_format: str = "NCDHW", name: str | None = None
-    ) -> None:
-        super().__init__(padding, "constant", 0.0, data_format, name)
-
-
-class ConstantPad1D(Pad1D):
-    """Pads a sequence with `value`."""
-
-    def __init__(
-        self,
-        padding: Sizes | Tensor,
-        value: float,
-        data_format: str = "NCL",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(padding, "constant", value, data_format, name)
-
-
-class ConstantPad2D(Pad2D):
-    """Pads an image with `value`."""
-
+class _Valued(_PadND):
     def __init__(
         self,
         padding: Sizes | Tensor,
@@ -152,95 +88,100 @@ class ConstantPad2D(Pad2D):
         super().__init__(padding, "constant", value, data_format, name)
 
 
-class ConstantPad3D(Pad3D):
+class _Bordered(_PadND):
+    """Pads in the mode that its class names."""
+
+    _mode = "constant"
+
+    def __init__(
+        self, padding: Sizes | Tensor, data_format: str = "NCHW", name: str | None = None
+    ) -> None:
+        super().__init__(padding, self._mode, 0.0, data_format, name)
+
+
+@default_format("NCL")
+class ZeroPad1D(_Bordered, Pad1D):
+    """Pads a sequence with zeros."""
+
+
+class ZeroPad2D(_Bordered, Pad2D):
+    """Pads an image with zeros."""
+
+
+@default_format("NCDHW")
+class ZeroPad3D(_Bordered, Pad3D):
+    """Pads a volume with zeros."""
+
+
+@default_format("NCL")
+class ConstantPad1D(_Valued, Pad1D):
+    """Pads a sequence with `value`."""
+
+
+class ConstantPad2D(_Valued, Pad2D):
+    """Pads an image with `value`."""
+
+
+@default_format("NCDHW")
+class ConstantPad3D(_Valued, Pad3D):
     """Pads a volume with `value`."""
 
-    def __init__(
-        self,
-        padding: Sizes | Tensor,
-        value: float,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(padding, "constant", value, data_format, name)
 
-
-class ReflectionPad1D(Pad1D):
+@default_format("NCL")
+class ReflectionPad1D(_Bordered, Pad1D):
     """Pads a sequence with its mirror image."""
 
-    def __init__(
-        self, padding: Sizes | Tensor, data_format: str = "NCL", name: str | None = None
-    ) -> None:
-        super().__init__(padding, "reflect", 0.0, data_format, name)
+    _mode = "reflect"
 
 
-class ReflectionPad2D(Pad2D):
+class ReflectionPad2D(_Bordered, Pad2D):
     """Pads an image with its mirror image."""
 
-    def __init__(
-        self, padding: Sizes | Tensor, data_format: str = "NCHW", name: str | None = None
-    ) -> None:
-        super().__init__(padding, "reflect", 0.0, data_format, name)
+    _mode = "reflect"
 
 
-class ReflectionPad3D(Pad3D):
+@default_format("NCDHW")
+class ReflectionPad3D(_Bordered, Pad3D):
     """Pads a volume with its mirror image."""
 
-    def __init__(
-        self, padding: Sizes | Tensor, data_format: str = "NCDHW", name: str | None = None
-    ) -> None:
-        super().__init__(padding, "reflect", 0.0, data_format, name)
+    _mode = "reflect"
 
 
-class ReplicationPad1D(Pad1D):
+@default_format("NCL")
+class ReplicationPad1D(_Bordered, Pad1D):
     """Pads a sequence with copies of its edges."""
 
-    def __init__(
-        self, padding: Sizes | Tensor, data_format: str = "NCL", name: str | None = None
-    ) -> None:
-        super().__init__(padding, "replicate", 0.0, data_format, name)
+    _mode = "replicate"
 
 
-class ReplicationPad2D(Pad2D):
+class ReplicationPad2D(_Bordered, Pad2D):
     """Pads an image with copies of its edges."""
 
-    def __init__(
-        self, padding: Sizes | Tensor, data_format: str = "NCHW", name: str | None = None
-    ) -> None:
-        super().__init__(padding, "replicate", 0.0, data_format, name)
+    _mode = "replicate"
 
 
-class ReplicationPad3D(Pad3D):
+@default_format("NCDHW")
+class ReplicationPad3D(_Bordered, Pad3D):
     """Pads a volume with copies of its edges."""
 
-    def __init__(
-        self, padding: Sizes | Tensor, data_format: str = "NCDHW", name: str | None = None
-    ) -> None:
-        super().__init__(padding, "replicate", 0.0, data_format, name)
+    _mode = "replicate"
 
 
-class CircularPad1D(Pad1D):
+@default_format("NCL")
+class CircularPad1D(_Bordered, Pad1D):
     """Pads a sequence with what lies at its other end."""
 
-    def __init__(
-        self, padding: Sizes | Tensor, data_format: str = "NCL", name: str | None = None
-    ) -> None:
-        super().__init__(padding, "circular", 0.0, data_format, name)
+    _mode = "circular"
 
 
-class CircularPad2D(Pad2D):
+class CircularPad2D(_Bordered, Pad2D):
     """Pads an image with what lies at its other end."""
 
-    def __init__(
-        self, padding: Sizes | Tensor, data_format: str = "NCHW", name: str | None = None
-    ) -> None:
-        super().__init__(padding, "circular", 0.0, data_format, name)
+    _mode = "circular"
 
 
-class CircularPad3D(Pad3D):
+@default_format("NCDHW")
+class CircularPad3D(_Bordered, Pad3D):
     """Pads a volume with what lies at its other end."""
 
-    def __init__(
-        self, padding: Sizes | Tensor, data_format: str = "NCDHW", name: str | None = None
-    ) -> None:
-        super().__init__(padding, "circular", 0.0, data_format, name)
+    _mode = "circular"
