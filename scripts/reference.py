@@ -36,7 +36,7 @@ PAGES = {
 INTERNAL = set(
     """accelerator_kind accelerator_of add_families capturing casting casts_on checked_axes
     checked_backend checked_sparse claim count_of device_of expose_ops lazy_names left_out_names
-    mapped of_values paddle_name parse_device place_of""".split()  # noqa: SIM905
+    make_callable mapped of_values paddle_name parse_device place_of""".split()  # noqa: SIM905
 )
 INTRODUCTION = """\
 # API reference

@@ -41,6 +41,12 @@ def add_families(package_name: str, *families: str) -> None:
         sys.modules[module.__name__] = vars(package)[family] = module
 
 
+def make_callable(module_name: str, function: Callable[..., Any]) -> None:
+    """For a name that in Paddle is both a module and a function."""
+    members = {"__call__": staticmethod(function)}
+    sys.modules[module_name].__class__ = type("CallableModule", (ModuleType,), members)
+
+
 def lazy_names(module_name: str, sources: dict[str, str] | None = None) -> Callable[[str], Any]:
     """A `__getattr__` that imports a submodule, or a name from the module that `sources` gives."""
     module = sys.modules[module_name]

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-import sys
-from types import ModuleType
 from typing import Any
 
 from proa import _core
 from proa._core import Tensor
-from proa._modules import lazy_names
+from proa._modules import lazy_names, make_callable
 from proa.device import plugins
 from proa.device.place import CPUPlace as CPUPlace
 from proa.device.place import IPUPlace as IPUPlace
@@ -168,11 +166,7 @@ LAZY_NAMES = {name: module for module, names in _LAZY.items() for name in names.
 __getattr__ = lazy_names(__name__, LAZY_NAMES)
 
 
-class _CallableModule(ModuleType):
-    __call__ = staticmethod(Device)
-
-
-sys.modules[__name__].__class__ = _CallableModule
+make_callable(__name__, Device)
 
 if _first := os.getenv("PROA_DEVICE"):
     try:

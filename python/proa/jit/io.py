@@ -13,11 +13,11 @@ from proa import _core
 from proa.jit.static_function import StaticFunction
 from proa.jit.trace import array_as_tensor, trace
 from proa.nn import Layer
-from proa.static.control_flow import leaves
 from proa.static.input import InputSpec
 from proa.static.io import Exported, Loaded, Path, checked_options, checked_prefix, included
 from proa.static.program import Program
 from proa.utils import unique_name
+from proa.utils.nest import leaves
 
 
 def _pruned(program: Any, columns: Sequence[int] | None, names: Sequence[str] | None) -> Any:

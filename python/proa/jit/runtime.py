@@ -13,7 +13,8 @@ from proa import _core
 from proa._core import Tensor
 from proa.jit.convert import converted
 from proa.static.capture import TensorArray, Variable, as_variable, current_graph, user_line
-from proa.static.control_flow import UNBOUND, branch, checked, loop, map_leaves, truth
+from proa.static.control_flow import UNBOUND, branch, checked, loop, truth
+from proa.utils.nest import map_leaves
 
 Body = Callable[..., Any]
 

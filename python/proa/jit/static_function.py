@@ -14,11 +14,11 @@ from proa._core import Tensor
 from proa.jit import trace
 from proa.jit.convert import converted_definition
 from proa.nn import Layer
-from proa.static.control_flow import map_leaves
 from proa.static.input import InputSpec
 from proa.static.io import included
 from proa.static.program import Program
 from proa.tensor.sparse_tensor import SparseTensor, map_parts
+from proa.utils.nest import map_leaves, rebuilt
 
 _MOST_PROGRAMS = 32
 _is_enabled = True
@@ -48,10 +48,10 @@ def _fitted(value: Any, spec: Any) -> Any:
         return own
     if isinstance(value, dict):
         specs = spec if isinstance(spec, dict) else {}
-        return trace.rebuilt(value, [_fitted(item, specs.get(key)) for key, item in value.items()])
+        return rebuilt(value, [_fitted(item, specs.get(key)) for key, item in value.items()])
     if isinstance(value, list | tuple):
         specs = dict(enumerate(spec)) if isinstance(spec, list | tuple) else {}
-        return trace.rebuilt(value, [_fitted(item, specs.get(n)) for n, item in enumerate(value)])
+        return rebuilt(value, [_fitted(item, specs.get(n)) for n, item in enumerate(value)])
     return value
 
 

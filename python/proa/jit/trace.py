@@ -18,11 +18,12 @@ from proa.framework.settings import capturing
 from proa.jit.api import capture_log
 from proa.jit.convert import converted
 from proa.static.capture import Graph
-from proa.static.control_flow import Conflict, leaves, map_leaves, rebuilt
+from proa.static.control_flow import Conflict
 from proa.static.input import InputSpec
 from proa.tensor.sparse_tensor import map_parts
+from proa.utils.nest import leaves, map_leaves, rebuilt
 
-__all__ = ["Traced", "capture", "converted", "rebuilt", "signature", "trace"]
+__all__ = ["Traced", "capture", "converted", "signature", "trace"]
 
 
 class FunctionGraph(Graph):
@@ -41,8 +42,8 @@ def _map_tensors(function: Callable[[Tensor], Any], result: Any) -> Any:
     if isinstance(result, Conflict):
         result.refuse()
     if isinstance(result, dict):
-        items = {key: _map_tensors(function, result[key]) for key in sorted(result, key=str)}
-        return rebuilt(result, [items[key] for key in result])
+        order = functools.partial(sorted, key=str)
+        return rebuilt(result, [_map_tensors(function, result[k]) for k in order(result)], order)
     if isinstance(result, list | tuple):
         return rebuilt(result, [_map_tensors(function, item) for item in result])
     if dataclasses.is_dataclass(result) and not isinstance(result, type):

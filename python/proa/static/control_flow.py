@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,6 +17,7 @@ from proa.static.capture import (
     current_graph,
     user_line,
 )
+from proa.utils.nest import keys_of, leaves, map_leaves, rebuilt
 
 #: The value of a name that is not bound.
 UNBOUND: Any = object()
@@ -39,36 +39,6 @@ class Conflict:
 
     __getattr__ = __bool__ = __call__ = __iter__ = __len__ = __getitem__ = __eq__ = refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __str__ = refuse
-
-
-def _keys(nest: Any) -> Sequence[Any] | None:
-    if isinstance(nest, list | tuple):
-        return range(len(nest))
-    return list(nest) if isinstance(nest, dict) else None
-
-
-def rebuilt(nest: Any, items: list[Any]) -> Any:
-    """A list, a tuple or a dict like `nest`, with other items."""
-    if not isinstance(nest, dict):
-        return type(nest)(*items) if hasattr(nest, "_fields") else type(nest)(items)
-    other = copy.copy(nest)
-    for key, item in zip(nest, items, strict=True):
-        other[key] = item
-    return other
-
-
-def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
-    """A copy of nested lists, tuples and dicts, with `function` of everything else."""
-    keys = _keys(nest)
-    if keys is None:
-        return function(nest)
-    return rebuilt(nest, [map_leaves(function, nest[key]) for key in keys])
-
-
-def leaves(nest: Any) -> list[Any]:
-    found: list[Any] = []
-    map_leaves(found.append, nest)
-    return found
 
 
 def _is_listed(value: Any) -> bool:
@@ -106,8 +76,8 @@ class Slots:
             if isinstance(known, TensorArray):
                 return self._array([], known)
             return map_leaves(self.carrying, self._new([known]))[0]
-        keys = _keys(a)
-        if keys is not None and keys == _keys(b):
+        keys = keys_of(a)
+        if keys is not None and keys == keys_of(b):
             return rebuilt(a, [self.join(a[key], b[key]) for key in keys])
         if _is_listed(a) and _is_listed(b):
             return self._array(a, b)
@@ -148,7 +118,7 @@ class Slots:
         pending = [(slots, values)]
         while pending:
             slot, value = pending.pop()
-            if (keys := _keys(slot)) is not None:
+            if (keys := keys_of(slot)) is not None:
                 pending += [(slot[key], value if value is UNBOUND else value[key]) for key in keys]
             elif isinstance(slot, Tensor) and id(slot) in self.made and slot is not value:
                 targets.append(slot)

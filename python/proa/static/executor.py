@@ -12,10 +12,10 @@ from proa._core import Tensor
 from proa._types import dtype_name
 from proa.device.place import device_of, place_of, placed, rebind
 from proa.framework.settings import capturing
-from proa.static.control_flow import leaves, map_leaves
 from proa.static.program import Program, default_main_program
 from proa.static.scope import Scope, global_scope
 from proa.tensor.dense import DenseTensor
+from proa.utils.nest import leaves, map_leaves
 
 _MOST_FINISHED = 16
 

@@ -13,7 +13,7 @@ from proa._core import Tensor
 from proa.device import cuda
 from proa.device.place import CUDAPlace, Place, place_of
 from proa.static.capture import current_graph
-from proa.static.control_flow import leaves
+from proa.utils.nest import leaves
 
 
 def Print(

@@ -14,9 +14,9 @@ from proa.framework import tensor_record
 from proa.framework.atomic_file import replacing
 from proa.framework.bounded_reader import BoundedReader
 from proa.framework.settings import capturing
-from proa.static.control_flow import leaves
 from proa.static.input import InputSpec
 from proa.static.program import Program, default_main_program
+from proa.utils.nest import leaves
 
 Path = str | os.PathLike[str]
 Variables = Tensor | Sequence[Tensor]

@@ -1,11 +1,9 @@
 """The functions on tensors. Calling the module itself makes a tensor, as in PyTorch."""
 
-import sys
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from proa import _core
-from proa._modules import add_families, expose_ops, ops_under
+from proa._modules import add_families, expose_ops, make_callable, ops_under
 
 # The ops come first, so that a function below can stand in front of one.
 expose_ops(__name__, "")
@@ -110,8 +108,4 @@ add_families(
 )
 
 
-class _CallableModule(ModuleType):
-    __call__ = staticmethod(as_tensor)
-
-
-sys.modules[__name__].__class__ = _CallableModule
+make_callable(__name__, as_tensor)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from proa import Tensor, _core
-from proa._types import dtype, dtype_name
+from proa._types import COMPLEXES, FLOATS, dtype_name
 from proa.distributed.backend import Backend, ReduceOp, Steps
 from proa.distributed.communication import steps
 from proa.distributed.communication.group import BETWEEN_TWO, Group, member_of
@@ -21,8 +21,6 @@ from proa.distributed.job import Task
 
 Parts = Tensor | list[Tensor]
 _OP_NAMES = ("SUM", "MAX", "MIN", "PROD", "AVG")
-_COMPLEX = (dtype.COMPLEX64, dtype.COMPLEX128)
-_FRACTIONAL = (dtype.FLOAT16, dtype.BFLOAT16, dtype.FLOAT32, dtype.FLOAT64, *_COMPLEX)
 
 
 def _described(caller: str, x: Tensor, group: Group) -> str:
@@ -52,8 +50,8 @@ class _Call:
         if op not in range(len(_OP_NAMES)):
             raise ValueError(f"{self.name}: op must be one of ReduceOp's, got {op!r}")
         element = self.x.dtype
-        if (op == ReduceOp.AVG and element not in _FRACTIONAL) or (
-            op in (ReduceOp.MAX, ReduceOp.MIN) and element in _COMPLEX
+        if (op == ReduceOp.AVG and element not in FLOATS | COMPLEXES) or (
+            op in (ReduceOp.MAX, ReduceOp.MIN) and element in COMPLEXES
         ):
             raise TypeError(f"{self.name}: there is no {_OP_NAMES[op]} of {dtype_name(element)}")
         self.words.append(_OP_NAMES[op])

@@ -5,15 +5,11 @@ from __future__ import annotations
 import pickle
 from typing import Any
 
-from proa._types import dtype
+from proa._types import dtype_name
 from proa.distributed.flex_checkpoint.sharded_weight import ShardedWeight
 from proa.framework import atomic_file
 from proa.framework.shard_records import HOMES, KINDS, LocalTensorMetadata, Metadata
 from proa.framework.shard_records import LocalTensorIndex as LocalTensorIndex
-
-
-def name_of(kind: dtype) -> str:
-    return kind.name.lower()
 
 
 def describe(shard: ShardedWeight) -> LocalTensorMetadata:
@@ -21,7 +17,7 @@ def describe(shard: ShardedWeight) -> LocalTensorMetadata:
     return LocalTensorMetadata(
         tuple(shard.global_offset),
         tuple(shard.local_shape),
-        name_of(shard.local_tensor.dtype),
+        dtype_name(shard.local_tensor.dtype),
         tuple(shard.global_shape),
         shard.is_flattened,
         None if span is None else (span.start, span.stop),

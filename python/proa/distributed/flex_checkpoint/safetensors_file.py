@@ -11,8 +11,8 @@ from typing import BinaryIO
 import numpy as np
 
 from proa import Tensor
-from proa._types import as_dtype, element_size
-from proa.distributed.flex_checkpoint.metadata import LocalTensorMetadata, name_of
+from proa._types import as_dtype, dtype_name, element_size
+from proa.distributed.flex_checkpoint.metadata import LocalTensorMetadata
 
 _DTYPES = {
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
@@ -61,10 +61,10 @@ def write(tensors: Mapping[str, Tensor], file: BinaryIO) -> None:
     ordered = sorted(tensors.items(), key=lambda item: -item[1].element_size())
     header, at = {}, 0
     for key, tensor in ordered:
-        if name_of(tensor.dtype) not in _CODES:
+        if dtype_name(tensor.dtype) not in _CODES:
             raise ValueError(f"save_state_dict: safetensors has no {tensor.dtype}, for {key}")
         span = [at, at := at + tensor.size * tensor.element_size()]
-        code = _CODES[name_of(tensor.dtype)]
+        code = _CODES[dtype_name(tensor.dtype)]
         header[key] = {"dtype": code, "shape": list(tensor.shape), "data_offsets": span}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)

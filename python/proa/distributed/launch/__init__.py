@@ -12,9 +12,9 @@ import sys
 import time
 from argparse import Namespace
 from pathlib import Path
-from types import ModuleType
 from typing import Any, BinaryIO, NoReturn
 
+from proa._modules import make_callable
 from proa.distributed import environment
 from proa.distributed.control import GRACE, DistributedError, Hub, Line
 from proa.distributed.launch.flags import parse_flags
@@ -194,11 +194,4 @@ def launch() -> NoReturn:
         sys.exit(f"launch: {error}")
 
 
-class _CallableModule(ModuleType):
-    """In Paddle, `distributed.launch` is both the module and its function."""
-
-    def __call__(self) -> NoReturn:
-        launch()
-
-
-sys.modules[__name__].__class__ = _CallableModule
+make_callable(__name__, launch)
