@@ -4,7 +4,9 @@
 #include <gtest/gtest.h>
 
 #include "compile/axis_order.h"
+#include "compile/passes.h"
 #include "graph/prim.h"
+#include "graph/primitives.h"
 
 namespace proa {
 namespace {
@@ -42,6 +44,13 @@ TEST_F(PlanTest, PackedAxesShareOneLoop) {
   const Value x = input({n_, c_, h_, w_});
   EXPECT_EQ(nest(plan({prim::exp(x) * 2}), 0).depth, 1);
   EXPECT_EQ(nest(plan({x + input({c_, 1, 1})}), 0).depth, 3);
+}
+
+TEST_F(PlanTest, RepeatedElementsAreComputedOnce) {
+  const Value x = input({n_, 1});
+  const Value y = simplify({inputs_, {prim::exp(prim::expand(x, {n_, c_}))}}).outputs[0];
+  ASSERT_TRUE(y.as<Expand>());
+  EXPECT_TRUE(same(y.input(0).shape(), x.shape()));
 }
 
 TEST_F(PlanTest, RanksAndOffsetsShareTheirCode) {
