@@ -140,7 +140,7 @@ def test_any_flat_range_is_saved_and_loaded(tmp_path, seed):
     flat.zero_()
     dist.load_state_dict({"w": part}, tmp_path)
     np.testing.assert_equal(flat.numpy(), whole[:, 1:3].ravel()[start:stop])
-    with pytest.raises(ValueError, match="parts of w do not make up its whole"):
+    with pytest.raises(ValueError, match=r"parts of w in .* do not make up its whole"):
         dist.load_state_dict({"w": paddle.zeros(whole.shape)}, tmp_path)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 import proa
 from proa import Tensor
+from proa.framework.bounded_reader import reading
 
 File = str | os.PathLike[str] | IO[bytes]
 
@@ -51,9 +52,10 @@ def _path_or_file(file: File) -> str | IO[bytes]:
 def _reader(file: File) -> wave.Wave_read:
     try:
         return wave.open(_path_or_file(file), "rb")
-    except (wave.Error, EOFError) as error:
+    except (wave.Error, EOFError, RuntimeError) as error:
+        cause = str(error) or "it is cut short, or a chunk has a wrong length"
         raise NotImplementedError(
-            f"{file} is not a PCM WAV file, the only kind that is read"
+            f"{file} is not a PCM WAV file, the only kind that is read: {cause}"
         ) from error
 
 
@@ -81,8 +83,9 @@ def load(
         channels, width, rate, frames, *_ = file.getparams()
         if width != 2:
             raise NotImplementedError(f"load: {filepath} has {8 * width}-bit samples, not 16-bit")
-        file.setpos(min(frame_offset, frames))
-        data = file.readframes(frames if num_frames == -1 else num_frames)
+        with reading("load", filepath):
+            file.setpos(min(frame_offset, frames))
+            data = file.readframes(frames if num_frames == -1 else num_frames)
     whole = len(data) // (width * channels)
     samples = proa.to_tensor(np.frombuffer(data, np.int16, whole * channels), "float32")
     samples = samples.reshape([whole, channels]) / (_FULL_SCALE if normalize else 1)

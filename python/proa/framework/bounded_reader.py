@@ -1,7 +1,27 @@
 """Reading a file whose own lengths cannot be trusted."""
 
+import contextlib
 import io
+import pickle
+from collections.abc import Iterator
 from typing import BinaryIO
+
+
+@contextlib.contextmanager
+def reading(caller: str, name: object) -> Iterator[None]:
+    """Gives the file's name to whatever its damage makes a parser raise, which may be anything."""
+    try:
+        yield
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, KeyError):
+            cause = f"it lacks the entry {error}"
+        elif type(error) in (ValueError, EOFError, pickle.UnpicklingError) and str(error):
+            cause = str(error)
+        else:
+            cause = f"it is damaged ({type(error).__name__}: {error})"
+        raise ValueError(f"{caller}: cannot read {name}: {cause}") from error
 
 
 class BoundedReader:

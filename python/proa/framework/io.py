@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from proa._modules import lazy_names
+from proa.framework.bounded_reader import reading
 from proa.framework.settings import capturing
 from proa.tensor.dense import DenseTensor
 
@@ -82,16 +83,11 @@ def load(path: File, **configs: Any) -> Any:
             raise ValueError(f"load: there is no file {name}")
         model = Loaded("load", name, {})
         return {model.keys[k]: x.numpy() if as_arrays else x for k, x in model.weights.items()}
-    try:
+    with reading("load", name or getattr(path, "name", "the file object")):
         if name is None:
             return checkpoint.read(path, as_arrays, keep_names, whole=False)  # type: ignore[arg-type]
         with open(name, "rb") as file:
             return checkpoint.read(file, as_arrays, keep_names, whole=True)
-    except (OSError, MemoryError):
-        raise
-    except Exception as error:  # Damaged data can make the unpickler raise almost anything.
-        shown = name or getattr(path, "name", "the file object")
-        raise ValueError(f"load: cannot read {shown}: {str(error) or 'it is damaged'}") from error
 
 
 # What libraries build their own loaders from.

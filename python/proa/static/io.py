@@ -12,7 +12,7 @@ from proa import _core
 from proa._core import Tensor
 from proa.framework import tensor_record
 from proa.framework.atomic_file import replacing
-from proa.framework.bounded_reader import BoundedReader
+from proa.framework.bounded_reader import BoundedReader, reading
 from proa.framework.settings import capturing
 from proa.static.input import InputSpec
 from proa.static.program import Program, default_main_program
@@ -99,10 +99,11 @@ class Loaded:
         self.weights: dict[str, proa.nn.Parameter] = {}
         self.keys: dict[str, str] = {}
         for name, x, trainable in weights:
-            note = notes.get(name, {})
-            trainable = note.get("trainable", trainable) and not note.get("stop_gradient")
+            with reading(caller, f"{files[1]}.info"):
+                note = notes.get(name, {})
+                trainable = bool(note.get("trainable", trainable) and not note.get("stop_gradient"))
+                self.keys[name] = str(note.get("structured_name", name))
             self.weights[name] = proa.nn.Parameter(x, name=name, trainable=trainable)
-            self.keys[name] = note.get("structured_name", name)
         inputs, outputs = _core.ports(self.program)
         self.inputs = [
             InputSpec(x or [], *rest) for x, *rest in inputs[: len(inputs) - len(weights)]

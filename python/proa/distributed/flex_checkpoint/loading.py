@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import os
 import re
@@ -22,17 +21,8 @@ from proa.distributed.flex_checkpoint.sharded_weight import (
     as_shards,
     flatten_state_dict,
 )
+from proa.framework.bounded_reader import reading
 from proa.framework.settings import capturing
-
-
-@contextlib.contextmanager
-def _reading(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, MemoryError):
-        raise
-    except Exception as error:  # Damaged data can make a parser raise almost anything.
-        raise ValueError(f"load_state_dict: cannot read {path}: {error}") from error
 
 
 def saved_ids(folder: str) -> list[int]:
@@ -41,7 +31,7 @@ def saved_ids(folder: str) -> list[int]:
 
 def _described(path: str) -> dict[str, Value]:
     table, files = proa.load(path), {}
-    with _reading(path):
+    with reading("load_state_dict", path):
         for index, name in table.storage_metadata.items():
             if not index.replica_id:
                 file = os.path.join(os.path.dirname(path), os.path.basename(name))
@@ -66,7 +56,7 @@ def _stored(folder: str, unique_id: int | None, safetensors: bool) -> dict[str, 
         raise FileNotFoundError(f"load_state_dict: {folder} has no file ID.metadata{hint}")
     stored: dict[str, Value] = {}
     for path in (os.path.join(folder, name) for name in names):
-        with _reading(path):
+        with reading("load_state_dict", path):
             for key, part in SafetensorsFile(path).parts.items():
                 if key in stored:
                     raise ValueError(f"{stored[key].pieces[0].file} has {key} too")
@@ -74,22 +64,30 @@ def _stored(folder: str, unique_id: int | None, safetensors: bool) -> dict[str, 
     return stored
 
 
-def _copies(key: str, value: Value, target: ShardedWeight) -> Iterator[tuple[Piece, Tensor]]:
+def _copies(
+    folder: str, key: str, value: Value, target: ShardedWeight
+) -> Iterator[tuple[Piece, Tensor]]:
     """Each piece that `target` needs, and the view of it that the piece lies in."""
     part = metadata.describe(target)
     if value.shape != part.global_shape:
-        raise ValueError(f"load_state_dict: {key} has shape {part.global_shape}, not {value.shape}")
+        raise ValueError(
+            f"load_state_dict: {key} has shape {part.global_shape}, "
+            f"not {value.shape} as in {folder}"
+        )
     for run, offset, shape in runs_of(part):
         wanted, view = value, target.local_tensor.detach()
         for axis, (start, size) in enumerate(zip(offset, shape, strict=True)):
             wanted = wanted.narrowed(axis, start, size)
         if sum(math.prod(piece.shape) for piece in wanted.pieces) != math.prod(shape):
-            raise ValueError(f"load_state_dict: the saved parts of {key} do not make up its whole")
+            raise ValueError(
+                f"load_state_dict: the parts of {key} in {folder} do not make up its whole"
+            )
         for piece in wanted.pieces:
             if piece.dtypes[-1] != part.dtype:
                 raise ValueError(
-                    f"load_state_dict: {key} has dtype {part.dtype}, not {piece.dtypes[-1]}; "
-                    f"to cast it, add \"{key} -> {key}, dtype='{part.dtype}'\" to aoa_config"
+                    f"load_state_dict: {key} has dtype {part.dtype}, not {piece.dtypes[-1]} as in "
+                    f"{folder}; to cast it, "
+                    f"add \"{key} -> {key}, dtype='{part.dtype}'\" to aoa_config"
                 )
             yield piece, view if run is None else view[run].reshape(shape)
 
@@ -137,16 +135,17 @@ def load_state_dict(
         if name not in known:
             missing.append(key)
         elif (value := known[name]) is not None:
-            for piece, view in _copies(key, value, target):
+            for piece, view in _copies(folder, key, value, target):
                 by_file[piece.file].append((piece, view))
     if missing and aoa_config is not None:
         raise KeyError(f"load_state_dict: neither {folder} nor aoa_config gives {missing}")
     if missing:
         warnings.warn(f"load_state_dict: {folder} does not have {missing}", stacklevel=3)
     for file in by_file:
-        os.stat(file)  # Nothing is written unless all are there.
+        with reading("load_state_dict", file):
+            os.stat(file)  # Nothing is written unless all are there.
     for file, copies in by_file.items():
-        with _reading(file):
+        with reading("load_state_dict", file):
             is_pickle = ".distcp" in os.path.basename(file)
             arrays = proa.load(file, return_numpy=True) if is_pickle else SafetensorsFile(file)
             for piece, view in copies:

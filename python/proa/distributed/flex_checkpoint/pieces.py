@@ -46,6 +46,19 @@ def runs_of(part: LocalTensorMetadata) -> Iterator[tuple[slice | None, Sizes, Si
         yield slice(at, at := at + math.prod(shape)), place, shape
 
 
+def _check(key: str, part: LocalTensorMetadata) -> None:
+    """A file may say anything."""
+    lists = part.local_shape, part.global_offset, part.global_shape or part.local_shape
+    span = (part.flattened_range if part.is_flattened else None) or (0, 0)
+    if (
+        not all(type(size) is int and size >= 0 for sizes in (*lists, span) for size in sizes)
+        or len(set(map(len, lists))) > 1
+        or span[1] > math.prod(part.local_shape)
+    ):
+        raise ValueError(f"the sizes of {key} make no sense: {part}")
+    as_dtype(part.dtype)
+
+
 class Piece(NamedTuple):
     """The box of `shape` at `offset` in a value, whose axis i is the stored axis `axes[i]`."""
 
@@ -89,6 +102,7 @@ class Value(NamedTuple):
         """From each of its parts, with the file that holds it."""
         pieces = []
         for part, file in parts:
+            _check(key, part)
             for run, offset, shape in runs_of(part):
                 start, axes = (0,) * len(shape), tuple(range(len(shape)))
                 pieces += [Piece(file, key, run, shape, start, axes, offset, shape, (part.dtype,))]
