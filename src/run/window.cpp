@@ -132,6 +132,14 @@ void set_fusion(Fusion chosen) { mode() = chosen; }
 bool settle_one_input(const OpCall& call, const Binding& binding) {
   if (Chain::pending_count() == 0) return false;
   if (binding.writes && run_one_reader(call, binding)) return true;
+  // No kernel reads the start of a result that is appended to. Making it later would let other
+  // threads in after the call has been bound to its layout.
+  if (binding.shares_buffer() && binding.outputs[0].kind == Binding::Output::Kind::Appended) {
+    if (Chain* chain = Chain::maker_of(call.inputs[0].tensor->storage->buffer())) {
+      Ref(chain)->run();
+      return true;
+    }
+  }
   const bool waits = can_wait(call, binding);
   SmallVector<Chain*, 4> joined;
   size_t length = 1;

@@ -38,6 +38,17 @@ def run_python(code, **environment):
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
 
+@pytest.mark.parametrize("heads", [1, 3])
+def test_a_cache_grows_from_a_pending_result(heads):
+    def grow(cache):
+        for step in range(4):
+            cache = paddle.concat([cache, (added + step).exp()], 2)
+        return cache
+
+    x, added = paddle.rand([1, heads, 64, 32]), paddle.rand([1, heads, 1, 32])
+    np.testing.assert_array_equal(Calls(grow)(x).numpy(), grow(x).numpy())
+
+
 def test_elementwise_calls_share_the_kernel_of_a_product():
     x, layer = paddle.randn([40, 30]), nn.Sequential(nn.Linear(30, 30), nn.GELU())
     residual = Calls(lambda x: layer(x) * x + x)
