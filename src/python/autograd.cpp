@@ -115,6 +115,7 @@ std::vector<Tensor> record_layer(nb::object function, const std::vector<Tensor>&
                                  const std::vector<Tensor>& outputs,
                                  const std::vector<bool>& differentiable,
                                  const std::vector<Tensor>& saved, bool takes_any_dtype) {
+  require(differentiable.size() == outputs.size(), "record_layer: each output needs its flag");
   std::vector<Edge> edges;
   std::ranges::transform(inputs, std::back_inserter(edges), edge_of);
   const auto node = make_ref<LayerNode>(std::move(function), static_cast<int>(outputs.size()));
@@ -145,13 +146,14 @@ bool is_snapshot_of(const Tensor& saved, const Tensor& x) {
 
 /// Makes this thread save through `pack`, which returns the function that unpacks; None ends that.
 void set_packer(nb::handle pack) {
-  // The caller keeps `pack` alive, so nothing is left to release when a thread ends.
   constinit static thread_local PyObject* current = nullptr;
   static const Packer packer = [](const Tensor& x) {
-    return std::make_shared<PythonCallback>(call_python(current, x));
+    return std::make_shared<PythonCallback>(call_python(nb::borrow(current), x));
   };
   current = pack.ptr();
   use_packer(pack.is_none() ? nullptr : &packer);
+  // The thread's own dictionary keeps it alive, and lets go of it when the thread ends.
+  nb::borrow(PyThreadState_GetDict())["proa.packer"] = pack;
 }
 
 // The methods of a context manager, whose `_before` is a stack of pairs: a mode, and the rest.

@@ -265,7 +265,7 @@ void Capture::loop(const Tensor& condition, Block body, std::string label) {
 void Capture::open(Block block) { blocks_.push_back(std::move(block)); }
 
 Block Capture::close() {
-  PROA_INVARIANT(blocks_.size() > 1, "no block is open");
+  require(blocks_.size() > 1, "no block is open");
   Block block = std::move(blocks_.back());
   blocks_.pop_back();
   return block;

@@ -35,6 +35,17 @@ threading.Thread(target=work).start()
 """)
 
 
+def test_unbalanced_saved_tensors_hooks():
+    run("""
+import contextlib
+hooks = proa.autograd.saved_tensors_hooks(lambda x: x, lambda x: x)
+for step in hooks.__exit__, hooks.__enter__, hooks.__exit__:
+    with contextlib.suppress(IndexError):
+        step()
+proa.ones([3], requires_grad=True).exp().backward()
+""")
+
+
 def test_exit_while_daemon_threads_are_in_a_hook():
     run("""
 x = proa.ones([3], requires_grad=True)
