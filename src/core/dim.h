@@ -18,6 +18,8 @@ using Ints = std::vector<int64_t>;
 class Dim;
 using Dims = std::vector<Dim>;
 using Shape = Dims;
+/// The most axes of a tensor. A value inside a graph may have more.
+inline constexpr int kMaxRank = 9;
 
 /// A question about sizes. It has no truth value: see `provable`, `guard` and `require`.
 struct Condition;

@@ -223,6 +223,8 @@ Value histogram_on_grid(const Value& x, const Values& edges, bool density,
   check_rank("x", x, 2);
   require(x.dim(1) == std::ssize(edges), "x of shape {} needs bins for each column, got {}",
           x.shape(), edges.size());
+  require(std::ssize(edges) <= kMaxRank, "x may have at most {} columns, got shape {}", kMaxRank,
+          x.shape());
   Value cells = prim::full({x.dim(0)}, 0, DType::Int64);
   Value inside = cells == 0;
   Value volumes = prim::constant(1, DType::Float64);

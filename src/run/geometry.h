@@ -9,8 +9,6 @@
 
 namespace proa {
 
-inline constexpr int kMaxRank = 9;
-
 using IntSpan = std::span<const int64_t>;
 
 /// Strides count elements. That of an axis of size 1 is what row-major order would give it.

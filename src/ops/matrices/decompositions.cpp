@@ -253,9 +253,10 @@ struct PseudoInverse {
           const Value back = adjoint(out);
           const Value left = prim::matmul(adjoint(grad), prim::matmul(out, back)),
                       right = prim::matmul(prim::matmul(back, out), adjoint(grad));
-          return Values{left - prim::matmul(x, prim::matmul(out, left)) + right -
-                        prim::matmul(prim::matmul(right, out), x) -
-                        prim::matmul(prim::matmul(back, grad), back)};
+          const Value for_each_cutoff = left - prim::matmul(x, prim::matmul(out, left)) + right -
+                                        prim::matmul(prim::matmul(right, out), x) -
+                                        prim::matmul(prim::matmul(back, grad), back);
+          return Values{prim::sum_to(for_each_cutoff, x.shape())};
         });
   }
 

@@ -127,6 +127,7 @@ def cholesky_solve(x, y, upper=False):
 
 
 def pinv(x, rcond=1e-15, hermitian=False):
+    x = np.broadcast_to(x, np.broadcast_shapes(x.shape, (*np.shape(rcond), 1, 1)))
     return np.linalg.pinv(np.tril(x) + H(np.tril(x, -1)) if hermitian else x, rcond)
 
 
@@ -300,6 +301,7 @@ ROWS = [
             Case(T.of(np.eye(3))),
             Case(LOW_RANK, 1e-4).using(grad=0),
             Case(rising(3, 3), hermitian=True),
+            Case(tame(3, 2), T.of([1e-3, 1e-2])),
         ],
         [MATRICES],
     ),

@@ -193,7 +193,10 @@ ROWS = [
         "_C_ops.histogram_on_grid",
         lambda x, edges, density, weights: np.histogramdd(x, edges, None, density, weights)[0],
         [Case(T(20, 2), [T.of([-1, 0, 2]), T.of([-2, -1, 0, 1])], True, T(20, low=1, high=2))],
-        [Raises(ValueError, "each column", Case(X, [T(2)]))],
+        [
+            Raises(ValueError, "each column", Case(X, [T(2)])),
+            Raises(ValueError, "at most", Case(T(2, 40), [T(3)] * 40)),
+        ],
         grad=0,
     ),
     op(
