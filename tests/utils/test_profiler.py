@@ -69,3 +69,13 @@ def test_a_timer_records_nothing():
     assert delivered == []
     words = done.step_info("images").split()
     assert (words[::3], words[-1]) == (["reader_cost:", "batch_cost:", "ips:"], "images/s")
+
+
+@pytest.mark.parametrize("path", ["", "missing/"])
+def test_export_refuses_a_path_that_names_no_file(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with paddle.profiler.Profiler(on_trace_ready=lambda _: None) as recorded:
+        paddle.ones([2])
+    with pytest.raises((FileNotFoundError, IsADirectoryError), match=f"'{path}'"):
+        recorded.export(path)
+    assert not list(tmp_path.iterdir())

@@ -11,8 +11,9 @@ from typing import BinaryIO
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
     """A file that takes the place of `path`, with its permissions, if the block succeeds."""
-    if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, "wb") as device:  # A pipe or a device must stay what it is.
+    # A pipe or a device must stay what it is, and `open` refuses what names no file.
+    if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
+        with open(path, "wb") as device:
             yield device
         return
     target = os.path.realpath(path)

@@ -104,6 +104,7 @@ def resize_(
     x: Tensor, shape: Sequence[int], fill_zero: bool = False, name: str | None = None
 ) -> Tensor:
     """Gives `x` any shape. It keeps its first elements in row-major order; new ones are zeros."""
+    shape = list(shape)
     if min(shape, default=0) < 0:
         raise ValueError(f"resize_: shape has a negative size: {shape}")
     count, kept = math.prod(shape), x.ravel()

@@ -58,11 +58,12 @@ class SparseTensor:
         coalesced: bool = False,
         index_dtype: _types.dtype = _types.dtype.INT64,
     ) -> None:
+        shape = list(shape)
         if math.prod(shape) >= _MOST_ELEMENTS:
-            raise ValueError(f"a sparse shape must have under 2**62 elements, got {list(shape)}")
+            raise ValueError(f"a sparse shape must have under 2**62 elements, got {shape}")
         if csr and len(shape) not in (2, 3):
-            raise ValueError(f"a CSR tensor must have 2 or 3 axes, got shape {list(shape)}")
-        self._places, self._values, self._shape = places, values, list(shape)
+            raise ValueError(f"a CSR tensor must have 2 or 3 axes, got shape {shape}")
+        self._places, self._values, self._shape = places, values, shape
         self._csr, self._coalesced, self._index_dtype = csr, coalesced, index_dtype
 
     @property  # type: ignore[misc]
