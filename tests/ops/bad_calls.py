@@ -232,12 +232,16 @@ def described(case):
     return repr(mapped(spelled, T, (case.args, case.kwargs))).replace("'", "")
 
 
-def main(first, end):
-    warnings.simplefilter("ignore")
+def cap_memory():
     (paddle.ones([512, 512]) + 1).numpy()
     pages = int(pathlib.Path("/proc/self/statm").read_text().split()[0])
     limit = pages * os.sysconf("SC_PAGE_SIZE") + SPARE_BYTES
     resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+
+
+def main(first, end):
+    warnings.simplefilter("ignore")
+    cap_memory()
     for seed in range(first, end):
         rng = random.Random(seed)
         name, function, case, dtype = (member_call if rng.random() < 0.15 else op_call)(rng)

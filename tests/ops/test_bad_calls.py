@@ -1,6 +1,6 @@
-"""Whatever an op or a method is given, it returns or raises a clear error. See bad_calls.py.
+"""Whatever a call is given, it returns or raises a clear error. See the scripts that these run.
 
-PROA_FUZZ_SEED is the first call's seed, and PROA_FUZZ_COUNT the number of calls.
+PROA_FUZZ_SEED is the first seed, and PROA_FUZZ_COUNT about the number of calls.
 """
 
 import itertools
@@ -10,14 +10,14 @@ import signal
 import subprocess
 import sys
 
-SCRIPT = pathlib.Path(__file__).with_name("bad_calls.py")
+import pytest
 
 
-def faults(first, end):
+def faults(script, first, end):
     """Yields each call that ended badly, and how. After a crash or a hang, a new child goes on."""
     while first < end:
         child = subprocess.run(
-            [sys.executable, SCRIPT, str(first), str(end)],
+            [sys.executable, pathlib.Path(__file__).with_name(script), str(first), str(end)],
             capture_output=True,
             text=True,
             env=os.environ | {"POCL_MEMORY_LIMIT": "1"},
@@ -31,7 +31,19 @@ def faults(first, end):
         first = int(lines[-1].split()[0]) + 1
 
 
-def test_bad_calls():
+FORKS = pytest.mark.cpu_only("it forks")
+
+
+@pytest.mark.parametrize(
+    ("script", "calls_per_seed"),
+    [
+        ("bad_calls.py", 1),
+        pytest.param("bad_programs.py", 75, marks=FORKS),
+        pytest.param("bad_files.py", 150, marks=FORKS),
+    ],
+)
+def test_nothing_ends_badly(script, calls_per_seed):
     first = int(os.environ.get("PROA_FUZZ_SEED", 0))
-    found = list(faults(first, first + int(os.environ.get("PROA_FUZZ_COUNT", 3000))))
+    seeds = max(int(os.environ.get("PROA_FUZZ_COUNT", 3000)) // calls_per_seed, 1)
+    found = list(faults(script, first, first + seeds))
     assert not found, "\n".join(found)
