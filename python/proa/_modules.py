@@ -43,7 +43,9 @@ def add_families(package_name: str, *families: str) -> None:
 
 def make_callable(module_name: str, function: Callable[..., Any]) -> None:
     """For a name that in Paddle is both a module and a function."""
-    members = {"__call__": staticmethod(function)}
+    # `inspect` takes long to import, and whoever asks for a signature has it already.
+    signature = property(lambda _: importlib.import_module("inspect").signature(function))
+    members = {"__call__": staticmethod(function), "__signature__": signature}
     sys.modules[module_name].__class__ = type("CallableModule", (ModuleType,), members)
 
 
