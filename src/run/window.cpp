@@ -59,7 +59,12 @@ bool run_oldest() {
 
 Chain* maker_of(const OpCall& call, const Binding& binding, size_t input) {
   const Tensor& x = call.inputs[input].tensor;
-  return x && binding.inputs[input].used ? Chain::maker_of(x->storage->buffer()) : nullptr;
+  // No kernel reads the start of a result that is appended to. Making it later would let other
+  // threads in after the call has been bound to its layout.
+  const bool is_needed =
+      binding.inputs[input].used || (input == 0 && binding.shares_buffer() &&
+                                     binding.outputs[0].kind == Binding::Output::Kind::Appended);
+  return x && is_needed ? Chain::maker_of(x->storage->buffer()) : nullptr;
 }
 
 /// A chain that reads the old elements would make the write copy them all first.
@@ -132,14 +137,6 @@ void set_fusion(Fusion chosen) { mode() = chosen; }
 bool settle_one_input(const OpCall& call, const Binding& binding) {
   if (Chain::pending_count() == 0) return false;
   if (binding.writes && run_one_reader(call, binding)) return true;
-  // No kernel reads the start of a result that is appended to. Making it later would let other
-  // threads in after the call has been bound to its layout.
-  if (binding.shares_buffer() && binding.outputs[0].kind == Binding::Output::Kind::Appended) {
-    if (Chain* chain = Chain::maker_of(call.inputs[0].tensor->storage->buffer())) {
-      Ref(chain)->run();
-      return true;
-    }
-  }
   const bool waits = can_wait(call, binding);
   SmallVector<Chain*, 4> joined;
   size_t length = 1;
