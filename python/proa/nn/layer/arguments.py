@@ -63,10 +63,11 @@ def default_format(data_format: str) -> Callable[[Class], Class]:
     def decorate(cls: Class) -> Class:
         inherited = cls.__init__
         signature = inspect.signature(inherited)
+        position = list(signature.parameters).index("data_format")
 
         @functools.wraps(inherited)
         def initialize(*args: Any, **kwargs: Any) -> None:
-            if "data_format" not in signature.bind_partial(*args).arguments:
+            if len(args) <= position:
                 kwargs.setdefault("data_format", data_format)
             inherited(*args, **kwargs)
 
